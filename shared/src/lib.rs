@@ -1,0 +1,55 @@
+//! Every decision that Levee makes, with no I/O and no clock: time is always an argument.
+//!
+//! ```text
+//! readings --Framer--> frames --Window--> model input --(model)--> outputs --Judge--> verdicts
+//! ```
+//!
+//! `levee score` and the agent both run this code, so they raise and clear at the same frames.
+//! Without the `std` feature only [`wire`] remains, for sensor firmware.
+
+#![cfg_attr(not(feature = "std"), no_std)]
+
+pub mod wire;
+
+#[cfg(feature = "std")]
+mod alarm;
+#[cfg(feature = "std")]
+mod calendar;
+#[cfg(feature = "std")]
+mod check;
+#[cfg(feature = "std")]
+mod evidence;
+#[cfg(feature = "std")]
+mod frame;
+#[cfg(feature = "std")]
+mod framer;
+#[cfg(feature = "std")]
+mod judge;
+#[cfg(feature = "std")]
+pub mod manifest;
+#[cfg(feature = "std")]
+mod reading;
+#[cfg(feature = "std")]
+mod signal;
+#[cfg(feature = "std")]
+mod suspects;
+#[cfg(feature = "std")]
+mod time;
+#[cfg(feature = "std")]
+pub mod words;
+
+#[cfg(feature = "std")]
+pub use {
+    alarm::{AlarmRule, Change},
+    calendar::CalendarTerm,
+    check::{Check, Tap},
+    evidence::{Accumulator, Evidence, EvidenceState},
+    frame::{Frame, Window},
+    framer::{Drops, Framer},
+    judge::{Judge, Outputs, Verdict},
+    manifest::{FORMAT_VERSION, Manifest, ManifestError, Provenance, SelfTest},
+    reading::{Reading, Value},
+    signal::{Kind, Signal, SignalIndex, nearest_names},
+    suspects::Suspect,
+    time::{Now, Time},
+};

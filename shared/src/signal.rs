@@ -1,0 +1,161 @@
+//! What a model knows about each of its inputs, and how names find them.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{CalendarTerm, Value, words};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Analog,
+    /// Only ever 0 or 1.
+    Switch,
+    /// A totaliser. Frames carry its increase since the frame before.
+    Counter,
+    /// One of [`Signal::states`]. Frames carry the state's position.
+    Category,
+    Calendar(CalendarTerm),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Signal {
+    pub name: String,
+    pub kind: Kind,
+    /// The range seen in training, as frames carry it.
+    pub min: f32,
+    pub max: f32,
+    /// The step that values were rounded to; 0 where none shows.
+    pub resolution: f32,
+    /// The longest routine wait between readings, where that is more than one period.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub states: Vec<String>,
+    /// In a flow record, what it means when this field is left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unset: Option<f32>,
+}
+
+impl Signal {
+    /// The code of a state that training never saw.
+    pub const UNSEEN: f64 = -1.0;
+
+    pub fn new(name: impl Into<String>, kind: Kind, min: f32, max: f32) -> Self {
+        Self { name: name.into(), kind, min, max, resolution: 0.0, hold: None, states: Vec::new(), unset: None }
+    }
+
+    /// Whether a source has to send this signal.
+    pub fn is_measured(&self) -> bool {
+        !matches!(self.kind, Kind::Calendar(_))
+    }
+
+    /// The number that stands for `value`; NaN if it is no good value of this signal.
+    pub fn encode(&self, value: Value<'_>) -> f64 {
+        match (value, self.kind) {
+            (Value::Bad, _) => f64::NAN,
+            (Value::Text(text), _) => self.encode_text(text.trim()),
+            (Value::Number(number), Kind::Category) if !number.is_nan() => {
+                self.state_code(|state| state.parse() == Ok(number)).unwrap_or(Self::UNSEEN)
+            }
+            (Value::Number(number), _) => number,
+        }
+    }
+
+    fn encode_text(&self, text: &str) -> f64 {
+        if words::is_unset(text) {
+            return self.unset.map_or(f64::NAN, f64::from);
+        }
+        if self.kind != Kind::Category {
+            let digital = || words::digital_state(text).map_or(f64::NAN, f64::from);
+            return text.parse().unwrap_or_else(|_| digital());
+        }
+        self.state_code(|state| state == text)
+            .or_else(|| self.state_code(|state| state.eq_ignore_ascii_case(text)))
+            .unwrap_or(if words::is_status(text) { f64::NAN } else { Self::UNSEEN })
+    }
+
+    fn state_code(&self, matches: impl Fn(&str) -> bool) -> Option<f64> {
+        self.states.iter().position(|state| matches(state)).map(|code| code as f64)
+    }
+}
+
+/// Finds signals by name: exactly if it can, and otherwise whatever the case.
+#[derive(Clone, Debug, Default)]
+pub struct SignalIndex {
+    exact: HashMap<String, usize>,
+    /// `None` where two signals differ only in case.
+    lowercase: HashMap<String, Option<usize>>,
+}
+
+impl SignalIndex {
+    pub fn new(signals: &[Signal]) -> Self {
+        let mut index = Self::default();
+        for (position, signal) in signals.iter().enumerate().filter(|(_, signal)| signal.is_measured()) {
+            index.insert(&signal.name, position);
+        }
+        index
+    }
+
+    /// Adds a name, or another name, for the signal at `position`.
+    pub fn insert(&mut self, name: &str, position: usize) {
+        self.exact.insert(name.to_owned(), position);
+        let entry = self.lowercase.entry(name.to_ascii_lowercase()).or_insert(Some(position));
+        *entry = entry.filter(|&other| other == position);
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.exact.get(name).copied().or_else(|| {
+            let mut lowercase = heapless::String::<256>::try_from(name).ok()?;
+            lowercase.make_ascii_lowercase();
+            *self.lowercase.get(lowercase.as_str())?
+        })
+    }
+}
+
+/// Up to three of `names` that `wanted` may have meant, likeliest first.
+pub fn nearest_names<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let wanted = wanted.to_lowercase();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        let prefixed = name.ends_with(&wanted) || wanted.ends_with(&name);
+        strsim::normalized_damerau_levenshtein(&wanted, &name) + f64::from(prefixed)
+    };
+    let mut ranked: Vec<_> = names.into_iter().map(|name| (likeness(name), name)).collect();
+    ranked.retain(|&(likeness, _)| likeness >= 0.5);
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranked.into_iter().take(3).map(|(_, name)| name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_become_states_and_status_text_is_missing() {
+        let valve = Signal::new("valve", Kind::Switch, 0.0, 1.0);
+        assert_eq!(valve.encode(Value::Text(" Open")), 1.0);
+        assert_eq!(valve.encode(Value::Text("0")), 0.0);
+        assert!(valve.encode(Value::Text("I/O Timeout")).is_nan());
+
+        let states = vec!["Auto".into(), "Hand".into()];
+        let mode = Signal { states, ..Signal::new("mode", Kind::Category, 0.0, 1.0) };
+        assert_eq!(mode.encode(Value::Text("hand")), 1.0);
+        assert_eq!(mode.encode(Value::Text("Remote")), Signal::UNSEEN);
+        assert!(mode.encode(Value::Text("Bad Input")).is_nan());
+    }
+
+    #[test]
+    fn case_is_ignored_unless_it_tells_two_signals_apart() {
+        let index = SignalIndex::new(&["L_T1", "Ph", "pH"].map(|name| Signal::new(name, Kind::Analog, 0.0, 1.0)));
+        assert_eq!(["l_t1", "pH", "PH"].map(|name| index.find(name)), [Some(0), Some(2), None]);
+    }
+
+    #[test]
+    fn a_prefixed_name_is_the_nearest() {
+        assert_eq!(nearest_names("L_T1", ["flow", "L_T2", "Ch1.PLC1.L_T1"]), ["Ch1.PLC1.L_T1", "L_T2"]);
+    }
+}
