@@ -1,0 +1,136 @@
+//! The `consistency` graph: many tiny networks, each reading a few values of the window.
+//!
+//! Inputs are gathered, never multiplied by zero, so no value outside a check's taps can reach its output.
+
+mod kernel;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use tract_onnx::pb::GraphProto;
+
+use crate::builder::{CHECKS, Constants, GraphBuilder, INPUT, Widths, int, ints};
+use crate::fused::Kernel;
+use crate::graph::Family;
+
+/// The tanh units of a network: one vector on most processors.
+pub const UNITS: usize = 8;
+pub type Units = [f32; UNITS];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checks {
+    /// Networks read `(input - shift) * gain`.
+    pub shift: Vec<f32>,
+    pub gain: Vec<f32>,
+    /// Neighbours of the same [`Net::shape`] share their ONNX nodes, so sort by it.
+    pub nets: Vec<Net>,
+}
+
+/// `bias + linear . x + output . tanh(hidden.bias + x . hidden.weights)`, where `x` is what the taps read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Net {
+    /// Positions in the input.
+    pub taps: Vec<usize>,
+    pub linear: Vec<f32>,
+    pub bias: f32,
+    pub hidden: Option<Hidden>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hidden {
+    /// A row for each tap.
+    pub weights: Vec<Units>,
+    pub bias: Units,
+    pub output: Units,
+}
+
+impl Net {
+    pub fn shape(&self) -> (bool, usize) {
+        (self.hidden.is_some(), self.taps.len())
+    }
+}
+
+impl Family for Checks {
+    fn widths(&self) -> Widths {
+        Widths { input: self.shift.len(), checks: self.nets.len(), expected: 0 }
+    }
+
+    fn emit(&self, graph: &mut GraphBuilder) {
+        let shift = graph.floats("shift", &[self.shift.len()], self.shift.iter().copied());
+        let gain = graph.floats("gain", &[self.gain.len()], self.gain.iter().copied());
+        let centred = graph.op("Sub", &[INPUT, &shift]);
+        let scaled = graph.op("Mul", &[&centred, &gain]);
+        let banks = self.nets.chunk_by(|a, b| a.shape() == b.shape()).enumerate();
+        let banks: Vec<_> =
+            banks.map(|(index, nets)| emit_bank(graph, &format!("bank{index}"), nets, &scaled)).collect();
+        let banks: Vec<_> = banks.iter().map(String::as_str).collect();
+        let joined = graph.op_with("Concat", &banks, [int("axis", 0)]);
+        let by_row = graph.op_with("Transpose", &[&joined], [ints("perm", [1, 0, 2])]);
+        graph.op("Flatten", &[&by_row]);
+        graph.publish(CHECKS);
+    }
+
+    fn recover(graph: &GraphProto) -> Option<Self> {
+        let mut constants = Constants::of(graph);
+        let ([inputs], shift) = constants.floats("shift")?;
+        let gain = constants.floats_shaped("gain", [inputs])?;
+        let mut nets = Vec::new();
+        while let Some((shape, taps)) = constants.ints(".taps") {
+            let taps = taps.into_iter().map(|tap| usize::try_from(tap).ok().filter(|&tap| tap < inputs));
+            nets.extend(recover_bank(&mut constants, shape, &taps.collect::<Option<Vec<_>>>()?)?);
+        }
+        (!nets.is_empty()).then_some(Self { shift, gain, nets })
+    }
+
+    fn kernel(&self) -> anyhow::Result<Arc<dyn Kernel>> {
+        Ok(Arc::new(kernel::Packed::new(self)?))
+    }
+}
+
+/// Networks of one shape as batched products. Gives `[nets, batch, 1]`.
+fn emit_bank(graph: &mut GraphBuilder, bank: &str, nets: &[Net], scaled: &str) -> String {
+    let (count, (has_hidden, width)) = (nets.len(), nets[0].shape());
+    let name = |part| format!("{bank}.{part}");
+    let taps = graph.ints(&name("taps"), &[count, width], nets.iter().flat_map(|net| &net.taps).map(|&tap| tap as i64));
+    let linear = graph.floats(&name("linear"), &[count, width, 1], nets.iter().flat_map(|net| &net.linear).copied());
+    let bias = graph.floats(&name("bias"), &[count, 1, 1], nets.iter().map(|net| net.bias));
+    let gathered = graph.op_with("Gather", &[scaled, &taps], [int("axis", 1)]);
+    let by_net = graph.op_with("Transpose", &[&gathered], [ints("perm", [1, 0, 2])]);
+    let product = graph.op("MatMul", &[&by_net, &linear]);
+    let straight = graph.op("Add", &[&product, &bias]);
+    if !has_hidden {
+        return straight;
+    }
+    let layers = || nets.iter().flat_map(|net| &net.hidden);
+    let weights = graph.floats(
+        &name("weights"),
+        &[count, width, UNITS],
+        layers().flat_map(|layer| layer.weights.as_flattened()).copied(),
+    );
+    let offsets = graph.floats(&name("offsets"), &[count, 1, UNITS], layers().flat_map(|layer| layer.bias));
+    let output = graph.floats(&name("output"), &[count, UNITS, 1], layers().flat_map(|layer| layer.output));
+    let product = graph.op("MatMul", &[&by_net, &weights]);
+    let sum = graph.op("Add", &[&product, &offsets]);
+    let units = graph.op("Tanh", &[&sum]);
+    let curved = graph.op("MatMul", &[&units, &output]);
+    graph.op("Add", &[&straight, &curved])
+}
+
+fn recover_bank(constants: &mut Constants<'_>, [count, width]: [usize; 2], taps: &[usize]) -> Option<Vec<Net>> {
+    let linear = constants.floats_shaped(".linear", [count, width, 1])?;
+    let bias = constants.floats_shaped(".bias", [count, 1, 1])?;
+    let rows = taps.chunks(width).zip(linear.chunks(width)).zip(bias);
+    let mut nets: Vec<_> = rows
+        .map(|((taps, linear), bias)| Net { taps: taps.into(), linear: linear.into(), bias, hidden: None })
+        .collect();
+    if let Some(weights) = constants.floats_shaped(".weights", [count, width, UNITS]) {
+        let offsets = constants.floats_shaped(".offsets", [count, 1, UNITS])?;
+        let output = constants.floats_shaped(".output", [count, UNITS, 1])?;
+        let layers = weights.as_chunks().0.chunks(width).zip(offsets.as_chunks().0).zip(output.as_chunks().0);
+        for (net, ((weights, &bias), &output)) in nets.iter_mut().zip(layers) {
+            net.hidden = Some(Hidden { weights: weights.into(), bias, output });
+        }
+    }
+    Some(nets)
+}

@@ -1,0 +1,82 @@
+use std::time::Duration;
+
+use levee_shared::{Check, Kind, Manifest, Signal};
+use rand::prelude::*;
+
+use super::*;
+use crate::{Graph, Model, ModelFile};
+
+const INPUTS: usize = 12;
+
+fn random_file(rng: &mut StdRng) -> ModelFile {
+    let mut nets: Vec<_> = (0..rng.random_range(1..40))
+        .map(|_| {
+            let taps: Vec<_> = (0..rng.random_range(1..5)).map(|_| rng.random_range(0..INPUTS)).collect();
+            let hidden = Hidden {
+                weights: taps.iter().map(|_| rng.random()).collect(),
+                bias: rng.random(),
+                output: rng.random(),
+            };
+            let linear = taps.iter().map(|_| rng.random()).collect();
+            Net { taps, linear, bias: rng.random(), hidden: rng.random_bool(0.7).then_some(hidden) }
+        })
+        .collect();
+    nets.sort_by_key(Net::shape);
+    let signals = (0..INPUTS).map(|index| Signal::new(format!("s{index}"), Kind::Analog, 0.0, 1.0)).collect();
+    let manifest = Manifest::new(
+        "consistency",
+        signals,
+        Some(Duration::from_secs(1)),
+        vec![Check::over_all(INPUTS, 1.0); nets.len()],
+    );
+    let (shift, gain) = (rng.random::<[f32; INPUTS]>().into(), rng.random::<[f32; INPUTS]>().into());
+    ModelFile { manifest, graph: Graph::Checks(Checks { shift, gain, nets }) }
+}
+
+#[test]
+fn the_fused_op_agrees_with_the_plain_graph() {
+    let mut rng = StdRng::seed_from_u64(1);
+    for rows in [1, 1, 2, 7, 8, 9, 33, 100] {
+        let file = random_file(&mut rng);
+        assert_eq!(ModelFile::from_bytes(&file.to_bytes().unwrap()).unwrap(), file);
+        let input: Vec<_> = (0..rows * INPUTS).map(|_| rng.random_range(-3.0..3.0)).collect();
+        let [fused, plain] = [Model::new(&file), Model::unfused(&file)]
+            .map(|model| model.unwrap().runner().unwrap().run(&input).unwrap().checks.to_vec());
+        assert_eq!(fused.len(), plain.len());
+        assert!(fused.iter().zip(&plain).all(|(fused, plain)| (fused - plain).abs() < 1e-4), "{fused:?} {plain:?}");
+    }
+}
+
+#[test]
+fn a_value_outside_its_taps_cannot_reach_a_check() {
+    let mut rng = StdRng::seed_from_u64(2);
+    for poison in [f32::NAN, f32::INFINITY, 1e30] {
+        let file = random_file(&mut rng);
+        let Graph::Checks(checks) = &file.graph else { unreachable!() };
+        let mut runner = Model::new(&file).unwrap().runner().unwrap();
+        let mut input: [f32; INPUTS] = rng.random();
+        let clean = runner.run(&input).unwrap().checks.to_vec();
+        input[0] = poison;
+        for ((net, clean), poisoned) in checks.nets.iter().zip(clean).zip(runner.run(&input).unwrap().checks) {
+            assert!(net.taps.contains(&0) || clean == *poisoned);
+        }
+    }
+}
+
+#[test]
+fn a_graph_that_was_edited_is_not_fused_and_fails_its_self_test() {
+    let file = random_file(&mut StdRng::seed_from_u64(3)).with_self_tests([&[5.0; INPUTS][..]]).unwrap();
+    let mut proto = file.graph.to_proto();
+    proto.graph.as_mut().unwrap().node[0].op_type = "Mul".into();
+    let edited = ModelFile { graph: Graph::from_proto(proto), ..file };
+    assert!(matches!(edited.graph, Graph::Foreign(_)));
+    assert!(Model::new(&edited).unwrap_err().to_string().contains("self-test"));
+}
+
+#[test]
+fn every_truncation_is_refused() {
+    let bytes = random_file(&mut StdRng::seed_from_u64(4)).to_bytes().unwrap();
+    for length in (0..bytes.len()).step_by(97) {
+        assert!(Model::from_bytes(&bytes[..length]).unwrap_err().to_string().contains("truncated"));
+    }
+}

@@ -1,0 +1,91 @@
+//! The kinds of graph that a model file can hold.
+
+use std::sync::Arc;
+
+use tract_onnx::pb::{GraphProto, ModelProto, OperatorSetIdProto};
+
+use crate::builder::{GraphBuilder, Widths};
+use crate::checks::Checks;
+use crate::forest::Forest;
+use crate::fused::Kernel;
+use crate::network::Network;
+
+const IR_VERSION: i64 = 8;
+const OPSET: i64 = 17;
+pub(crate) const ML_DOMAIN: &str = "ai.onnx.ml";
+const ML_OPSET: i64 = 3;
+
+/// A kind of graph that is written as standard ONNX operators and fused into one tract op at load.
+pub(crate) trait Family: Sized {
+    fn widths(&self) -> Widths;
+
+    fn emit(&self, builder: &mut GraphBuilder);
+
+    /// Reads the parameters out of a graph that [`Self::emit`] may have written. The graph is
+    /// untrusted: whatever this returns must be safe to emit and to run.
+    fn recover(graph: &GraphProto) -> Option<Self>;
+
+    fn kernel(&self) -> anyhow::Result<Arc<dyn Kernel>>;
+
+    fn to_graph(&self) -> GraphProto {
+        let mut builder = GraphBuilder::default();
+        self.emit(&mut builder);
+        builder.finish(self.widths())
+    }
+
+    /// A graph matches only if writing its parameters again gives the very same graph,
+    /// so the fused op never stands in for anything that it does not compute.
+    fn recognise(graph: &GraphProto) -> Option<Self> {
+        Self::recover(graph).filter(|family| family.to_graph() == *graph)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Graph {
+    Checks(Checks),
+    Network(Network),
+    Forest(Forest),
+    /// Any other graph. It runs on tract's own operators.
+    Foreign(Box<ModelProto>),
+}
+
+impl Graph {
+    pub(crate) fn from_proto(proto: ModelProto) -> Self {
+        let recognised = proto.graph.as_ref().and_then(|graph| {
+            (Checks::recognise(graph).map(Self::Checks))
+                .or_else(|| Network::recognise(graph).map(Self::Network))
+                .or_else(|| Forest::recognise(graph).map(Self::Forest))
+        });
+        recognised.unwrap_or_else(|| Self::Foreign(Box::new(proto)))
+    }
+
+    pub(crate) fn to_proto(&self) -> ModelProto {
+        let graph = match self {
+            Self::Checks(checks) => checks.to_graph(),
+            Self::Network(network) => network.to_graph(),
+            Self::Forest(forest) => forest.to_graph(),
+            Self::Foreign(proto) => return ModelProto::clone(proto),
+        };
+        let uses_ml = graph.node.iter().any(|node| node.domain == ML_DOMAIN);
+        let opsets = [Some(("", OPSET)), uses_ml.then_some((ML_DOMAIN, ML_OPSET))].into_iter().flatten();
+        ModelProto {
+            ir_version: IR_VERSION,
+            opset_import: opsets
+                .map(|(domain, version)| OperatorSetIdProto { domain: domain.into(), version })
+                .collect(),
+            producer_name: "levee".into(),
+            graph: Some(graph),
+            ..ModelProto::default()
+        }
+    }
+
+    /// The fused form of the graph, if it has one.
+    pub(crate) fn fuse(&self) -> anyhow::Result<Option<(Widths, Arc<dyn Kernel>)>> {
+        Ok(match self {
+            Self::Checks(checks) => Some((checks.widths(), checks.kernel()?)),
+            Self::Network(network) => Some((network.widths(), network.kernel()?)),
+            Self::Forest(forest) => Some((forest.widths(), forest.kernel()?)),
+            Self::Foreign(_) => None,
+        })
+    }
+}

@@ -1,0 +1,20 @@
+//! The model file: one standard ONNX file with a manifest in its metadata.
+//!
+//! [`ModelFile`] is its content, which the trainer writes and attacks read. [`Model`] is that
+//! content made ready on tract, and a [`Runner`] scores inputs with it.
+
+mod builder;
+pub mod checks;
+mod file;
+pub mod foreign;
+pub mod forest;
+mod fused;
+mod graph;
+mod model;
+pub mod network;
+mod store;
+
+pub use file::ModelFile;
+pub use graph::Graph;
+pub use model::{Model, Runner};
+pub use store::{LARGEST_FILE, PublicKey, read_verified, signature_path, write_atomically};

@@ -1,0 +1,150 @@
+//! A model made ready on tract.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use levee_shared::{Manifest, Outputs};
+use tract_onnx::prelude::*;
+use tract_onnx::tract_core::model::typed::{TypedSimplePlan, TypedSimpleState};
+use tract_onnx::tract_core::tract_linalg::routines::Func;
+
+use crate::file::fingerprint;
+use crate::{Graph, ModelFile, PublicKey, foreign, fused, read_verified};
+
+/// Processors round differently, but never by this share of a threshold or of the value.
+const SELF_TEST_TOLERANCE: f32 = 0.02;
+
+/// Cheap to clone and to share between threads.
+#[derive(Clone, Debug)]
+pub struct Model {
+    manifest: Arc<Manifest>,
+    id: Arc<str>,
+    is_fused: bool,
+    /// A plan of fixed shape spares the gateway's single rows the cost of resolving the batch size.
+    one_row: Arc<TypedSimplePlan>,
+    many_rows: Arc<TypedSimplePlan>,
+}
+
+impl Model {
+    /// With a key, nothing is parsed before its signature is verified.
+    pub fn load(path: &Path, key: Option<&PublicKey>) -> Result<Self> {
+        let model = read_verified(path, key).and_then(|bytes| Self::from_bytes(&bytes));
+        model.with_context(|| format!("cannot load the model {}", path.display()))
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Ok(Self { id: fingerprint(bytes).into(), ..Self::new(&ModelFile::from_bytes(bytes)?)? })
+    }
+
+    /// Fuses the graph where it can, and runs the manifest's self-tests.
+    pub fn new(file: &ModelFile) -> Result<Self> {
+        let manifest = &file.manifest;
+        manifest.validate()?;
+        let fused = file.graph.fuse()?;
+        let plan = |batch| -> Result<_> {
+            let model = match (&fused, &file.graph) {
+                (Some((widths, kernel)), _) => fused::model(*widths, kernel.clone(), batch)?,
+                (None, graph) => foreign::model(&graph.to_proto(), manifest.inputs(), batch)?,
+            };
+            TypedSimplePlan::new(model)
+        };
+        let (one_row, many_rows) = (plan(Some(1))?, plan(None)?);
+        verify_shapes(one_row.model(), manifest)?;
+        let model = Self {
+            manifest: Arc::new(manifest.clone()),
+            id: "unsaved".into(),
+            is_fused: fused.is_some(),
+            one_row,
+            many_rows,
+        };
+        model.self_test()?;
+        Ok(model)
+    }
+
+    /// The same model on tract's own operators only: the plain version that fused ops are tested against.
+    pub fn unfused(file: &ModelFile) -> Result<Self> {
+        Self::new(&ModelFile {
+            manifest: file.manifest.clone(),
+            graph: Graph::Foreign(Box::new(file.graph.to_proto())),
+        })
+    }
+
+    pub fn manifest(&self) -> &Arc<Manifest> {
+        &self.manifest
+    }
+
+    /// The first 16 hex digits of the file's SHA-256.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn is_fused(&self) -> bool {
+        self.is_fused
+    }
+
+    /// The name of the vector kernel that tract picked for this processor, such as `armv7neon_tanh_f32_4n`.
+    pub fn vector_kernel() -> Result<&'static str> {
+        Ok(Func::Tanh.ew_f32()?.name())
+    }
+
+    pub fn runner(&self) -> Result<Runner> {
+        Ok(Runner {
+            inputs: self.manifest.inputs(),
+            one_row: self.one_row.spawn()?,
+            many_rows: self.many_rows.spawn()?,
+        })
+    }
+
+    fn self_test(&self) -> Result<()> {
+        let mut runner = self.runner()?;
+        for test in &self.manifest.self_tests {
+            let outputs = runner.run(&test.input)?;
+            for ((&found, &recorded), check) in outputs.checks.iter().zip(&test.checks).zip(&self.manifest.checks) {
+                let tolerance = SELF_TEST_TOLERANCE * recorded.abs().max(check.evidence.threshold());
+                ensure!(
+                    (found - recorded).abs() <= tolerance,
+                    "it fails its self-test: a check gives {found}, not {recorded}"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn verify_shapes(model: &TypedModel, manifest: &Manifest) -> Result<()> {
+    let is_row =
+        |fact: &TypedFact, width| fact.datum_type == f32::datum_type() && fact.shape.as_concrete() == Some(&[1, width]);
+    let widths = [manifest.checks.len(), manifest.signals.len()];
+    let mut fits = model.inputs.len() == 1 && is_row(model.input_fact(0)?, manifest.inputs());
+    fits &= (1..=widths.len()).contains(&model.outputs.len());
+    for (output, width) in (0..model.outputs.len()).zip(widths) {
+        fits &= is_row(model.output_fact(output)?, width);
+    }
+    ensure!(fits, "its graph does not have the input and outputs that its manifest describes");
+    Ok(())
+}
+
+/// One thread's handle on a model.
+#[derive(Debug)]
+pub struct Runner {
+    inputs: usize,
+    one_row: TypedSimpleState,
+    many_rows: TypedSimpleState,
+}
+
+impl Runner {
+    /// Scores any number of inputs, laid end to end.
+    pub fn run(&mut self, inputs: &[f32]) -> Result<Outputs<'_>> {
+        let rows = inputs.len() / self.inputs;
+        if rows == 0 {
+            return Ok(Outputs { checks: &[], expected: &[] });
+        }
+        let state = if rows == 1 { &mut self.one_row } else { &mut self.many_rows };
+        state.run_reuse(&mut tvec![Tensor::from_shape(&[rows, self.inputs], inputs)?.into()])?;
+        let state = &*state;
+        let output = |index| state.output(index)?.try_as_plain_ram()?.as_slice::<f32>();
+        let expected = if state.model().outputs.len() > 1 { output(1)? } else { &[] };
+        Ok(Outputs { checks: output(0)?, expected })
+    }
+}
