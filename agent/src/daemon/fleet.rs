@@ -1,0 +1,100 @@
+//! All of an agent's detectors, and the way to each from a topic.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use levee_shared::Now;
+
+use super::models::Models;
+use crate::Config;
+use crate::detector::{Detector, Event, Outcome, Scorer};
+use crate::event::Topics;
+use crate::mqtt::{Message, Routes};
+use crate::telemetry::Meter;
+
+pub struct Fleet {
+    pub detectors: Vec<Detector>,
+    /// Whose each of the outcome's events is.
+    sources: Vec<usize>,
+    outcome: Outcome,
+    models: Models,
+    routes: Routes,
+    recipients: Vec<usize>,
+    own_topics: Topics,
+}
+
+impl Fleet {
+    pub fn load(config: &Config) -> Result<Self> {
+        let mut models = Models::new(config.read_public_key()?);
+        let (mut detectors, mut routes) = (Vec::new(), Routes::default());
+        for (index, settings) in config.detectors.iter().enumerate() {
+            let detector = Detector::new(&config.id, settings, models.get(&settings.model)?);
+            detectors.push(detector.with_context(|| format!("detector {}", settings.name()))?);
+            settings.topics.iter().for_each(|filter| routes.insert(filter, index));
+        }
+        let outcome = Outcome { events: Vec::new(), meter: Meter::new(config.deadline) };
+        let (sources, recipients) = Default::default();
+        Ok(Self { detectors, sources, outcome, models, routes, recipients, own_topics: Topics::of(&config.id) })
+    }
+
+    pub fn meter(&mut self) -> &mut Meter {
+        &mut self.outcome.meter
+    }
+
+    pub fn receive(&mut self, message: Message<'_>, now: Now) {
+        if self.own_topics.holds(message.topic) {
+            return;
+        }
+        self.outcome.meter.counts.messages += 1;
+        self.routes.find(message.topic, &mut self.recipients);
+        for &index in &self.recipients {
+            self.detectors[index].receive(message, now, &mut self.outcome);
+            self.sources.resize(self.outcome.events.len(), index);
+        }
+    }
+
+    pub fn for_each(&mut self, mut visit: impl FnMut(&mut Detector, &mut Outcome)) {
+        for (index, detector) in self.detectors.iter_mut().enumerate() {
+            visit(detector, &mut self.outcome);
+            self.sources.resize(self.outcome.events.len(), index);
+        }
+    }
+
+    /// The events since the last call, in order, each with its detector's name.
+    pub fn drain(&mut self) -> impl Iterator<Item = (&str, Event)> {
+        let names = self.sources.drain(..).map(|index| self.detectors[index].name());
+        names.zip(self.outcome.events.drain(..))
+    }
+
+    /// Swaps in the model files that have changed, or all of them. Whatever fails, the old model stays.
+    pub fn reload(&mut self, all: bool) {
+        for (path, loaded) in self.models.reload(all) {
+            match loaded {
+                Ok(scorer) => self.swap(&path, &scorer),
+                Err(error) => {
+                    log::error!("{error:#}; keeping the old model");
+                    self.outcome.meter.counts.refused_models += 1;
+                }
+            }
+        }
+    }
+
+    fn swap(&mut self, path: &Path, scorer: &Rc<Scorer>) {
+        self.for_each(|detector, outcome| {
+            if detector.settings().model != path || detector.model().id() == scorer.model().id() {
+                return;
+            }
+            match detector.swap(scorer.clone()) {
+                Ok(()) => {
+                    log::info!("{}: now running model {}", detector.name(), scorer.model().id());
+                    outcome.meter.counts.model_swaps += 1;
+                }
+                Err(error) => {
+                    log::error!("{}: {error:#}; keeping the old model", detector.name());
+                    outcome.meter.counts.refused_models += 1;
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,242 @@
+//! The agent's standing connection: reconnects, resubscribes, and says again what the broker may have lost.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use crate::Config;
+use crate::event::Topics;
+use crate::mqtt::{Broker, Client, Delivery, Incoming, Message, Session, Will, refusal};
+use crate::outbox::Outbox;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+/// How often a lasting failure is logged, and a refused subscription asked for again.
+const REMINDER: Duration = Duration::from_secs(60);
+/// Past this many waiting changes of state, only the latest of each is sent.
+const MOST_CHANGES: usize = 1000;
+
+pub(super) enum News<'a> {
+    Message(Message<'a>),
+    Oversized { topic: &'a str, bytes: usize },
+    Subscribed { refused: &'a [String] },
+    Disconnected,
+}
+
+enum Phase {
+    Waiting(Instant),
+    /// On a thread, so that a slow name server or handshake stops no timer.
+    Connecting(Receiver<Result<Client>>),
+    Connected(Box<Connection>),
+}
+
+struct Connection {
+    client: Client,
+    /// Subscriptions are acknowledged, so `online` is true.
+    is_online: bool,
+    refused: Option<(Vec<String>, Instant)>,
+    /// The newest outbox letter sent on this connection, and the packets of those not yet acknowledged.
+    last_letter: u64,
+    letters_in_flight: Vec<(u16, u64)>,
+    /// Retained messages that wait for room.
+    to_retain: VecDeque<(String, String)>,
+}
+
+pub(super) struct Link {
+    broker: Broker,
+    session: Session,
+    status_topic: String,
+    filters: Vec<String>,
+    /// The latest payload of each retained topic.
+    retained: BTreeMap<String, String>,
+    phase: Phase,
+    backoff: Duration,
+    logged_failure: Option<(String, Instant)>,
+    should_log_success: bool,
+}
+
+impl Link {
+    pub fn new(config: &Config, filters: Vec<String>) -> Self {
+        let status_topic = Topics::of(&config.id).status();
+        let will = Will { topic: status_topic.clone(), payload: b"offline".into(), retained: true };
+        // Under a constant client id the broker ends a stalled connection, will and all, before it accepts the next.
+        let client_id = format!("levee-{}", config.id);
+        Self {
+            broker: config.broker.clone(),
+            session: Session { client_id, will: Some(will), is_persistent: config.persistent_session },
+            status_topic,
+            filters,
+            retained: BTreeMap::new(),
+            phase: Phase::Waiting(Instant::now()),
+            backoff: FIRST_BACKOFF,
+            logged_failure: None,
+            should_log_success: true,
+        }
+    }
+
+    pub fn is_connected(&self) -> bool {
+        matches!(self.phase, Phase::Connected(_))
+    }
+
+    /// Publishes a retained message now if it can, and again at every connection.
+    pub fn retain(&mut self, topic: String, payload: String) {
+        self.retained.insert(topic.clone(), payload.clone());
+        match &mut self.phase {
+            Phase::Connected(connection) if connection.is_online => {
+                connection.to_retain.push_back((topic, payload));
+                if connection.to_retain.len() > self.retained.len() + MOST_CHANGES {
+                    self.restate();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Publishes at most once, and only while connected.
+    pub fn offer(&mut self, topic: &str, payload: &[u8]) {
+        if let Phase::Connected(connection) = &mut self.phase
+            && let Err(error) = connection.client.publish(topic, payload, Delivery::AtMostOnce)
+        {
+            log::warn!("cannot publish on {topic:?}: {error:#}");
+        }
+    }
+
+    /// Sends what waits, as far as the broker keeps up.
+    pub fn send(&mut self, outbox: &Outbox, topics: &Topics, mut tell: impl FnMut(News<'_>)) {
+        if let Phase::Connected(connection) = &mut self.phase
+            && let Err(error) = connection.send(outbox, topics)
+        {
+            self.fail(&error, &mut tell);
+        }
+    }
+
+    /// Waits up to `timeout` for news.
+    pub fn poll(&mut self, timeout: Duration, outbox: &mut Outbox, mut tell: impl FnMut(News<'_>)) {
+        if let Err(error) = self.try_poll(timeout, outbox, &mut tell) {
+            self.fail(&error, &mut tell);
+        }
+    }
+
+    /// Whether all that can be delivered has been.
+    pub fn is_drained(&self) -> bool {
+        let Phase::Connected(connection) = &self.phase else { return true };
+        connection.client.is_settled()
+    }
+
+    pub fn close(self) -> Result<()> {
+        let Phase::Connected(mut connection) = self.phase else { return Ok(()) };
+        // With a broker that has stopped answering, dropping the connection leaves it to the will.
+        ensure!(connection.client.is_settled(), "the broker has not acknowledged everything");
+        connection.client.publish(&self.status_topic, b"offline", Delivery::Retained)?;
+        connection.client.finish()
+    }
+
+    fn try_poll(&mut self, timeout: Duration, outbox: &mut Outbox, tell: &mut impl FnMut(News<'_>)) -> Result<()> {
+        match &mut self.phase {
+            Phase::Waiting(until) if Instant::now() < *until => thread::sleep(timeout.min(*until - Instant::now())),
+            Phase::Waiting(_) => {
+                let (broker, session, (sender, receiver)) =
+                    (self.broker.clone(), self.session.clone(), mpsc::channel());
+                thread::spawn(move || sender.send(Client::connect(&broker, &session)).is_ok());
+                self.phase = Phase::Connecting(receiver);
+            }
+            Phase::Connecting(receiver) => {
+                if let Ok(client) = receiver.recv_timeout(timeout) {
+                    self.phase = Phase::Connected(Box::new(Connection::new(client?, &self.filters)?));
+                }
+            }
+            Phase::Connected(connection) => {
+                if connection.poll(timeout, outbox, tell)? {
+                    if let Some((refused, _)) = &connection.refused {
+                        ensure!(refused.len() < self.filters.len(), refusal(refused));
+                        log::error!("{}", refusal(refused));
+                    }
+                    connection.is_online = true;
+                    self.go_online();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn go_online(&mut self) {
+        self.backoff = FIRST_BACKOFF;
+        self.restate();
+        if std::mem::take(&mut self.should_log_success) {
+            log::info!("online at {}", self.broker.url);
+        }
+    }
+
+    /// `online` goes last, so that whoever sees it finds every state current.
+    fn restate(&mut self) {
+        if let Phase::Connected(connection) = &mut self.phase {
+            let online = (self.status_topic.clone(), "online".to_owned());
+            connection.to_retain = self.retained.clone().into_iter().chain([online]).collect();
+        }
+    }
+
+    fn fail(&mut self, error: &anyhow::Error, tell: &mut impl FnMut(News<'_>)) {
+        let mut message = format!("{error:#}");
+        if self.is_connected() {
+            message = format!("lost {}: {message}", self.broker.url);
+            tell(News::Disconnected);
+        }
+        if self.logged_failure.as_ref().is_none_or(|(logged, at)| *logged != message || at.elapsed() > REMINDER) {
+            log::error!("{message}; trying again");
+            (self.logged_failure, self.should_log_success) = (Some((message, Instant::now())), true);
+        }
+        // Scattered, so that a fleet does not return to a restarted broker all at once.
+        let scatter = f64::from(jiff::Timestamp::now().subsec_microsecond().rem_euclid(500)) / 1000.0;
+        self.phase = Phase::Waiting(Instant::now() + self.backoff.mul_f64(0.5 + scatter));
+        self.backoff = LONGEST_BACKOFF.min(2 * self.backoff);
+    }
+}
+
+impl Connection {
+    fn new(mut client: Client, filters: &[String]) -> Result<Self> {
+        client.subscribe(filters)?;
+        let (letters_in_flight, to_retain) = Default::default();
+        Ok(Self { client, is_online: false, refused: None, last_letter: 0, letters_in_flight, to_retain })
+    }
+
+    fn send(&mut self, outbox: &Outbox, topics: &Topics) -> Result<()> {
+        while self.client.has_room() {
+            if let Some(letter) = outbox.after(self.last_letter) {
+                let topic = topics.alarm(&letter.detector);
+                let packet = self.client.publish(&topic, letter.json.as_bytes(), Delivery::AtLeastOnce)?;
+                self.letters_in_flight.push((packet, letter.number));
+                self.last_letter = letter.number;
+            } else if let Some((topic, payload)) = self.to_retain.pop_front() {
+                self.client.publish(&topic, payload.as_bytes(), Delivery::Retained)?;
+            } else {
+                break;
+            }
+        }
+        self.client.flush()
+    }
+
+    /// Whether the broker has just answered our subscriptions.
+    fn poll(&mut self, timeout: Duration, outbox: &mut Outbox, tell: &mut impl FnMut(News<'_>)) -> Result<bool> {
+        if let Some((filters, _)) = self.refused.take_if(|(_, at)| at.elapsed() > REMINDER) {
+            self.client.subscribe(&filters)?;
+        }
+        let mut is_answered = false;
+        self.client.poll(timeout, |incoming| match incoming {
+            Incoming::Message(message) => tell(News::Message(message)),
+            Incoming::Oversized { topic, bytes } => tell(News::Oversized { topic, bytes }),
+            Incoming::Acknowledged(packet) => {
+                let delivered = self.letters_in_flight.extract_if(.., |(sent, _)| *sent == packet);
+                delivered.for_each(|(_, number)| outbox.acknowledge(number));
+            }
+            Incoming::Subscribed { refused } => {
+                self.refused = (!refused.is_empty()).then(|| (refused.to_vec(), Instant::now()));
+                is_answered = true;
+                tell(News::Subscribed { refused });
+            }
+        })?;
+        Ok(is_answered)
+    }
+}

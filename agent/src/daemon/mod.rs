@@ -1,0 +1,200 @@
+//! The running agent: a thin, single-threaded shell that moves messages to detectors and events to the broker.
+
+mod clock;
+mod control;
+mod fleet;
+mod link;
+mod models;
+mod reporter;
+mod service;
+mod shelving;
+pub(crate) mod state_folder;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use levee_shared::Now;
+
+pub use clock::Clock;
+pub use control::Control;
+pub(crate) use fleet::Fleet;
+
+use crate::Config;
+use crate::detector::{Detector, Event};
+use crate::event::{AlarmEvent, Topics, to_json};
+use crate::outbox::Outbox;
+use crate::payload::Refusal;
+use crate::scada::Bridge;
+use clock::Timer;
+use link::{Link, News};
+use reporter::Reporter;
+use service::Notice;
+use shelving::Shelving;
+use state_folder::StateFolder;
+
+/// The longest that the loop sleeps, and how often detectors see the time pass.
+const TICK: Duration = Duration::from_millis(50);
+/// How long a stopping agent waits for the broker. What is left stays in the outbox.
+const LAST_CALL: Duration = Duration::from_secs(2);
+
+/// Runs an agent until `control` stops it. Once it has started, no failure of the broker or the disk ends it.
+pub fn run(config: Config, control: &Control) -> Result<()> {
+    let mut agent = Agent::start(&config)?;
+    service::notify(Notice::Ready);
+    let (mut tick, mut chores) = (Timer::every(TICK), Timer::every(Duration::from_secs(1)));
+    while !control.is_stopping() {
+        let now = agent.exchange();
+        if tick.fires(now) {
+            agent.fleet.for_each(|detector, outcome| detector.advance(now, outcome));
+            agent.reporter.publish_if_due(now, &mut agent.fleet, &agent.outbox, &mut agent.link);
+            agent.dispatch();
+        }
+        let must_reload = control.take_reload();
+        if chores.fires(now) || must_reload {
+            agent.do_chores(now, must_reload);
+        }
+    }
+    service::notify(Notice::Stopping);
+    agent.stop();
+    Ok(())
+}
+
+struct Agent {
+    clock: Clock,
+    topics: Topics,
+    fleet: Fleet,
+    link: Link,
+    outbox: Outbox,
+    scada: Bridge,
+    reporter: Reporter,
+    shelving: Shelving,
+    state_folder: Option<StateFolder>,
+}
+
+impl Agent {
+    fn start(config: &Config) -> Result<Self> {
+        config.validate()?;
+        let clock = Clock::start();
+        let fleet = Fleet::load(config)?;
+        let state_folder = StateFolder::claim(config)?;
+        let mut agent = Self {
+            clock,
+            topics: Topics::of(&config.id),
+            scada: Bridge::start(
+                &config.scada,
+                &config.broker,
+                &config.id,
+                fleet.detectors.iter().map(Detector::name),
+            )?,
+            fleet,
+            link: Link::new(config, config.filters()),
+            outbox: state_folder.as_ref().map(|folder| Outbox::open(&folder.path)).unwrap_or_default(),
+            reporter: Reporter::new(config)?,
+            shelving: Shelving::default(),
+            state_folder,
+        };
+        log::info!("agent {} starts with {} detector(s)", config.id, config.detectors.len());
+        let now = clock.now();
+        agent.update_shelves(now);
+        agent.fleet.for_each(|detector, outcome| {
+            if let Some(latest) = agent.outbox.open_alarm(detector.name()) {
+                log::warn!("{}: alarm {} is still open", detector.name(), latest.id);
+                detector.resume(latest, now);
+            }
+            detector.advance(now, outcome);
+        });
+        agent.dispatch();
+        Ok(agent)
+    }
+
+    /// Scores what one read brings, and returns when it came. Timers go by that moment,
+    /// so that a stall of ours never makes a frame overdue whose readings wait in the socket.
+    fn exchange(&mut self) -> Now {
+        let (mut arrival, clock) = (None, self.clock);
+        self.link.poll(TICK, &mut self.outbox, |news| {
+            hear(&mut self.fleet, news, *arrival.get_or_insert_with(|| clock.now()));
+        });
+        let done = clock.now();
+        let arrival = arrival.unwrap_or(done);
+        self.fleet.meter().busy += done.uptime - arrival.uptime;
+        self.dispatch();
+        arrival
+    }
+
+    /// An alarm goes to the journal, then to the broker, and only then to the log and the flash.
+    fn dispatch(&mut self) {
+        let mut alarms = Vec::new();
+        for (detector, event) in self.fleet.drain() {
+            match event {
+                Event::Alarm(event) => {
+                    self.outbox.post(detector, &event);
+                    self.scada.alarm(detector, &event);
+                    alarms.push((detector.to_owned(), event));
+                }
+                Event::State(report) => {
+                    self.link.retain(self.topics.state(detector), to_json(&report));
+                    self.scada.state(detector, &report);
+                }
+                Event::Request(request) => self.link.offer(&request.topic, &request.payload),
+                Event::Warning(text) => log::warn!("{detector}: {text}"),
+                Event::Error(text) => log::error!("{detector}: {text}"),
+            }
+        }
+        self.link.send(&self.outbox, &self.topics, |news| hear(&mut self.fleet, news, self.clock.now()));
+        alarms.iter().for_each(|(detector, event)| log_alarm(detector, event));
+        self.outbox.start_sync();
+    }
+
+    fn do_chores(&mut self, now: Now, must_reload: bool) {
+        self.fleet.reload(must_reload);
+        self.update_shelves(now);
+        self.outbox.maintain(|duration| self.fleet.meter().disk_sync.record(duration));
+        self.reporter.refresh_page(now, &mut self.fleet, &self.outbox, &self.link);
+        service::notify(Notice::Alive);
+    }
+
+    fn update_shelves(&mut self, now: Now) {
+        if let Some(folder) = &self.state_folder {
+            self.shelving.update(&folder.path, now, &mut self.fleet);
+        }
+    }
+
+    fn stop(mut self) {
+        self.fleet.for_each(|detector, outcome| detector.stop(outcome));
+        let start = self.clock.now();
+        self.reporter.publish(start, &mut self.fleet, &self.outbox, &mut self.link);
+        self.dispatch();
+        while !self.link.is_drained() && self.clock.now().uptime < start.uptime + LAST_CALL {
+            self.link.poll(TICK, &mut self.outbox, |_| {});
+            self.link.send(&self.outbox, &self.topics, |_| {});
+        }
+        self.link.close().unwrap_or_else(|error| log::warn!("{error:#}"));
+        match self.outbox.pending() {
+            0 => log::info!("stopped"),
+            pending => log::warn!("stopped with {pending} event(s) that the broker has not taken"),
+        }
+    }
+}
+
+fn hear(fleet: &mut Fleet, news: News<'_>, now: Now) {
+    match news {
+        News::Message(message) => fleet.receive(message, now),
+        News::Oversized { topic, bytes } => {
+            if fleet.meter().drops.add(Refusal::Limit("").reason(), 1).is_power_of_two() {
+                log::warn!("skipped a message of {bytes} bytes on {topic:?}: it is larger than largest_message allows");
+            }
+        }
+        News::Subscribed { refused } => fleet.for_each(|detector, outcome| detector.subscribed(refused, outcome)),
+        News::Disconnected => {
+            fleet.meter().counts.disconnects += 1;
+            fleet.for_each(|detector, _| detector.lose_sources());
+        }
+    }
+}
+
+fn log_alarm(detector: &str, event: &AlarmEvent) {
+    let suspects: Vec<_> = event.suspects.iter().map(|suspect| suspect.signal.escape_debug().to_string()).collect();
+    let about = event.count.map_or_else(|| suspects.join(", "), |count| format!("{count} hostile flows"));
+    let state = format!("{:?}", event.state).to_lowercase();
+    log::info!("{detector}: alarm {} #{} {state} at {}: {about}", event.id, event.sequence, event.time);
+}

@@ -1,0 +1,56 @@
+//! Where an agent keeps what must survive a restart.
+
+use std::env;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::Config;
+
+/// The configured folder; or else one for this id and broker, so that unrelated runs never share alarms.
+pub fn locate(config: &Config) -> Result<PathBuf> {
+    if let Some(folder) = &config.state_dir {
+        return Ok(folder.clone());
+    }
+    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let of_user = || {
+        let base = variable("XDG_STATE_HOME").or_else(|| variable("LOCALAPPDATA"));
+        Some(base.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("levee"))
+    };
+    let base = variable("STATE_DIRECTORY").or_else(of_user).context("there is no home folder")?;
+    let name = format!("{}@{}-{}", config.id, config.broker.url.host, config.broker.url.port);
+    Ok(base.join(url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace("%40", "@")))
+}
+
+/// Keeps a second agent out of the folder for as long as it lives.
+pub(super) struct StateFolder {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl StateFolder {
+    /// `None`, and a complaint, if the folder cannot be used: detection matters more.
+    pub fn claim(config: &Config) -> Result<Option<Self>> {
+        let (path, lock) = match locate(config).and_then(|path| Ok((create(&path)?, path))) {
+            Ok((lock, path)) => (path, lock),
+            Err(error) => {
+                log::error!("{error:#}; detection goes on, but alarms will not survive a restart. Give --state-dir");
+                return Ok(None);
+            }
+        };
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!("another agent is using {}; give each its own --id and state folder", path.display());
+        }
+        Ok(Some(Self { path, _lock: lock }))
+    }
+}
+
+/// Makes the folder, closed to other users, and opens its lock.
+fn create(path: &Path) -> Result<File> {
+    let mut folder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o750);
+    let opened = folder.recursive(true).create(path).and_then(|()| File::create(path.join("lock")));
+    opened.with_context(|| format!("cannot write to the state folder {}", path.display()))
+}

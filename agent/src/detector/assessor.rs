@@ -1,0 +1,75 @@
+//! Runs the model on a frame and judges the result.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use levee_onnx::{Model, Runner};
+use levee_shared::{Frame, Judge, Manifest, Verdict, Window};
+
+use crate::event::{AlarmEvent, NamedSuspect};
+
+/// A model and its scratch memory, which all its detectors share.
+pub struct Scorer {
+    model: Model,
+    runner: RefCell<Runner>,
+}
+
+impl Scorer {
+    pub fn new(model: Model) -> Result<Self> {
+        Ok(Self { runner: model.runner()?.into(), model })
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+}
+
+/// What one detector remembers of its frames.
+pub(super) struct Assessor {
+    pub scorer: Rc<Scorer>,
+    pub window: Window,
+    pub judge: Judge,
+}
+
+impl Assessor {
+    pub fn new(scorer: Rc<Scorer>) -> Self {
+        let manifest = scorer.model.manifest().clone();
+        Self { scorer, window: Window::new(manifest.window, manifest.signals.len()), judge: Judge::new(manifest) }
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        self.scorer.model.manifest()
+    }
+
+    pub fn position(&self, signal: &str) -> Option<usize> {
+        self.manifest().signals.iter().position(|known| known.name == signal)
+    }
+
+    /// The verdict, and how long the model took.
+    pub fn assess(&mut self, frame: &Frame<'_>) -> Result<(Verdict, Duration)> {
+        let input = self.window.push(frame);
+        let mut runner = self.scorer.runner.borrow_mut();
+        let start = Instant::now();
+        let outputs = runner.run(input)?;
+        let inference = start.elapsed();
+        Ok((self.judge.step(frame.time, input, outputs), inference))
+    }
+
+    pub fn suspects(&self) -> Vec<NamedSuspect> {
+        let known = |value: f32| value.is_finite().then_some(value);
+        let named = self.judge.suspects().iter().map(|suspect| NamedSuspect {
+            signal: self.manifest().signals[suspect.signal].name.clone(),
+            observed: known(suspect.observed),
+            expected: known(suspect.expected),
+        });
+        named.collect()
+    }
+
+    /// Carries on with the alarm that `latest` left open.
+    pub fn resume(&mut self, latest: &AlarmEvent) {
+        let suspects: Vec<_> = latest.suspects.iter().filter_map(|suspect| self.position(&suspect.signal)).collect();
+        self.judge.resume(latest.onset, &suspects);
+    }
+}

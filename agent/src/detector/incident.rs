@@ -1,0 +1,63 @@
+//! Gathers a classifier's verdicts into incidents: a scan of 10,000 flows is one alarm with a count.
+//!
+//! It goes by uptime, since a flow's own time is its start, and records come in any order of that.
+
+use std::time::Duration;
+
+use levee_shared::Change;
+
+/// The wait before a grown count is reported doubles from the first of these to the second.
+const FIRST_WAIT: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Incident {
+    /// How long no flow may be hostile before the incident ends.
+    quiet: Duration,
+    is_open: bool,
+    count: u64,
+    reported_count: u64,
+    last_hostile: Duration,
+    last_report: Duration,
+    wait: Duration,
+}
+
+impl Incident {
+    pub fn new(quiet: Duration) -> Self {
+        Self { quiet, ..Self::default() }
+    }
+
+    /// Of hostile flows in the open incident, or else the last one.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub fn open(&mut self, count: u64, uptime: Duration) {
+        (self.is_open, self.count, self.reported_count) = (true, count, count);
+        (self.last_hostile, self.last_report, self.wait) = (uptime, uptime, FIRST_WAIT);
+    }
+
+    /// Only a flow that is judged harmless ends an incident. Silence does not.
+    pub fn observe(&mut self, is_hostile: bool, uptime: Duration) -> Option<Change> {
+        match (self.is_open, is_hostile) {
+            (false, true) => {
+                self.open(1, uptime);
+                return Some(Change::Raised);
+            }
+            (true, true) => (self.count, self.last_hostile) = (self.count + 1, uptime),
+            (true, false) if uptime >= self.last_hostile + self.quiet => {
+                self.is_open = false;
+                return Some(Change::Cleared);
+            }
+            (_, false) => {}
+        }
+        None
+    }
+
+    pub fn advance(&mut self, uptime: Duration) -> Option<Change> {
+        (self.is_open && self.count > self.reported_count && uptime >= self.last_report + self.wait).then(|| {
+            (self.reported_count, self.last_report, self.wait) = (self.count, uptime, LONGEST_WAIT.min(2 * self.wait));
+            Change::Updated
+        })
+    }
+}

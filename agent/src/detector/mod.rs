@@ -1,0 +1,251 @@
+//! One model watching one stream. It takes messages and the time, and returns events: no I/O.
+//!
+//! ```text
+//! message --Intake--> readings --Framer--> frames --Watch--> alarm events and states
+//! ```
+
+mod assessor;
+mod incident;
+mod sight;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use levee_onnx::Model;
+use levee_shared::{Frame, Framer, Manifest, Now, Signal};
+
+pub use assessor::Scorer;
+
+use crate::DetectorConfig;
+use crate::event::{AlarmEvent, State, StateReport};
+use crate::mqtt::is_shared;
+use crate::payload::{Intake, Message, Publication, Refusal};
+use crate::shelves::Shelf;
+use crate::telemetry::Meter;
+use incident::Incident;
+use sight::View;
+use watch::{Stopwatch, Watch};
+
+/// Flows come when they come, so it takes this long to miss them.
+const FLOW_SILENCE: Duration = Duration::from_secs(300);
+/// On top of two periods, for the network and for a frame's grace.
+const FRAME_SILENCE: Duration = Duration::from_secs(3);
+/// Input that falls short is examined after the first of these, and ever less often up to the second.
+const DIAGNOSIS_WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Alarm(AlarmEvent),
+    State(StateReport),
+    /// For a source, such as a request for a Sparkplug rebirth.
+    Request(Publication),
+    Warning(String),
+    Error(String),
+}
+
+/// Where detectors leave what they decide and measure.
+#[derive(Default)]
+pub struct Outcome {
+    pub events: Vec<Event>,
+    pub meter: Meter,
+}
+
+pub struct Detector {
+    name: String,
+    settings: DetectorConfig,
+    intake: Intake,
+    /// `None` for a classifier, whose every record is a frame of its own.
+    framer: Option<Framer>,
+    row: Vec<f32>,
+    watch: Watch,
+    blind_after: Duration,
+    counted_drops: levee_shared::Drops,
+    refusals: u64,
+    diagnosis_due: Option<Duration>,
+    diagnosis_wait: Duration,
+}
+
+impl Detector {
+    pub fn new(agent: &str, settings: &DetectorConfig, scorer: Rc<Scorer>) -> Result<Self> {
+        let (name, manifest) = (settings.name(), scorer.model().manifest().clone());
+        let is_split = manifest.period.is_some() && settings.topics.iter().any(|filter| is_shared(filter));
+        ensure!(
+            !is_split,
+            "a shared subscription would split this plant's frames among agents; it suits only classifiers"
+        );
+        let incident = manifest.period.is_none().then(|| Incident::new(settings.quiet));
+        Ok(Self {
+            intake: Intake::new(&settings.payload, &manifest.signals, manifest.period)?,
+            framer: framer(settings, &manifest),
+            row: Vec::new(),
+            watch: Watch::new(format!("{agent}/{name}"), scorer, incident),
+            blind_after: blind_after(settings, &manifest),
+            counted_drops: Default::default(),
+            refusals: 0,
+            diagnosis_due: None,
+            diagnosis_wait: DIAGNOSIS_WAITS[0],
+            settings: settings.clone(),
+            name,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn settings(&self) -> &DetectorConfig {
+        &self.settings
+    }
+
+    pub fn model(&self) -> &Model {
+        self.watch.assessor.scorer.model()
+    }
+
+    pub fn state(&self) -> State {
+        self.watch.state()
+    }
+
+    pub fn receive(&mut self, message: Message<'_>, now: Now, outcome: &mut Outcome) {
+        let start = Instant::now();
+        let taken = self.intake.take(message, now);
+        let stopwatch = Stopwatch { start, decode: start.elapsed() };
+        outcome.meter.decode.record(stopwatch.decode);
+        outcome.events.extend(taken.requests.iter().cloned().map(Event::Request));
+        let mut judge = |frame: &Frame<'_>| self.watch.judge(frame, now, stopwatch, outcome);
+        if let Some(framer) = &mut self.framer {
+            taken.lost.iter().for_each(|&signal| framer.lose(signal));
+            framer.push(taken.readings, now, &mut judge);
+        } else if let Some(first) = taken.readings.first() {
+            self.row.clear();
+            self.row.extend(taken.readings.iter().map(|reading| reading.value as f32));
+            judge(&Frame { time: first.time.unwrap_or(now.wall), values: &self.row, skipped: Frame::RESTART });
+        }
+        if let Some(refusal) = taken.refusal {
+            self.count_refusal(refusal, message.topic, outcome);
+        }
+        self.count_framer_drops(outcome);
+        self.diagnosis_due.get_or_insert(now.uptime + self.diagnosis_wait);
+    }
+
+    /// Does what has fallen due. Call it several times a second.
+    pub fn advance(&mut self, now: Now, outcome: &mut Outcome) {
+        if let Some(framer) = &mut self.framer {
+            self.intake.expire(now).iter().for_each(|&signal| framer.lose(signal));
+            framer.advance(now, &mut |frame| {
+                self.watch.judge(frame, now, Stopwatch { start: Instant::now(), decode: Duration::ZERO }, outcome);
+            });
+        }
+        self.watch.advance(now, self.blind_after, outcome);
+        if self.diagnosis_due.take_if(|due| *due <= now.uptime).is_some() {
+            self.diagnose(outcome);
+        }
+        self.watch.report_news(outcome);
+    }
+
+    /// Carries on with the alarm whose latest event this is.
+    pub fn resume(&mut self, latest: AlarmEvent, now: Now) {
+        self.watch.resume(latest, now);
+    }
+
+    /// Changes the model between two frames. On an error nothing has changed.
+    pub fn swap(&mut self, scorer: Rc<Scorer>) -> Result<()> {
+        let (old, new) = (self.model().manifest(), scorer.model().manifest());
+        ensure!(
+            old.period.is_some() == new.period.is_some(),
+            "only one of the two models is a classifier; restart to change"
+        );
+        let has_same_frames =
+            old.period == new.period && old.signals.iter().map(shape).eq(new.signals.iter().map(shape));
+        if !has_same_frames {
+            let intake = Intake::new(&self.settings.payload, &new.signals, new.period)?;
+            let old_intake = std::mem::replace(&mut self.intake, intake);
+            self.intake.inherit(old_intake);
+            (self.framer, self.counted_drops) = (framer(&self.settings, new), Default::default());
+            self.blind_after = blind_after(&self.settings, new);
+        }
+        self.watch.swap(scorer, has_same_frames);
+        Ok(())
+    }
+
+    pub fn shelve(&mut self, shelves: Vec<Shelf>) {
+        self.watch.shelve(shelves);
+    }
+
+    /// The connection has broken, so changes may have gone unheard.
+    pub fn lose_sources(&mut self) {
+        self.intake.lose_sources();
+        self.framer.iter_mut().for_each(Framer::lose_sources);
+    }
+
+    pub fn subscribed(&mut self, refused: &[String], outcome: &mut Outcome) {
+        if self.settings.topics.iter().all(|filter| refused.contains(filter)) {
+            self.watch.sight.set_view(View::SubscriptionRefused);
+        } else if self.watch.sight.view() == View::SubscriptionRefused {
+            self.watch.sight.set_view(View::NoDataYet);
+        }
+        self.watch.report_news(outcome);
+    }
+
+    /// So that the broker is not left holding `normal` for a plant that nobody watches.
+    pub fn stop(&mut self, outcome: &mut Outcome) {
+        self.watch.sight.set_view(View::Stopped);
+        self.watch.report_news(outcome);
+    }
+
+    fn count_refusal(&mut self, refusal: Refusal, topic: &str, outcome: &mut Outcome) {
+        outcome.meter.drops.add(refusal.reason(), 1);
+        if !matches!(refusal, Refusal::Unmatched | Refusal::Repeated) {
+            self.refusals += 1;
+            if self.refusals.is_power_of_two() {
+                let warning = format!("skipped a message on {topic:?}: {refusal} ({} so far)", self.refusals);
+                outcome.events.push(Event::Warning(warning));
+            }
+        }
+    }
+
+    fn count_framer_drops(&mut self, outcome: &mut Outcome) {
+        let Some(drops) = self.framer.as_ref().map(Framer::drops).filter(|&drops| drops != self.counted_drops) else {
+            return;
+        };
+        let before = std::mem::replace(&mut self.counted_drops, drops);
+        outcome.meter.drops.add("late", drops.late - before.late);
+        outcome.meter.drops.add("duplicate", drops.duplicate - before.duplicate);
+        outcome.meter.drops.add("far", drops.far - before.far);
+        outcome.meter.counts.time_jumps += drops.jumps - before.jumps;
+        if drops.jumps > before.jumps && (drops.jumps < 16 || drops.jumps.is_power_of_two()) {
+            let warning = format!("the time of the readings has jumped ({} so far); following it", drops.jumps);
+            outcome.events.push(Event::Warning(warning));
+        }
+    }
+
+    fn diagnose(&mut self, outcome: &mut Outcome) {
+        let diagnosis = if self.watch.sight.sees_all() { None } else { self.intake.diagnosis() };
+        let [first, longest] = DIAGNOSIS_WAITS;
+        self.diagnosis_wait = if diagnosis.is_some() { longest.min(2 * self.diagnosis_wait) } else { first };
+        if self.watch.sight.set_problem(diagnosis.clone()) {
+            outcome.events.extend(diagnosis.map(Event::Error));
+        }
+    }
+}
+
+fn framer(settings: &DetectorConfig, manifest: &Manifest) -> Option<Framer> {
+    let framer = Framer::new(&manifest.signals, manifest.period?);
+    Some(settings.grace.into_iter().fold(framer, Framer::with_grace))
+}
+
+fn blind_after(settings: &DetectorConfig, manifest: &Manifest) -> Duration {
+    let usual = manifest.period.map_or(FLOW_SILENCE, |period| {
+        let waits = manifest.signals.iter().filter(|signal| signal.is_measured()).map(|signal| signal.hold);
+        2 * waits.min().flatten().unwrap_or(period).max(period) + FRAME_SILENCE
+    });
+    settings.blind_after.unwrap_or(usual)
+}
+
+/// What decides how a signal gets into a frame, which retraining seldom changes.
+fn shape(signal: &Signal) -> impl PartialEq {
+    (&signal.name, signal.kind, signal.hold, &signal.states, signal.unset)
+}

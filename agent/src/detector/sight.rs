@@ -1,0 +1,143 @@
+//! How much of the plant a detector can see, which with its alarm makes its state.
+
+use levee_shared::{Signal, Time};
+
+use crate::event::{State, StateReport};
+use crate::shelves::Shelf;
+
+const MOST_NAMED: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum View {
+    NoDataYet,
+    Silent {
+        since: Time,
+    },
+    SubscriptionRefused,
+    ModelFailed,
+    Stopped,
+    /// What ran on the latest frame.
+    NoCheck,
+    SomeChecks,
+    EveryCheck,
+}
+
+pub(super) struct Sight {
+    view: View,
+    missing: Vec<bool>,
+    shelves: Vec<Shelf>,
+    is_drifting: bool,
+    /// What is wrong with the input, to explain a lack of data.
+    problem: Option<String>,
+    /// Something has changed since the last report.
+    pub is_news: bool,
+}
+
+impl Sight {
+    pub fn new() -> Self {
+        let (missing, shelves) = Default::default();
+        Self { view: View::NoDataYet, missing, shelves, is_drifting: false, problem: None, is_news: true }
+    }
+
+    pub fn view(&self) -> View {
+        self.view
+    }
+
+    pub fn has_data(&self) -> bool {
+        matches!(self.view, View::NoCheck | View::SomeChecks | View::EveryCheck)
+    }
+
+    pub fn shelves(&self) -> &[Shelf] {
+        &self.shelves
+    }
+
+    pub fn set_view(&mut self, view: View) {
+        self.is_news |= std::mem::replace(&mut self.view, view) != view;
+    }
+
+    pub fn set_missing(&mut self, missing: impl ExactSizeIterator<Item = bool>) {
+        self.missing.resize(missing.len(), false);
+        for (was, is) in self.missing.iter_mut().zip(missing) {
+            self.is_news |= std::mem::replace(was, is) != is;
+        }
+    }
+
+    pub fn set_shelves(&mut self, shelves: Vec<Shelf>) {
+        self.is_news |= self.shelves != shelves;
+        self.shelves = shelves;
+    }
+
+    /// Whether drift has just begun.
+    pub fn set_drifting(&mut self, is_drifting: bool) -> bool {
+        let has_changed = std::mem::replace(&mut self.is_drifting, is_drifting) != is_drifting;
+        self.is_news |= has_changed;
+        has_changed && is_drifting
+    }
+
+    /// Whether it differs from the one before.
+    pub fn set_problem(&mut self, problem: Option<String>) -> bool {
+        let has_changed = self.problem != problem;
+        (self.problem, self.is_news) = (problem, self.is_news || has_changed);
+        has_changed
+    }
+
+    pub fn sees_all(&self) -> bool {
+        self.view == View::EveryCheck && !self.missing.contains(&true)
+    }
+
+    pub fn state(&self, has_alarm: bool) -> State {
+        match self.view {
+            _ if has_alarm => State::Alarm,
+            _ if self.is_blind() => State::Blind,
+            _ if self.sees_all() && self.shelves.is_empty() => State::Normal,
+            _ => State::Degraded,
+        }
+    }
+
+    fn is_blind(&self) -> bool {
+        !matches!(self.view, View::SomeChecks | View::EveryCheck)
+    }
+
+    /// `alarm` describes the open alarm, if there is one.
+    pub fn report(&self, signals: &[Signal], model: &str, alarm: Option<String>) -> StateReport {
+        let missing = signals.iter().zip(&self.missing).filter(|&(_, &is_missing)| is_missing && self.has_data());
+        let missing: Vec<_> = missing.map(|(signal, _)| signal.name.clone()).collect();
+        let shelved: Vec<_> = self.shelves.iter().map(|shelf| shelf.signal.clone()).collect();
+        let (state, blind) = (self.state(alarm.is_some()), self.is_blind());
+        let mut reasons: Vec<_> = alarm.into_iter().collect();
+        if !missing.is_empty() {
+            reasons.push(format!("no good value of {}", listed(&missing)));
+        }
+        reasons
+            .extend(self.shelves.iter().map(|shelf| format!("{} is shelved until {:.0}", shelf.signal, shelf.until)));
+        reasons.extend(self.describe_view(state, !missing.is_empty() || !shelved.is_empty()));
+        reasons.extend(self.problem.clone().filter(|_| !self.sees_all()));
+        reasons.extend(self.is_drifting.then(|| "residuals are creeping up: retrain the model".to_owned()));
+        let (reason, retrain, model) = (reasons.join("; "), self.is_drifting, model.to_owned());
+        StateReport { state, reason, blind, missing, shelved, retrain, model }
+    }
+
+    fn describe_view(&self, state: State, is_explained: bool) -> Option<String> {
+        Some(match self.view {
+            View::NoDataYet => "no data yet".into(),
+            View::Silent { since } => format!("no data since {since:.0}"),
+            View::SubscriptionRefused => "the broker refuses the subscription".into(),
+            View::ModelFailed => "the model fails to run".into(),
+            View::Stopped => "the agent has been stopped".into(),
+            View::NoCheck if is_explained => "no check can run".into(),
+            View::NoCheck | View::SomeChecks if !is_explained => {
+                "waiting for the earlier frames that checks need".into()
+            }
+            View::EveryCheck if state == State::Normal => "every check holds".into(),
+            _ => return None,
+        })
+    }
+}
+
+pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
+    let shown: Vec<_> = names.iter().take(MOST_NAMED).map(AsRef::as_ref).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

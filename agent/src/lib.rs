@@ -1,0 +1,26 @@
+//! The gateway's side of Levee: plant data in over MQTT, alarms out.
+//!
+//! ```text
+//! broker --mqtt--> messages --detector--> events --outbox--> broker
+//! ```
+//!
+//! Every decision is made in `detector` and [`payload`], which do no I/O. [`run`] is the loop around them.
+
+pub mod commands;
+mod config;
+pub mod console;
+mod daemon;
+mod detector;
+pub mod duration;
+pub mod event;
+pub mod manual;
+pub mod mqtt;
+mod outbox;
+pub mod payload;
+pub mod record;
+pub mod scada;
+mod shelves;
+mod telemetry;
+
+pub use config::{Config, DetectorConfig, PrometheusConfig};
+pub use daemon::{Clock, Control, run};

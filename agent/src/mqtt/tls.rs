@@ -1,0 +1,79 @@
+//! TLS settings, and its failures in plain words.
+
+use std::io;
+use std::net::TcpStream;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+
+use super::Broker;
+
+pub(super) fn wrap(broker: &Broker, socket: TcpStream) -> Result<StreamOwned<ClientConnection, TcpStream>> {
+    let name = ServerName::try_from(broker.url.host.clone())?;
+    Ok(StreamOwned::new(ClientConnection::new(Arc::new(settings(broker)?), name)?, socket))
+}
+
+pub(super) fn settings(broker: &Broker) -> Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match &broker.ca_file {
+        Some(path) => certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    ensure!(!roots.is_empty(), "no certificate authority is trusted; give the broker's as ca_file");
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but unlike aws-lc it cross-compiles simply")]
+    let provider = rustls::crypto::ring::default_provider();
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
+    let (Some(cert_file), Some(key_file)) = (&broker.cert_file, &broker.key_file) else {
+        return Ok(builder.with_no_client_auth());
+    };
+    // The parser's own error may quote a line of the key.
+    let key = std::fs::read(key_file).with_context(|| format!("cannot read {}", key_file.display()))?;
+    let key = PrivateKeyDer::from_pem_slice(&key).ok();
+    let key = key.with_context(|| format!("{} holds no unencrypted PEM private key", key_file.display()))?;
+    builder.with_client_auth_cert(certificates(cert_file)?, key).with_context(|| {
+        format!("{} is not an X.509 v3 certificate for the key in {}", cert_file.display(), key_file.display())
+    })
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let found = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let found = found.with_context(|| format!("cannot read certificates from {}", path.display()))?;
+    ensure!(!found.is_empty(), "{} holds no PEM certificate", path.display());
+    Ok(found)
+}
+
+/// What a failed handshake means, and what to do about it.
+pub(super) fn explain(error: &io::Error) -> Option<&'static str> {
+    use {AlertDescription as Alert, CertificateError as Fault, rustls::Error};
+    Some(match error.get_ref()?.downcast_ref()? {
+        Error::InvalidCertificate(Fault::UnknownIssuer | Fault::BadSignature) => {
+            "the broker's certificate is not signed by an authority that we trust; give that authority as ca_file"
+        }
+        Error::InvalidCertificate(Fault::Expired | Fault::ExpiredContext { .. }) => {
+            "the broker's certificate has expired, or this machine's clock is ahead"
+        }
+        Error::InvalidCertificate(Fault::NotValidYet | Fault::NotValidYetContext { .. }) => {
+            "the broker's certificate is not valid yet; check this machine's clock"
+        }
+        Error::InvalidCertificate(Fault::NotValidForName | Fault::NotValidForNameContext { .. }) => {
+            "the broker's certificate is for another name; the URL's host must be in its subjectAltName"
+        }
+        Error::InvalidCertificate(_) => {
+            "the broker's certificate is not usable; it must be X.509 v3, signed by a separate authority"
+        }
+        Error::AlertReceived(Alert::CertificateRequired) => {
+            "the broker asks for a client certificate; give cert_file and key_file"
+        }
+        Error::AlertReceived(
+            Alert::UnknownCA | Alert::BadCertificate | Alert::CertificateExpired | Alert::DecryptError,
+        ) => "the broker does not accept our client certificate; check who signed it and when it expires",
+        Error::InvalidMessage(_) => "this port does not speak TLS; write mqtt://, or use the broker's TLS port",
+        _ => return None,
+    })
+}

@@ -1,0 +1,125 @@
+//! What the agent counts and times about itself.
+
+mod latency;
+mod prometheus;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+pub use latency::{Latency, Percentiles};
+pub use prometheus::Prometheus;
+
+use crate::event::State;
+use crate::payload::Refusal;
+
+/// Since the agent started.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Counts {
+    pub messages: u64,
+    /// Or flows.
+    pub frames: u64,
+    pub events: u64,
+    pub time_jumps: u64,
+    pub deadline_misses: u64,
+    pub disconnects: u64,
+    pub model_swaps: u64,
+    pub refused_models: u64,
+}
+
+/// What was not used since the agent started, by reason.
+#[derive(Clone, Debug, Serialize)]
+pub struct Drops(BTreeMap<&'static str, u64>);
+
+impl Default for Drops {
+    fn default() -> Self {
+        let reasons = Refusal::REASONS.into_iter().chain([
+            "incomplete",
+            "late",
+            "duplicate",
+            "far",
+            "missed_frames",
+            "outbox_full",
+        ]);
+        Self(reasons.map(|reason| (reason, 0)).collect())
+    }
+}
+
+impl Drops {
+    /// Returns the new total.
+    pub fn add(&mut self, reason: &'static str, count: u64) -> u64 {
+        *self.0.entry(reason).and_modify(|total| *total += count).or_insert(count)
+    }
+
+    pub fn get(&self, reason: &str) -> u64 {
+        self.0.get(reason).copied().unwrap_or(0)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Meter {
+    pub counts: Counts,
+    pub drops: Drops,
+    pub decode: Latency,
+    pub inference: Latency,
+    end_to_end: Latency,
+    pub disk_sync: Latency,
+    /// Time spent on messages since [`Self::start_interval`].
+    pub busy: Duration,
+    deadline: Option<Duration>,
+}
+
+impl Meter {
+    pub fn new(deadline: Option<Duration>) -> Self {
+        Self { deadline, ..Self::default() }
+    }
+
+    pub fn record_frame(&mut self, inference: Duration, end_to_end: Duration) {
+        self.counts.frames += 1;
+        self.counts.deadline_misses += u64::from(self.deadline.is_some_and(|deadline| end_to_end > deadline));
+        self.inference.record(inference);
+        self.end_to_end.record(end_to_end);
+    }
+
+    pub fn latencies(&self) -> BTreeMap<&'static str, Percentiles> {
+        let stages = [
+            ("decode", &self.decode),
+            ("inference", &self.inference),
+            ("end_to_end", &self.end_to_end),
+            ("disk_sync", &self.disk_sync),
+        ];
+        stages.into_iter().map(|(stage, latency)| (stage, latency.percentiles())).collect()
+    }
+
+    pub fn start_interval(&mut self) {
+        [&mut self.decode, &mut self.inference, &mut self.end_to_end, &mut self.disk_sync]
+            .into_iter()
+            .for_each(Latency::reset);
+        self.busy = Duration::ZERO;
+    }
+}
+
+/// The payload of `levee/<agent>/metrics`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Metrics {
+    pub uptime_s: u64,
+    pub counts: Counts,
+    pub drops: Drops,
+    /// Over the interval since the last report, like the load.
+    pub latency_us: BTreeMap<&'static str, Percentiles>,
+    /// The share of the time that went on messages. Near 1, they come faster than they can be scored.
+    pub load: f64,
+    pub memory_bytes: usize,
+    pub outbox_pending: usize,
+    pub outbox_durable: bool,
+    pub connected: bool,
+    /// Each detector's state has a topic of its own, so only Prometheus gets these.
+    #[serde(skip)]
+    pub states: Vec<(String, State)>,
+}
+
+/// This process's resident memory; 0 where the system does not tell.
+pub fn memory_bytes() -> usize {
+    memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem)
+}
