@@ -1,0 +1,206 @@
+//! Which name and source feeds each signal, and whether its last value can still be trusted.
+
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use levee_shared::{Reading, Time};
+
+use super::names::Id;
+use super::sink::{Offer, Sink};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Standing {
+    /// There is no value that outlasts its own age.
+    #[default]
+    Lapsed,
+    /// Reported by exception, by a source that is alive.
+    Vouched,
+    /// Retained, or from a source that fell silent. It holds again once the source shows that it is alive.
+    Parked,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Feed {
+    /// The latest offer that was taken, with its own stamp, and the uptime at which it came.
+    last: Option<(Offer, Duration)>,
+    contest: Option<Contest>,
+    standing: Standing,
+}
+
+/// Two names claim one signal, so neither is believed.
+#[derive(Clone, Copy, Debug)]
+struct Contest {
+    sources: [Id; 2],
+    /// The uptime at which it lapses, unless both are heard again. By exception, silence settles nothing.
+    until: Duration,
+}
+
+pub(super) struct Feeds {
+    feeds: Vec<Feed>,
+    by_exception: bool,
+    /// Whether the format announces deaths, so that silence means nothing.
+    announces_deaths: bool,
+    silence: Duration,
+    /// When each source was last heard, for those presumed alive.
+    alive: HashMap<Id, Duration>,
+    pub readings: Vec<Reading>,
+    pub lost: Vec<usize>,
+    uptime: Duration,
+}
+
+impl Feeds {
+    pub fn new(signals: usize, by_exception: bool, announces_deaths: bool, silence: Duration) -> Self {
+        let (alive, readings, lost, uptime) = Default::default();
+        let feeds = vec![Feed::default(); signals];
+        Self { feeds, by_exception, announces_deaths, silence, alive, readings, lost, uptime }
+    }
+
+    pub fn start(&mut self, uptime: Duration) {
+        self.uptime = uptime;
+        self.readings.clear();
+        self.lost.clear();
+    }
+
+    /// Turns the offers of a live message into readings, in order of time.
+    pub fn accept(&mut self, sink: &Sink) {
+        let stamps = self.by_exception.then(|| self.stamps(&sink.offers));
+        for offer in &sink.offers {
+            let time = stamps.map_or(offer.time, |stamps| self.restamp(offer, stamps));
+            if let Some(value) = self.claim(offer) {
+                let signal = offer.found.signal;
+                self.feeds[signal].standing = if self.by_exception { Standing::Vouched } else { Standing::Lapsed };
+                self.readings.push(Reading { signal, value, time, by_exception: self.by_exception });
+            }
+        }
+        if let Some(stamps) = stamps.filter(|_| !self.announces_deaths) {
+            self.hear(sink, stamps);
+        }
+        // Readings without a time happen now, which is after all others.
+        let order = |reading: &Reading| reading.time.unwrap_or(Time::MAX);
+        if !self.readings.is_sorted_by_key(order) {
+            self.readings.sort_by_key(order);
+        }
+    }
+
+    /// Keeps the values of a retained message until their source shows that it is alive.
+    pub fn park(&mut self, offers: &[Offer]) {
+        for offer in offers {
+            let feed = &mut self.feeds[offer.found.signal];
+            if self.by_exception && feed.standing == Standing::Lapsed {
+                (feed.last, feed.standing) = (Some((*offer, self.uptime)), Standing::Parked);
+                self.alive.remove(&offer.source);
+            }
+        }
+    }
+
+    /// Gives up the signals of sources that have died.
+    pub fn end(&mut self, sources: &HashSet<Id>) {
+        for (signal, feed) in self.feeds.iter_mut().enumerate().filter(|_| !sources.is_empty()) {
+            feed.contest.take_if(|contest| contest.sources.iter().any(|source| sources.contains(source)));
+            if feed.last.take_if(|(offer, _)| sources.contains(&offer.source)).is_some() {
+                feed.standing = Standing::Lapsed;
+                self.lost.push(signal);
+            }
+        }
+    }
+
+    /// Gives up the signals of sources that have been silent for too long.
+    pub fn expire(&mut self) {
+        if !self.by_exception || self.announces_deaths {
+            return;
+        }
+        self.alive.retain(|_, heard| self.uptime.saturating_sub(*heard) <= self.silence);
+        for (signal, feed) in self.feeds.iter_mut().enumerate() {
+            let is_alive = |source| self.alive.contains_key(&source);
+            feed.contest.take_if(|contest| is_alive(contest.sources[0]) != is_alive(contest.sources[1]));
+            let is_silent = feed.last.is_some_and(|(offer, _)| !is_alive(offer.source));
+            if feed.standing == Standing::Vouched && is_silent {
+                feed.standing = Standing::Parked;
+                self.lost.push(signal);
+            }
+        }
+    }
+
+    /// Changes may have been missed.
+    pub fn forget(&mut self) {
+        self.feeds.iter_mut().for_each(|feed| (feed.last, feed.standing) = (None, Standing::Lapsed));
+        self.alive.clear();
+    }
+
+    pub fn is_contested(&self, signal: usize) -> bool {
+        self.feeds[signal].contest.is_some_and(|contest| self.uptime < contest.until)
+    }
+
+    /// The value to believe, or nothing if a closer name feeds the signal.
+    #[inline]
+    fn claim(&mut self, offer: &Offer) -> Option<f64> {
+        let feed = &mut self.feeds[offer.found.signal];
+        if let Some((last, heard)) = &feed.last
+            && last.found.name != offer.found.name
+            && (feed.standing == Standing::Vouched || self.uptime.saturating_sub(*heard) <= self.silence)
+        {
+            if last.found.distance < offer.found.distance {
+                return None;
+            }
+            let until = if self.by_exception { Duration::MAX } else { self.uptime.saturating_add(self.silence) };
+            let is_tie = last.found.distance == offer.found.distance;
+            feed.contest = is_tie.then_some(Contest { sources: [last.source, offer.source], until });
+        }
+        let is_contested = feed.contest.is_some_and(|contest| self.uptime < contest.until);
+        let value = if is_contested { f64::NAN } else { offer.value };
+        feed.last = Some((Offer { value, ..*offer }, self.uptime));
+        Some(value)
+    }
+
+    /// Notes who spoke, and brings back the values that waited for them.
+    fn hear(&mut self, sink: &Sink, stamps: Stamps) {
+        for &source in &sink.heard {
+            if let Some(heard) = self.alive.get_mut(&source) {
+                *heard = self.uptime;
+                continue;
+            }
+            for (signal, feed) in self.feeds.iter_mut().enumerate() {
+                let Some((offer, _)) = feed.last.filter(|(offer, _)| offer.source == source) else { continue };
+                // A keep-alive has no stamp to give to a value that needs one.
+                if feed.standing == Standing::Parked && offer.time.is_some() && stamps.latest.is_none() {
+                    self.alive.remove(&source);
+                    break;
+                }
+                self.alive.insert(source, self.uptime);
+                if feed.standing == Standing::Parked {
+                    feed.standing = Standing::Vouched;
+                    self.readings.push(Reading { signal, value: offer.value, time: stamps.latest, by_exception: true });
+                }
+            }
+        }
+    }
+
+    fn stamps(&self, offers: &[Offer]) -> Stamps {
+        let mut firsts = HashMap::default();
+        for offer in offers.iter().filter(|offer| self.feeds[offer.found.signal].last.is_none()) {
+            firsts.entry(offer.found.signal).or_insert(offer.time);
+        }
+        Stamps {
+            latest: offers.iter().filter_map(|offer| offer.time).max(),
+            all_known: firsts.into_values().flatten().max(),
+        }
+    }
+
+    /// By exception, a stamp is that of the last change, which may be long ago. It must not drag the stream back.
+    fn restamp(&self, offer: &Offer, stamps: Stamps) -> Option<Time> {
+        let time = offer.time?;
+        match self.feeds[offer.found.signal].last {
+            None => stamps.all_known.max(Some(time)),
+            Some((last, _)) if last.time == Some(time) => stamps.latest,
+            Some(_) => Some(time),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Stamps {
+    /// The latest in the message.
+    latest: Option<Time>,
+    /// The earliest time at which every signal that is new in the message has a value.
+    all_known: Option<Time>,
+}

@@ -1,0 +1,146 @@
+//! The one front that turns a detector's messages into readings.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use levee_shared::{Now, Reading, Signal};
+
+use super::diagnosis::{self, Sample};
+use super::feeds::Feeds;
+use super::names::Names;
+use super::records::{self, Records};
+use super::{Config, Decoder, Format, LARGEST_PAYLOAD, Message, Publication, Refusal, Sink, Stranger, decoder};
+
+/// What one message gave, to be used in the order of the fields.
+#[derive(Clone, Copy, Debug)]
+pub struct Taken<'a> {
+    /// Signals whose source has died, or may have changed them unheard.
+    pub lost: &'a [usize],
+    /// In order of time. For a model of independent rows: none, or one for each signal in order.
+    pub readings: &'a [Reading],
+    /// To be published at QoS 0.
+    pub requests: &'a [Publication],
+    /// Why there are no readings, unless the message was not meant to have any.
+    pub refusal: Option<Refusal>,
+}
+
+pub struct Intake {
+    format: Format,
+    decoder: Box<dyn Decoder>,
+    sink: Sink,
+    feeds: Feeds,
+    records: Option<Records>,
+    /// The latest message that could not be read.
+    unread: Option<Sample>,
+    /// The latest message that named no signal, if none has named one since.
+    unmatched: Option<Sample>,
+}
+
+impl Intake {
+    /// Without a period, each message is one independent record.
+    pub fn new(config: &Config, signals: &[Signal], period: Option<Duration>) -> Result<Self> {
+        config.validate()?;
+        let silence = config.longest_silence(period.unwrap_or_default());
+        let by_exception = config.is_by_exception() && period.is_some();
+        Ok(Self {
+            format: config.format,
+            decoder: decoder(config),
+            sink: Sink::new(signals.to_vec(), Names::new(signals, &config.names)?),
+            feeds: Feeds::new(signals.len(), by_exception, config.format == Format::Sparkplug, silence),
+            records: period.is_none().then(|| Records::new(signals)),
+            unread: None,
+            unmatched: None,
+        })
+    }
+
+    /// Carries over what sources have declared, from the intake of the model that this one replaces.
+    pub fn inherit(&mut self, old: Self) {
+        self.decoder = old.decoder;
+    }
+
+    pub fn take(&mut self, message: Message<'_>, now: Now) -> Taken<'_> {
+        self.sink.start_message(now.uptime);
+        self.feeds.start(now.uptime);
+        let refusal = self.read(message).err();
+        match refusal {
+            None if self.feeds.readings.is_empty() => {}
+            None => {
+                self.unread.take_if(|sample| sample.is_outdated_by(message, now.uptime));
+                self.unmatched = None;
+            }
+            Some(Refusal::Retained | Refusal::Repeated) => {}
+            Some(refusal @ Refusal::Unmatched) => {
+                self.unmatched.get_or_insert_default().keep(message, refusal, now.uptime)
+            }
+            Some(refusal) => self.unread.get_or_insert_default().keep(message, refusal, now.uptime),
+        }
+        Taken { lost: &self.feeds.lost, readings: &self.feeds.readings, requests: &self.sink.requests, refusal }
+    }
+
+    fn read(&mut self, message: Message<'_>) -> Result<(), Refusal> {
+        if message.payload.len() > LARGEST_PAYLOAD {
+            return Err(Refusal::Limit("1 MiB in a message"));
+        }
+        let decoded = self.decoder.decode(message, &mut self.sink);
+        self.feeds.end(&self.sink.ended);
+        decoded?;
+        if message.retained {
+            self.feeds.park(&self.sink.offers);
+            return Err(Refusal::Retained);
+        }
+        match &mut self.records {
+            Some(records) => records.complete(&self.sink, &mut self.feeds.readings)?,
+            None => self.feeds.accept(&self.sink),
+        }
+        if self.feeds.readings.is_empty() && self.sink.has_strangers { Err(Refusal::Unmatched) } else { Ok(()) }
+    }
+
+    /// The signals whose source reports by exception and has now been silent for too long.
+    pub fn expire(&mut self, now: Now) -> &[usize] {
+        self.feeds.start(now.uptime);
+        self.feeds.expire();
+        &self.feeds.lost
+    }
+
+    /// The connection to the broker broke, so changes, births and deaths may have been missed.
+    pub fn lose_sources(&mut self) {
+        self.decoder.forget();
+        self.feeds.forget();
+    }
+
+    /// Why signals are not arriving: what came, what the model needs, and what to change.
+    pub fn diagnosis(&self) -> Option<String> {
+        let (signals, names) = (&self.sink.signals, &self.sink.names);
+        let is_needed = |signal: &Signal| {
+            signal.is_measured()
+                && !(self.records.is_some() && signal.unset.is_some() && records::is_optional(&signal.name))
+        };
+        let is_absent = |&signal: &usize| is_needed(&signals[signal]) && names.matched[signal].is_empty();
+        let absent: Vec<_> = (0..signals.len()).filter(is_absent).collect();
+        let contested = (0..signals.len()).find(|&signal| self.feeds.is_contested(signal));
+        let sample = self.unread.as_ref().or(self.unmatched.as_ref().filter(|_| !absent.is_empty()));
+        let has_heard = !names.strangers.is_empty() || names.matched.iter().any(|matched| !matched.is_empty());
+        let findings = [
+            sample.map(|sample| sample.explain(self.format)),
+            contested.map(|signal| diagnosis::contested(&signals[signal].name, &names.matched[signal])),
+            (has_heard && !absent.is_empty()).then(|| diagnosis::absent(&absent, signals, names)),
+        ];
+        findings.into_iter().flatten().reduce(|all, finding| format!("{all}. Also, {finding}"))
+    }
+
+    /// The full names that have arrived and stand for no signal.
+    pub(crate) fn strangers(&self) -> &BTreeMap<String, Stranger> {
+        &self.sink.names.strangers
+    }
+
+    /// For a recording, which has no training to tell it each category's states.
+    pub(crate) fn learning_states(mut self) -> Self {
+        self.sink.learns_states = true;
+        self
+    }
+
+    pub(crate) fn signals(&self) -> &[Signal] {
+        &self.sink.signals
+    }
+}

@@ -1,0 +1,182 @@
+//! Every JSON format: one walk over the message, guided by a [`Layout`].
+
+mod layout;
+mod tape;
+
+use std::fmt::Write;
+
+use levee_shared::{Time, Value};
+
+use super::{Decoder, LONGEST_NAME, Message, Refusal, Sink, text_of};
+pub use layout::Layout;
+use tape::{Node, Tape};
+
+pub(super) struct Json {
+    layout: Layout,
+    tape: Tape,
+    source: String,
+    name: String,
+}
+
+impl Json {
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, tape: Tape::default(), source: String::new(), name: String::new() }
+    }
+}
+
+impl Decoder for Json {
+    fn decode(&mut self, message: Message<'_>, sink: &mut Sink) -> Result<(), Refusal> {
+        let Self { layout, tape, source, name } = self;
+        name.clear();
+        let mut walk = Walk { layout, topic: message.topic, source, name, sink };
+        for root in tape.parse(text_of(message.payload)?)? {
+            let records = walk.layout.records.find(root).unwrap_or(root);
+            if records.is_array() {
+                records.children().try_for_each(|record| walk.record(record))?;
+            } else {
+                walk.record(records)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a value takes from the record or entry around it.
+#[derive(Clone, Copy)]
+struct Details {
+    time: Option<Time>,
+    is_good: bool,
+}
+
+struct Walk<'a> {
+    layout: &'a Layout,
+    topic: &'a str,
+    source: &'a mut String,
+    /// The keys that lead to the node in hand, joined by dots.
+    name: &'a mut String,
+    sink: &'a mut Sink,
+}
+
+impl Walk<'_> {
+    fn record(&mut self, record: Node<'_>) -> Result<(), Refusal> {
+        let layout = self.layout;
+        let values = layout.values.find(record).filter(|values| values.value().is_none());
+        let values = values.ok_or(Refusal::Malformed("it has no values where this format keeps them"))?;
+        let stamp = layout.time.find(record);
+        let details = Details { time: read_time(stamp)?, is_good: values == record || self.is_good(record) };
+        self.enter(record)?;
+        if values.is_array() || layout.value.find(record).is_some() && values == record {
+            self.nested(values, details)?;
+        } else {
+            values
+                .children()
+                .filter(|&child| Some(child) != stamp)
+                .try_for_each(|child| self.member(child, details))?;
+        }
+        for error in layout.errors.find(record).into_iter().flat_map(Node::children) {
+            self.sink.put(error.key(), Value::Bad, details.time);
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, record: Node<'_>) -> Result<(), Refusal> {
+        self.topic.clone_into(self.source);
+        for node in self.layout.source.find_all(record).flat_map(|node| [node].into_iter().chain(node.children())) {
+            append(self.source, '/', node.value())?;
+        }
+        self.sink.enter(self.source);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn member(&mut self, member: Node<'_>, details: Details) -> Result<(), Refusal> {
+        match member.value() {
+            // All that flat JSON needs.
+            Some(value) if self.name.is_empty() && details.is_good => {
+                self.sink.put(member.key(), value, details.time);
+                Ok(())
+            }
+            _ => self.under(Some(Value::Text(member.key())), |walk| walk.nested(member, details)),
+        }
+    }
+
+    fn nested(&mut self, node: Node<'_>, details: Details) -> Result<(), Refusal> {
+        if let Some(value) = node.value() {
+            self.put(value, details);
+            Ok(())
+        } else if node.is_array() {
+            node.children().zip(0..).try_for_each(|(item, position)| {
+                let is_named = self.layout.name.find(item).is_some();
+                let position = (!is_named).then_some(Value::Number(f64::from(position)));
+                self.under(position, |walk| walk.nested(item, details))
+            })
+        } else if [&self.layout.value, &self.layout.quality].iter().any(|path| path.find(node).is_some()) {
+            self.under(self.layout.name.find(node).and_then(Node::value), |walk| walk.entry(node, details))
+        } else {
+            node.children().try_for_each(|child| self.member(child, details))
+        }
+    }
+
+    fn entry(&mut self, entry: Node<'_>, around: Details) -> Result<(), Refusal> {
+        let time = read_time(self.layout.value_time.find(entry));
+        // An entry with an unreadable time spoils only its own signal.
+        let is_good = around.is_good && self.is_good(entry) && time.is_ok();
+        let details = Details { time: time.ok().flatten().or(around.time), is_good };
+        match self.layout.value.find(entry).filter(|&value| value != entry) {
+            Some(value) => return self.nested(value, details),
+            None => self.put(Value::Bad, details),
+        }
+        Ok(())
+    }
+
+    /// Walks on with one more part to the name.
+    fn under(
+        &mut self,
+        part: Option<Value<'_>>,
+        walk: impl FnOnce(&mut Self) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        let length = self.name.len();
+        append(self.name, '.', part)?;
+        walk(self)?;
+        self.name.truncate(length);
+        Ok(())
+    }
+
+    fn put(&mut self, value: Value<'_>, details: Details) {
+        let value = if details.is_good { value } else { Value::Bad };
+        match self.name.as_str() {
+            "" => self.sink.put_topic(self.topic, value, details.time),
+            name => self.sink.put(name, value, details.time),
+        }
+    }
+
+    fn is_good(&self, node: Node<'_>) -> bool {
+        self.layout.quality.find(node).is_none_or(|quality| self.layout.quality_codes.is_good(quality))
+    }
+}
+
+fn append(name: &mut String, separator: char, part: Option<Value<'_>>) -> Result<(), Refusal> {
+    let separator = (!name.is_empty()).then_some(separator);
+    match part {
+        Some(Value::Text(text)) => {
+            name.extend(separator);
+            name.push_str(text);
+        }
+        Some(Value::Number(number)) => {
+            name.extend(separator);
+            _ = write!(name, "{number}");
+        }
+        Some(Value::Bad) | None => {}
+    }
+    if name.len() > LONGEST_NAME { Err(Refusal::Limit("512 bytes in a name")) } else { Ok(()) }
+}
+
+fn read_time(stamp: Option<Node<'_>>) -> Result<Option<Time>, Refusal> {
+    let time = match stamp.map(Node::value) {
+        None | Some(Some(Value::Bad)) => return Ok(None),
+        Some(Some(Value::Number(count))) => Time::from_unix(count),
+        Some(Some(Value::Text(text))) => text.parse().map_or_else(|_| text.parse().ok(), Time::from_unix),
+        Some(None) => None,
+    };
+    time.map(Some).ok_or(Refusal::Malformed("its time is neither RFC 3339 nor a Unix time"))
+}

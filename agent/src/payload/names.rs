@@ -1,0 +1,124 @@
+//! Finds the signal that an arriving name stands for.
+//!
+//! A full name is its source (the topic, or the Sparkplug node and device) and its name in the payload. It stands for
+//! the signal that is its longest ending, so `plant/Ch1.PLC1.L_T1` is `PLC1.L_T1` if there is one, and else `L_T1`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
+
+use anyhow::{Result, bail};
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
+use levee_shared::manifest::MOST_SIGNALS;
+use levee_shared::{Signal, SignalIndex, Value, nearest_names, words};
+
+use super::LONGEST_NAME;
+
+/// Past this many, all are forgotten and worked out again as they come.
+const MOST_REMEMBERED: usize = 50_000;
+const MOST_MATCHED_NAMES: usize = 4;
+
+/// The hash of a source's name, or of a full name.
+pub(super) type Id = u64;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Match {
+    pub name: Id,
+    pub signal: usize,
+    /// How many leading parts of the name in the payload went unused. The closer of two matches wins.
+    pub distance: usize,
+}
+
+/// What is known of a full name that stands for no signal.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stranger {
+    /// Where the name in the payload begins.
+    pub own_start: usize,
+    pub sends_words: bool,
+}
+
+pub(super) struct Names {
+    index: SignalIndex,
+    hasher: RandomState,
+    remembered: HashMap<Id, Option<Match>>,
+    /// For each signal, the name that it is expected under.
+    pub wanted: Vec<String>,
+    /// For each signal, the first few full names that matched it.
+    pub matched: Vec<BTreeSet<String>>,
+    pub strangers: BTreeMap<String, Stranger>,
+}
+
+impl Names {
+    pub fn new(signals: &[Signal], mapping: &[(String, String)]) -> Result<Self> {
+        let mut wanted: Vec<_> = signals.iter().map(|signal| signal.name.clone()).collect();
+        let own_names = SignalIndex::new(signals);
+        for (signal, name) in mapping {
+            let Some(position) = own_names.find(signal) else {
+                let nearest = nearest_names(signal, signals.iter().map(|signal| signal.name.as_str()));
+                bail!("cannot map {signal:?} to {name:?}: the model has no such signal (nearest: {nearest:?})");
+            };
+            name.clone_into(&mut wanted[position]);
+        }
+        let mut index = SignalIndex::default();
+        let measured = || wanted.iter().enumerate().filter(|&(position, _)| signals[position].is_measured());
+        measured().for_each(|(position, name)| index.insert(&plain(name), position));
+        measured().for_each(|(position, name)| index.insert(name, position));
+        if let Some((_, name)) = measured().find(|&(position, name)| index.find(name) != Some(position)) {
+            bail!("two signals are mapped to {name:?}; give each its own name");
+        }
+        let (hasher, remembered, strangers) = Default::default();
+        Ok(Self { index, hasher, remembered, wanted, matched: vec![BTreeSet::new(); signals.len()], strangers })
+    }
+
+    pub fn identify(&self, source: &str) -> Id {
+        self.hasher.hash_one(source)
+    }
+
+    #[inline]
+    pub fn find(&mut self, source: (Id, &str), name: &str, value: Value<'_>) -> Option<Match> {
+        let id = self.hasher.hash_one((source.0, name));
+        match self.remembered.get(&id) {
+            Some(&found) => found,
+            None => self.learn(id, source.1, name, value),
+        }
+    }
+
+    #[cold]
+    fn learn(&mut self, id: Id, source: &str, name: &str, value: Value<'_>) -> Option<Match> {
+        if source.len() + name.len() > LONGEST_NAME {
+            return None;
+        }
+        let (full, own_start) = (format!("{source}/{name}"), source.len() + 1);
+        let found = endings(&full).find_map(|ending| {
+            let signal = self.index.find(ending).or_else(|| self.index.find(&plain(ending)))?;
+            let distance = endings(name).filter(|own| own.len() > ending.len()).count();
+            Some(Match { name: id, signal, distance })
+        });
+        match found {
+            Some(Match { signal, .. }) if self.matched[signal].len() < MOST_MATCHED_NAMES => {
+                self.matched[signal].insert(full);
+            }
+            None if self.strangers.len() < MOST_SIGNALS => {
+                let is_word = |text: &str| text.trim().parse::<f64>().is_err() && !words::is_status(text);
+                let sends_words = matches!(value, Value::Text(text) if is_word(text));
+                self.strangers.insert(full, Stranger { own_start, sends_words });
+            }
+            _ => {}
+        }
+        if self.remembered.len() == MOST_REMEMBERED {
+            self.remembered.clear();
+        }
+        self.remembered.insert(id, found);
+        found
+    }
+}
+
+/// One spelling for either separator, for both names of a flow field, and for a name made safe for spreadsheets.
+fn plain(name: &str) -> String {
+    words::flow_field(name.trim_start_matches('\'')).replace('.', "/")
+}
+
+/// The name itself, and what follows each separator in it, longest first.
+pub(crate) fn endings(name: &str) -> impl Iterator<Item = &str> {
+    [name].into_iter().chain(name.match_indices(['/', '.']).map(|(at, _)| &name[at + 1..]))
+}

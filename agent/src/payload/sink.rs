@@ -1,0 +1,121 @@
+//! Where a decoder puts what it finds in one message.
+
+use std::time::Duration;
+
+use foldhash::HashSet;
+use levee_shared::{Kind, Signal, Time, Value, words};
+
+use super::Publication;
+use super::names::{Id, Match, Names};
+
+/// The most states that a recording learns for one signal.
+const MOST_LEARNED_STATES: usize = 256;
+
+/// A value of one of the model's signals, not yet screened.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Offer {
+    pub found: Match,
+    pub source: Id,
+    pub value: f64,
+    pub time: Option<Time>,
+}
+
+pub(super) struct Sink {
+    pub signals: Vec<Signal>,
+    pub names: Names,
+    /// Whether a word that a category does not know becomes a new state of it.
+    pub learns_states: bool,
+    source: (Id, String),
+    pub uptime: Duration,
+    pub offers: Vec<Offer>,
+    pub has_strangers: bool,
+    /// Sources that spoke, even if they had no value to report.
+    pub heard: Vec<Id>,
+    /// Sources whose earlier values no longer hold.
+    pub ended: HashSet<Id>,
+    pub requests: Vec<Publication>,
+}
+
+impl Sink {
+    pub fn new(signals: Vec<Signal>, names: Names) -> Self {
+        let (source, uptime, offers, heard, ended, requests) = Default::default();
+        Self {
+            signals,
+            names,
+            learns_states: false,
+            source,
+            uptime,
+            offers,
+            has_strangers: false,
+            heard,
+            ended,
+            requests,
+        }
+    }
+
+    pub fn start_message(&mut self, uptime: Duration) {
+        (self.uptime, self.has_strangers) = (uptime, false);
+        self.offers.clear();
+        self.heard.clear();
+        self.ended.clear();
+        self.requests.clear();
+    }
+
+    /// Says where the values that follow come from.
+    pub fn enter(&mut self, source: &str) {
+        self.source.0 = self.names.identify(source);
+        source.clone_into(&mut self.source.1);
+        self.heard.push(self.source.0);
+    }
+
+    pub fn end(&mut self, source: &str) {
+        self.ended.insert(self.names.identify(source));
+    }
+
+    #[inline]
+    pub fn put(&mut self, name: &str, value: Value<'_>, time: Option<Time>) {
+        let Some(found) = self.names.find((self.source.0, &self.source.1), name, value) else {
+            self.has_strangers = true;
+            return;
+        };
+        let signal = &mut self.signals[found.signal];
+        let value = match value {
+            Value::Number(number) if signal.kind != Kind::Category => number,
+            _ if self.learns_states => encode_or_learn(signal, value),
+            _ => signal.encode(value),
+        };
+        self.offers.push(Offer { found, source: self.source.0, value, time });
+    }
+
+    /// Puts a value that is named by its topic. Topics with the same parent count as one source.
+    pub fn put_topic(&mut self, topic: &str, value: Value<'_>, time: Option<Time>) {
+        let (source, name) = topic.rsplit_once('/').unwrap_or(("", topic));
+        self.enter(source);
+        self.put(name, value, time);
+    }
+
+    pub fn count(&self) -> usize {
+        self.offers.len()
+    }
+
+    /// Gives a time to the values put since [`Self::count`] was `first`.
+    pub fn stamp_from(&mut self, first: usize, time: Time) {
+        self.offers[first..].iter_mut().for_each(|offer| offer.time = Some(time));
+    }
+}
+
+fn encode_or_learn(signal: &mut Signal, value: Value<'_>) -> f64 {
+    if signal.kind == Kind::Category
+        && signal.states.len() < MOST_LEARNED_STATES
+        && signal.encode(value) == Signal::UNSEEN
+    {
+        match value {
+            Value::Text(text) if text.len() <= super::LONGEST_NAME && !words::is_status(text) => {
+                signal.states.push(text.trim().to_owned());
+            }
+            Value::Number(number) => signal.states.push(number.to_string()),
+            _ => {}
+        }
+    }
+    signal.encode(value)
+}

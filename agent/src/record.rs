@@ -1,0 +1,167 @@
+//! `levee-agent record`: collects training data where there is no historian.
+
+mod columns;
+mod sheet;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use levee_shared::{Now, Signal};
+
+use crate::mqtt::{self, Broker, Client, Delivery, Incoming, Message, Session};
+use crate::payload::{self, Intake, Publication};
+use crate::{Clock, Control, duration};
+use sheet::Sheet;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+/// Listening for names ends early once the messages kept for later fill this many bytes.
+const MOST_KEPT_BYTES: usize = 32 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    broker: Broker,
+    /// The topic filter that the plant's messages match; may be repeated
+    #[arg(long = "topic", value_name = "FILTER", required = true)]
+    topics: Vec<String>,
+    #[command(flatten)]
+    payload: payload::Config,
+    /// The time between rows
+    #[arg(long, value_name = "SPAN", value_parser = duration::parse, default_value = "1s")]
+    period: Duration,
+    /// How long to listen after the first value before fixing the columns. The slowest signal must report in it
+    #[arg(long, value_name = "SPAN", value_parser = duration::parse, default_value = "10s")]
+    listen: Duration,
+    /// Stop after this long [default: at Ctrl-C or SIGTERM]
+    #[arg(long, value_name = "SPAN", value_parser = duration::parse)]
+    duration: Option<Duration>,
+    /// The CSV file to create [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    for filter in &args.topics {
+        mqtt::validate_filter(filter)?;
+        args.payload.check_topic(filter)?;
+    }
+    ensure!(args.payload.names.is_empty(), "--map has no use in a recording: rename its columns instead");
+    let mut listener = Listener::connect(&args)?;
+    if let Some(path) = args.output.as_ref().filter(|path| path.exists()) {
+        bail!("{} exists, and a recording never overwrites; choose another name", path.display());
+    }
+    let (signals, kept) = discover(&args, &mut listener)?;
+    log::info!("recording {} signals", signals.len());
+    let out: Box<dyn Write> = match &args.output {
+        Some(path) => Box::new(File::create_new(path).with_context(|| format!("cannot create {}", path.display()))?),
+        None => Box::new(io::stdout()),
+    };
+    let mut sheet = Sheet::new(&args.payload, &signals, args.period, out)?;
+    for (heard, now) in kept {
+        sheet.advance(now)?;
+        match heard {
+            Some(publication) => {
+                _ = sheet.take(Message { retained: publication.retain, ..publication.as_message() }, now)
+            }
+            None => sheet.lose_sources(),
+        }
+    }
+    while let Some(now) = listener.listen(|heard, now| match heard {
+        Some(message) => sheet.take(message, now),
+        None => {
+            sheet.lose_sources();
+            Vec::new()
+        }
+    })? {
+        sheet.advance(now)?;
+    }
+    sheet.finish()
+}
+
+/// A message, or `None` where the connection broke, and when.
+type Kept = (Option<Publication>, Now);
+
+/// Learns which signals there are, and keeps the messages so that the recording starts with them.
+fn discover(args: &Args, listener: &mut Listener<'_>) -> Result<(Vec<Signal>, Vec<Kept>)> {
+    let mut intake = Intake::new(&args.payload, &[], Some(args.period))?;
+    let (mut kept, mut kept_bytes, mut first_value, mut is_explained) = (Vec::new(), 0, None, false);
+    while let Some(now) = listener.listen(|heard, now| {
+        kept.push((heard.map(|it| Publication { retain: it.retained, ..Publication::new(it.topic, it.payload) }), now));
+        kept_bytes += heard.map_or(0, |message| size_of::<Kept>() + message.topic.len() + message.payload.len());
+        let Some(message) = heard else {
+            intake.lose_sources();
+            return Vec::new();
+        };
+        intake.take(message, now).requests.to_vec()
+    })? {
+        if intake.strangers().is_empty() {
+            // Nothing so far could be read, so there is nothing to keep.
+            kept.retain(|_| kept_bytes < MOST_KEPT_BYTES);
+            kept_bytes %= MOST_KEPT_BYTES;
+            if let Some(diagnosis) = intake.diagnosis().filter(|_| !is_explained) {
+                log::warn!("{diagnosis}");
+                is_explained = true;
+            }
+        } else if now.uptime >= *first_value.get_or_insert(now.uptime) + args.listen || kept_bytes > MOST_KEPT_BYTES {
+            break;
+        }
+    }
+    let silence = || format!("no message came on {:?}; check --topic", args.topics);
+    ensure!(!intake.strangers().is_empty(), "nothing to record: {}", intake.diagnosis().unwrap_or_else(silence));
+    Ok((columns::signals(intake.strangers()), kept))
+}
+
+/// A subscription that comes back after its connection breaks.
+struct Listener<'a> {
+    args: &'a Args,
+    client: Option<Client>,
+    clock: Clock,
+    control: Control,
+}
+
+impl<'a> Listener<'a> {
+    fn connect(args: &'a Args) -> Result<Self> {
+        let control = Control::from_signals()?;
+        Ok(Self { args, client: Some(subscribe(args)?), clock: Clock::start(), control })
+    }
+
+    /// Hands over what comes in the next moment, and publishes the answers. Returns the time, until it is time to stop.
+    fn listen(&mut self, mut hear: impl FnMut(Option<Message<'_>>, Now) -> Vec<Publication>) -> Result<Option<Now>> {
+        let now = self.clock.now();
+        if self.control.is_stopping() || self.args.duration.is_some_and(|duration| now.uptime >= duration) {
+            return Ok(None);
+        }
+        let Some(client) = &mut self.client else {
+            std::thread::sleep(RETRY_INTERVAL);
+            self.client = subscribe(self.args).ok();
+            return Ok(Some(self.clock.now()));
+        };
+        let (mut answers, mut refusal) = (Vec::new(), None);
+        let polled = client.poll(POLL_INTERVAL, |incoming| match incoming {
+            Incoming::Message(message) => answers.extend(hear(Some(message), self.clock.now())),
+            Incoming::Oversized { topic, bytes } => log::warn!("skipped a message of {bytes} bytes on {topic:?}"),
+            Incoming::Subscribed { refused: [] } => log::info!("listening to {:?}", self.args.topics),
+            Incoming::Subscribed { refused } => refusal = Some(mqtt::refusal(refused)),
+            Incoming::Acknowledged(_) => {}
+        });
+        refusal.map_or(Ok(()), |refusal| Err(anyhow::Error::msg(refusal)))?;
+        let answer =
+            |answer: &Publication| client.publish(&answer.topic, &answer.payload, Delivery::AtMostOnce).map(drop);
+        if let Err(error) = polled.and(answers.iter().try_for_each(answer)) {
+            log::warn!("lost {}: {error:#}; the recording has a gap until it is back", self.args.broker.url);
+            self.client = None;
+            hear(None, now);
+        }
+        Ok(Some(self.clock.now()))
+    }
+}
+
+fn subscribe(args: &Args) -> Result<Client> {
+    let mut client = Client::connect(&args.broker, &Session::transient("record"))?;
+    client.subscribe(&args.topics)?;
+    Ok(client)
+}

@@ -1,0 +1,69 @@
+//! The agent as a Sparkplug B edge node, with a folder of metrics for each detector.
+
+use anyhow::Result;
+use levee_shared::Time;
+
+use super::{Board, Condition, Translator};
+use crate::event::State;
+use crate::payload::sparkplug::EdgeNode;
+use crate::payload::sparkplug::proto::{self, Datum, Metric, datatype};
+use crate::payload::{Message, Publication};
+
+pub(super) struct Sparkplug {
+    node: EdgeNode,
+    has_lived: bool,
+}
+
+impl Sparkplug {
+    pub fn new(group: &str, agent: &str) -> Result<Self> {
+        Ok(Self { node: EdgeNode::new(group, agent)?, has_lived: false })
+    }
+}
+
+impl Translator for Sparkplug {
+    fn name(&self) -> &'static str {
+        "sparkplug"
+    }
+
+    fn will(&mut self) -> Publication {
+        if std::mem::replace(&mut self.has_lived, true) {
+            self.node.start_next_life();
+        }
+        self.node.death()
+    }
+
+    fn greet(&mut self, board: &Board, now: Time) -> Vec<Publication> {
+        vec![
+            self.node.birth(now, board.iter().flat_map(|(detector, condition)| metrics(detector, condition)).collect()),
+        ]
+    }
+
+    fn report(&mut self, detector: &str, condition: &Condition, now: Time) -> Vec<Publication> {
+        vec![self.node.data(now, metrics(detector, condition).into())]
+    }
+
+    fn commands(&self) -> Option<String> {
+        Some(self.node.topic("NCMD"))
+    }
+
+    fn asks_for_greeting(&self, command: Message<'_>) -> bool {
+        self.node.is_rebirth_request(command)
+    }
+}
+
+fn metrics(detector: &str, condition: &Condition) -> [Metric; 8] {
+    let metric = |name, datatype, value| Metric::named(&format!("{detector}/{name}"), datatype, value);
+    let text = |name, text: &str| metric(name, datatype::STRING, Some(Datum::Text(text.to_owned())));
+    let event = condition.event.as_ref();
+    let reported = condition.report.as_ref().map_or(State::Blind, |report| report.state);
+    [
+        metric("Alarm", datatype::BOOLEAN, condition.is_alarm.map(Datum::Boolean)),
+        metric("Blind", datatype::BOOLEAN, Some(Datum::Boolean(condition.is_blind()))),
+        text("State", if condition.is_alarm == Some(true) { State::Alarm } else { reported }.name()),
+        text("Reason", condition.reason()),
+        text("Alarm Id", event.map_or("", |event| &event.id)),
+        text("Suspects", &condition.suspects()),
+        metric("Score", datatype::DOUBLE, event.map(|event| Datum::Double(event.score.into()))),
+        metric("Onset", datatype::DATE_TIME, event.map(|event| Datum::Long(proto::millis(event.onset)))),
+    ]
+}

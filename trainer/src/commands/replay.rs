@@ -1,0 +1,198 @@
+//! `levee replay`: publishes a file as a plant would.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use levee_agent::mqtt::{Broker, Client, Delivery, Session};
+use levee_agent::payload::{Encoder, Format};
+use levee_history::{Column, History, Options, Survey, Table, Values};
+use levee_shared::{Kind, Signal, Time, Value};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// History files or folders
+    #[arg(required = true)]
+    data: Vec<PathBuf>,
+    #[command(flatten)]
+    broker: Broker,
+    /// The topic to publish on: for bare and umh the parent of each signal's, and for sparkplug GROUP/NODE
+    #[arg(long)]
+    topic: String,
+    /// The form that messages take
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Play this many times faster than the history's own time [default: as fast as the broker takes it]
+    #[arg(long, value_name = "FACTOR", value_parser = positive, conflicts_with = "rate")]
+    speed: Option<f64>,
+    /// Play this many rows a second
+    #[arg(long, value_name = "ROWS", value_parser = positive)]
+    rate: Option<f64>,
+    /// Publish each row as it is, with no resampling [default: for zeek, and for a table with words and no times]
+    #[arg(long)]
+    rows: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number| (1e-6..=1e12).contains(number)).ok_or("give a number above zero")
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let history = History::open(&args.data, &args.options)?;
+    let wants_rows = args.rows || args.format == Format::Zeek;
+    let table = (wants_rows || !history.is_timed()).then(|| history.table()).transpose()?;
+    let has_words = |table: &Table| table.columns.iter().any(|column| matches!(column.values, Values::Texts { .. }));
+    match table.filter(|table| wants_rows || has_words(table)) {
+        Some(table) => play_rows(&args, &table),
+        None => play_frames(&args, &history),
+    }
+}
+
+fn play_rows(args: &Args, table: &Table) -> Result<()> {
+    ensure!(args.speed.is_none() || table.time_column.is_some(), "these rows have no times to speed up; use --rate");
+    let (times, columns): (Vec<_>, Vec<_>) =
+        table.columns.iter().partition(|column| Some(&column.name) == table.time_column.as_ref());
+    let mut player = Player::connect(args, columns.iter().map(|column| column.name.clone()).collect())?;
+    for row in 0..table.labels.len() {
+        let time = times.first().and_then(|times| match cell(times, row) {
+            Value::Number(count) => Time::from_unix(count),
+            Value::Text(text) => text.parse().ok(),
+            Value::Bad => None,
+        });
+        player.play(time, &columns.iter().map(|column| cell(column, row)).collect::<Vec<_>>())?;
+    }
+    player.finish()
+}
+
+fn cell(column: &Column, row: usize) -> Value<'_> {
+    match &column.values {
+        Values::Numbers(numbers) if numbers[row].is_nan() => Value::Text("-"),
+        Values::Numbers(numbers) => Value::Number(numbers[row]),
+        Values::Texts { words, codes } => Value::Text(&words[codes[row] as usize]),
+    }
+}
+
+fn play_frames(args: &Args, history: &History) -> Result<()> {
+    if args.format == Format::Bare && args.speed != Some(1.0) {
+        log::warn!("bare values carry no time, so only --speed 1 gives a detector the history's own frames");
+    }
+    let survey = history.survey()?;
+    let mut totals = Totals::read(history, &survey)?;
+    let mut player = Player::connect(args, survey.signals.iter().map(|signal| signal.name.clone()).collect())?;
+    history.for_each_frame(&survey.signals, Some(survey.period), |frame, _| {
+        if frame.skipped > 0 {
+            player.leave()?;
+        }
+        let value = |(position, (signal, &value)): (usize, (_, &f32))| match signal {
+            &Signal { kind: Kind::Counter, .. } => Value::Number(totals.next(position, value)),
+            signal => spelled(signal, value),
+        };
+        player
+            .play(Some(frame.time), &survey.signals.iter().zip(frame.values).enumerate().map(value).collect::<Vec<_>>())
+    })?;
+    player.finish()
+}
+
+/// A frame's value as its source would spell it.
+fn spelled(signal: &Signal, value: f32) -> Value<'_> {
+    match signal.kind {
+        _ if value.is_nan() => Value::Bad,
+        Kind::Category => signal.states.get(value as usize).map_or(Value::Bad, |state| Value::Text(state)),
+        _ => Value::Number(decimal(value)),
+    }
+}
+
+/// 0.73 and not 0.7300000190734863.
+fn decimal(value: f32) -> f64 {
+    zmij::Buffer::new().format(value).parse().unwrap_or(value.into())
+}
+
+/// Frames carry a counter's increase, and a plant sends its total.
+struct Totals {
+    /// The totals of each frame's counters in turn, rounded to `f32`.
+    rounded: std::vec::IntoIter<f32>,
+    latest: Vec<f64>,
+}
+
+impl Totals {
+    fn read(history: &History, survey: &Survey) -> Result<Self> {
+        let (mut signals, mut rounded) = (survey.signals.clone(), Vec::new());
+        let counters: Vec<_> = (0..signals.len()).filter(|&signal| signals[signal].kind == Kind::Counter).collect();
+        if !counters.is_empty() {
+            counters.iter().for_each(|&counter| signals[counter].kind = Kind::Analog);
+            history.for_each_frame(&signals, Some(survey.period), |frame, _| {
+                rounded.extend(counters.iter().map(|&counter| frame.values[counter]));
+                Ok(())
+            })?;
+        }
+        Ok(Self { rounded: rounded.into_iter(), latest: vec![f64::NAN; signals.len()] })
+    }
+
+    /// Adding up the increases keeps them exact, where a large total in `f32` would not.
+    fn next(&mut self, signal: usize, increase: f32) -> f64 {
+        let rounded = self.rounded.next().unwrap_or(f32::NAN);
+        let summed = self.latest[signal] + decimal(increase);
+        self.latest[signal] = if summed.is_nan() { decimal(rounded) } else { summed };
+        self.latest[signal]
+    }
+}
+
+struct Player<'a> {
+    args: &'a Args,
+    client: Client,
+    encoder: Encoder,
+    rows: u64,
+    /// When the first row was played, and its own time.
+    start: Option<(Instant, Option<Time>)>,
+}
+
+impl<'a> Player<'a> {
+    fn connect(args: &'a Args, names: Vec<String>) -> Result<Self> {
+        let encoder = Encoder::new(args.format, &args.topic, names)?;
+        let client = Client::connect(&args.broker, &Session::transient("replay"))?;
+        log::info!("publishing for `levee-agent run --format {} --topic '{}'`", args.format, encoder.filter());
+        Ok(Self { args, client, encoder, rows: 0, start: None })
+    }
+
+    fn play(&mut self, time: Option<Time>, values: &[Value<'_>]) -> Result<()> {
+        self.wait_for(time)?;
+        for message in self.encoder.encode(time, values)? {
+            self.client.send(&message.topic, &message.payload, Delivery::AtLeastOnce)?;
+        }
+        self.rows += 1;
+        Ok(())
+    }
+
+    fn wait_for(&mut self, time: Option<Time>) -> Result<()> {
+        let (started, first) = *self.start.get_or_insert_with(|| (Instant::now(), time));
+        let seconds = match (self.args.rate, self.args.speed, time.zip(first)) {
+            (Some(rate), ..) => self.rows as f64 / rate,
+            (_, Some(speed), Some((time, first))) => time.since(first).as_secs_f64() / speed,
+            _ => return Ok(()),
+        };
+        let due = Duration::try_from_secs_f64(seconds)?;
+        while let Some(wait) = due.checked_sub(started.elapsed()) {
+            // A socket's timeout is too coarse for the last stretch.
+            match wait.checked_sub(Duration::from_millis(100)) {
+                Some(wait) => self.client.poll(wait.min(Duration::from_secs(1)), |_| {})?,
+                None => std::thread::sleep(wait),
+            }
+        }
+        Ok(())
+    }
+
+    fn leave(&mut self) -> Result<()> {
+        self.encoder
+            .leave()
+            .map_or(Ok(()), |death| self.client.send(&death.topic, &death.payload, Delivery::AtLeastOnce))
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.leave()?;
+        self.client.finish()?;
+        log::info!("published {} rows", self.rows);
+        Ok(())
+    }
+}
