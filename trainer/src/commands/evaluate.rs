@@ -1,0 +1,72 @@
+//! `levee evaluate`: how well a model's alarms match labelled attacks.
+
+mod evaluation;
+mod figures;
+pub(super) mod page;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use levee_history::Options;
+
+pub(super) use self::evaluation::Evaluation;
+use self::evaluation::file_name;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The model file
+    model: PathBuf,
+
+    /// Labelled recordings: files or folders. Each is judged from a clean start, and the counts are pooled
+    #[arg(required = true)]
+    data: Vec<PathBuf>,
+
+    /// Another model to measure on the same data, such as the one now deployed
+    #[arg(long, value_name = "OLD.onnx")]
+    against: Option<PathBuf>,
+
+    /// Write the figures as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Also write an HTML page with the score over time and each alarm's suspects
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+
+    #[command(flatten)]
+    history: Options,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let evaluate = |model: &PathBuf| Evaluation::new(model, &args.data, &args.history);
+    let evaluation = evaluate(&args.model)?;
+    ensure!(
+        evaluation.metrics.unlabelled < evaluation.frames.len() || args.against.is_some() || args.report.is_some(),
+        "the data has no labels: name their column with --label, or a file of attack times with --labels; \
+         `levee score`, --report and --against work without any"
+    );
+    let mut against = args.against.as_ref().map(evaluate).transpose()?;
+    if let Some(old) = against.as_mut().filter(|old| old.name == evaluation.name) {
+        old.name += " (old)";
+    }
+    if let Some(path) = &args.report {
+        let others = if args.data.len() > 1 { format!(" and {} more", args.data.len() - 1) } else { String::new() };
+        page::write(path, &format!("{}{others}", file_name(&args.data[0])), &evaluation, against.as_ref())?;
+        log::info!("wrote {}", path.display());
+    }
+    if args.json {
+        return Ok(writeln!(io::stdout(), "{:#}", figures::json(&evaluation, against.as_ref()))?);
+    }
+    Ok(print(&evaluation, against.as_ref())?)
+}
+
+fn print(evaluation: &Evaluation, against: Option<&Evaluation>) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    write!(out, "{}\n\n{}", figures::basis(evaluation), figures::scores(evaluation, against))?;
+    for model in [evaluation].into_iter().chain(against).filter(|model| !model.episodes().is_empty()) {
+        let heading = if against.is_some() { format!("{}\n", model.name) } else { String::new() };
+        write!(out, "\n{heading}{}", figures::attacks(model))?;
+    }
+    Ok(())
+}

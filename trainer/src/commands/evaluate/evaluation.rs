@@ -1,0 +1,97 @@
+//! One model measured on recorded data.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::slice;
+
+use anyhow::Result;
+use jiff::SignedDuration;
+use levee_history::{Frames, History, Options};
+use levee_onnx::Model;
+use levee_shared::Frame;
+
+use crate::metrics::{Episode, Metrics};
+use crate::scoring::{self, Run};
+
+/// How many suspects are shown for an attack or an alarm.
+const TOP_SUSPECTS: usize = 3;
+
+pub struct Evaluation {
+    /// The model's file name.
+    pub name: String,
+    pub model: Model,
+    pub frames: Frames,
+    /// Whether the frames' times are the data's own.
+    pub is_timed: bool,
+    pub run: Run,
+    pub metrics: Metrics,
+}
+
+impl Evaluation {
+    /// Each of `data` is a recording of its own, judged from a clean start. The counts are pooled.
+    pub fn new(path: &Path, data: &[PathBuf], options: &Options) -> Result<Self> {
+        let model = Model::load(path, None)?;
+        let manifest = model.manifest();
+        let (mut frames, mut run, mut is_timed) = (Frames::new(manifest.signals.len()), Run::default(), true);
+        for path in data {
+            let history = History::open(slice::from_ref(path), options)?;
+            let recording = history.frames(&manifest.signals, manifest.period)?;
+            is_timed &= history.is_timed();
+            run.append(scoring::judge(&model, &recording)?);
+            for (index, &label) in recording.labels.iter().enumerate() {
+                let skipped = if index == 0 { Frame::RESTART } else { recording.skipped[index] };
+                frames.push(&Frame { skipped, ..recording.frame(index) }, label);
+            }
+        }
+        Ok(Self { name: file_name(path), metrics: Metrics::measure(&frames, &run), model, frames, is_timed, run })
+    }
+
+    /// Whether the model judges a stream of frames, as opposed to independent rows.
+    pub fn is_sequential(&self) -> bool {
+        self.model.manifest().period.is_some()
+    }
+
+    /// The attacks as episodes. Independent rows have none.
+    pub fn episodes(&self) -> &[Episode] {
+        if self.is_sequential() { &self.metrics.episodes } else { &[] }
+    }
+
+    pub fn is_false(&self, alarm: &Range<usize>) -> bool {
+        self.metrics.false_alarms.binary_search_by_key(&alarm.start, |alarm| alarm.start).is_ok()
+    }
+
+    /// A frame's time or, in data without times, its number from 1.
+    pub fn when(&self, frame: usize) -> String {
+        if self.is_timed { self.frames.times[frame].to_string() } else { format!("frame {}", frame + 1) }
+    }
+
+    /// How long so many frames last.
+    pub fn length(&self, frames: usize) -> String {
+        match self.seconds(frames) {
+            Some(seconds) => format!("{:#}", SignedDuration::from_micros((seconds * 1e6).round() as i64)),
+            None => format!("{frames} frames"),
+        }
+    }
+
+    pub fn seconds(&self, frames: usize) -> Option<f64> {
+        self.model.manifest().period.filter(|_| self.is_timed).map(|period| period.as_secs_f64() * frames as f64)
+    }
+
+    pub fn top_suspects(&self, frame: usize) -> &[usize] {
+        let suspects = self.run.suspects_at(frame);
+        &suspects[..suspects.len().min(TOP_SUSPECTS)]
+    }
+
+    pub fn suspect_names(&self, frame: usize) -> Vec<&str> {
+        self.top_suspects(frame).iter().map(|&signal| &*self.model.manifest().signals[signal].name).collect()
+    }
+
+    /// Those at the attack's first frame in alarm, which are what an operator would have been shown.
+    pub fn first_suspects(&self, episode: &Episode) -> Vec<&str> {
+        episode.delay.map(|delay| self.suspect_names(episode.frames.start + delay)).unwrap_or_default()
+    }
+}
+
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).display().to_string()
+}

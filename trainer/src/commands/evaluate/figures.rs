@@ -1,0 +1,144 @@
+//! An evaluation's figures, as tables and as JSON.
+
+use serde_json::{Map, Value, json};
+
+use super::Evaluation;
+use crate::metrics::{Episode, Metrics, share};
+use crate::report::Table;
+
+struct Figure {
+    key: &'static str,
+    name: &'static str,
+    /// Null where the data cannot give it, as recall where there is no attack.
+    value: Value,
+}
+
+fn figures(evaluation: &Evaluation, metrics: &Metrics) -> Vec<Figure> {
+    let counts = &metrics.counts;
+    let (attacks, normals, sequential) = (counts.attacks() > 0, counts.normals() > 0, evaluation.is_sequential());
+    let (episodes, both, running) = (sequential && attacks, attacks && normals, sequential && normals);
+    let period = evaluation.model.manifest().period.filter(|_| evaluation.is_timed);
+    let daily = period.map(|period| metrics.false_alarms_a_day(period));
+    let figures = [
+        ("precision", "Precision", attacks, json!(counts.precision())),
+        ("recall", "Recall", attacks, json!(counts.recall())),
+        ("f1", "F1", attacks, json!(counts.f1())),
+        ("accuracy", "Accuracy", !sequential && (attacks || normals), json!(counts.accuracy())),
+        ("macro_f1", "Macro F1", !sequential && both, json!(counts.macro_f1())),
+        ("s", "BATADAL S", sequential && both, json!(metrics.s())),
+        ("strict_s", "Strict S", sequential && both, json!(metrics.strict_s())),
+        ("etap", "eTaPR precision", episodes, json!(metrics.etapr.precision)),
+        ("etar", "eTaPR recall", episodes, json!(metrics.etapr.recall)),
+        ("etapr", "eTaPR F1", episodes, json!(metrics.etapr.f1)),
+        ("attacks_caught", "Attacks caught", episodes, json!(metrics.caught())),
+        ("false_positive_rate", "False positive rate", normals, json!(counts.false_positive_rate())),
+        ("false_alarms", "False alarms", running, json!(metrics.false_alarms.len())),
+        ("false_alarms_per_day", "False alarms a day", running, json!(daily)),
+        ("alarms", "Alarms", sequential, json!(metrics.alarms)),
+        ("alarm_share", "Share in alarm", true, json!(share(metrics.alarmed, evaluation.frames.len()))),
+    ];
+    figures
+        .map(|(key, name, applies, value)| Figure { key, name, value: if applies { value } else { Value::Null } })
+        .into()
+}
+
+impl Figure {
+    fn text(&self) -> String {
+        match self.value.as_f64() {
+            Some(number) if self.value.is_f64() => format!("{number:.3}"),
+            Some(count) => count.to_string(),
+            None => String::new(),
+        }
+    }
+}
+
+/// The figures that go at the top of a report.
+pub fn headlines(evaluation: &Evaluation) -> Vec<(&'static str, String)> {
+    let keys = ["precision", "recall", "f1", "macro_f1", "s", "attacks_caught", "false_alarms"];
+    let shown = figures(evaluation, &evaluation.metrics).into_iter();
+    let text = |figure: &Figure| match figure.key {
+        "attacks_caught" => format!("{} of {}", figure.value, evaluation.episodes().len()),
+        _ => figure.text(),
+    };
+    let shown = shown.filter(|figure| keys.contains(&figure.key) && !figure.value.is_null());
+    shown.map(|figure| (figure.name, text(&figure))).collect()
+}
+
+/// A column for each model, and one for a detector that always alarms.
+pub fn scores(evaluation: &Evaluation, against: Option<&Evaluation>) -> Table {
+    let models = || [evaluation].into_iter().chain(against);
+    let mut columns: Vec<_> = models().map(|model| figures(model, &model.metrics)).collect();
+    columns.push(figures(evaluation, &Metrics::always_alarm(&evaluation.frames)));
+    let mut table = Table::new([""].into_iter().chain(models().map(|model| &*model.name)).chain(["Always alarm"]));
+    for (row, figure) in columns[0].iter().enumerate().filter(|(_, figure)| !figure.value.is_null()) {
+        table.row([figure.name.to_owned()].into_iter().chain(columns.iter().map(|column| column[row].text())));
+    }
+    table
+}
+
+pub fn attacks(evaluation: &Evaluation) -> Table {
+    let mut table = Table::new(["Attack", "Start", "Length", "Delay", "In alarm", "First suspects"]);
+    for (number, episode) in (1..).zip(evaluation.episodes()) {
+        let delay = match episode.delay {
+            None => "missed".into(),
+            Some(_) if episode.inherited > 0 => "already open".into(),
+            Some(delay) => evaluation.length(delay),
+        };
+        table.row([
+            format!("{number}"),
+            evaluation.when(episode.frames.start),
+            evaluation.length(episode.frames.len()),
+            delay,
+            format!("{:.0}%", 100.0 * share(episode.alarmed, episode.frames.len())),
+            evaluation.first_suspects(episode).join(", "),
+        ]);
+    }
+    table
+}
+
+/// What the figures rest on, in a sentence or two.
+pub fn basis(evaluation: &Evaluation) -> String {
+    let Metrics { counts, unlabelled, unjudged, .. } = &evaluation.metrics;
+    let unit = if evaluation.is_sequential() { "frames" } else { "rows" };
+    let mut text = format!("{} {unit}, {} of them labelled as attacks.", evaluation.frames.len(), counts.attacks());
+    if *unlabelled > 0 {
+        text += &format!(" {unlabelled} have no known label and count neither way.");
+    }
+    if *unjudged > 0 {
+        text += &format!(" {unjudged} could not be judged: those in attacks count as missed, and none as normal.");
+    }
+    text
+}
+
+pub fn json(evaluation: &Evaluation, against: Option<&Evaluation>) -> Value {
+    let entries = |metrics| -> Map<_, _> {
+        figures(evaluation, metrics).into_iter().map(|figure| (figure.key.to_owned(), figure.value)).collect()
+    };
+    let (metrics, always) = (&evaluation.metrics, Metrics::always_alarm(&evaluation.frames));
+    let attacks: Vec<_> = evaluation.episodes().iter().map(|episode| attack_json(evaluation, episode)).collect();
+    let mut all = Value::Object(entries(metrics));
+    all["model"] = json!(evaluation.model.id());
+    all["frames"] = json!(evaluation.frames.len());
+    all["unlabelled"] = json!(metrics.unlabelled);
+    all["unjudged"] = json!(metrics.unjudged);
+    all["counts"] = json!(metrics.counts);
+    all["attacks"] = json!(attacks);
+    all["always_alarm"] = Value::Object(entries(&always));
+    if let Some(old) = against {
+        all["against"] = json(old, None);
+    }
+    all
+}
+
+fn attack_json(evaluation: &Evaluation, episode: &Episode) -> Value {
+    json!({
+        "start": evaluation.when(episode.frames.start),
+        "end": evaluation.when(episode.frames.end - 1),
+        "frames": episode.frames.len(),
+        "frames_in_alarm": episode.alarmed,
+        "delay_frames": episode.delay,
+        "delay_seconds": episode.delay.and_then(|delay| evaluation.seconds(delay)),
+        "strict_delay_frames": episode.strict_delay,
+        "suspects": evaluation.first_suspects(episode),
+    })
+}

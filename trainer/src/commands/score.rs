@@ -1,0 +1,145 @@
+//! `levee score`: a verdict for each frame, streamed as CSV.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::{mem, panic, thread};
+
+use anyhow::Result;
+use levee_history::{Frames, History, Options, spreadsheet_safe};
+use levee_onnx::Model;
+use levee_shared::{Manifest, Signal};
+
+use crate::scoring::{Judged, Scorer};
+
+/// The summary names no more missing signals than this.
+const MOST_NAMED: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The model file
+    model: PathBuf,
+
+    /// History files or folders, or - for standard input
+    #[arg(required = true)]
+    data: Vec<PathBuf>,
+
+    #[command(flatten)]
+    history: Options,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let model = Model::load(&args.model, None)?;
+    let history = History::open(&args.data, &args.history)?;
+    let (scorer, manifest) = (Scorer::new(&model), model.manifest());
+    let batch_frames = scorer.batch_frames();
+    let mut sheet = Sheet::new(&manifest.signals, history.is_timed());
+    let (sender, batches) = mpsc::sync_channel(2);
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| write(scorer, batches, &mut sheet));
+        let read = read(&history, manifest, batch_frames, sender);
+        // A writer that fails makes the reader fail too, so its error is the one to tell.
+        writer.join().unwrap_or_else(|payload| panic::resume_unwind(payload)).and(read)
+    })?;
+    sheet.summarise();
+    Ok(())
+}
+
+fn read(history: &History, manifest: &Manifest, batch_frames: usize, batches: SyncSender<Frames>) -> Result<()> {
+    let mut batch = Frames::new(manifest.signals.len());
+    history.for_each_frame(&manifest.signals, manifest.period, |frame, label| {
+        batch.push(frame, label);
+        if batch.len() == batch_frames {
+            let next = Frames { values: Vec::with_capacity(batch.values.len()), ..Frames::new(batch.width) };
+            batches.send(mem::replace(&mut batch, next))?;
+        }
+        Ok(())
+    })?;
+    Ok(batches.send(batch)?)
+}
+
+fn write(mut scorer: Scorer<'_>, batches: Receiver<Frames>, sheet: &mut Sheet<'_>) -> Result<()> {
+    let mut text = b"time,score,alarm,suspects\n".to_vec();
+    for batch in batches {
+        let mut csv = csv::Writer::from_writer(text);
+        scorer.score(&batch, |judged| sheet.add(&judged, &mut csv))?;
+        text = csv.into_inner()?;
+        io::stdout().write_all(&text)?;
+        text.clear();
+    }
+    Ok(())
+}
+
+/// Spells out verdicts, and counts them.
+struct Sheet<'a> {
+    signals: &'a [Signal],
+    /// Rows without times of their own are numbered from 1.
+    is_timed: bool,
+    time: String,
+    suspects: String,
+    frames: usize,
+    alarmed: usize,
+    unjudged: usize,
+    incomplete: usize,
+    /// For each signal, the frames that lacked it.
+    missing: Vec<usize>,
+}
+
+impl<'a> Sheet<'a> {
+    fn new(signals: &'a [Signal], is_timed: bool) -> Self {
+        let (time, suspects, missing) = (String::new(), String::new(), vec![0; signals.len()]);
+        Self { signals, is_timed, time, suspects, frames: 0, alarmed: 0, unjudged: 0, incomplete: 0, missing }
+    }
+
+    fn add(&mut self, judged: &Judged<'_>, csv: &mut csv::Writer<Vec<u8>>) -> Result<()> {
+        self.frames += 1;
+        self.alarmed += usize::from(judged.alarm);
+        self.unjudged += usize::from(judged.score.is_none());
+        self.time.clear();
+        if self.is_timed {
+            write!(self.time, "{}", judged.frame.time)?
+        } else {
+            write!(self.time, "{}", self.frames)?
+        }
+        self.suspects.clear();
+        judged.suspects().iter().for_each(|suspect| self.name("", suspect.signal));
+        if judged.masked > 0 {
+            self.name_missing(judged.frame.values);
+        }
+        let mut digits = zmij::Buffer::new();
+        let score = judged.score.map_or("", |score| digits.format(score));
+        Ok(csv.write_record([&*self.time, score, if judged.alarm { "1" } else { "0" }, &*self.suspects])?)
+    }
+
+    fn name_missing(&mut self, values: &[f32]) {
+        self.incomplete += usize::from(values.iter().any(|value| value.is_nan()));
+        for signal in (0..values.len()).filter(|&signal| values[signal].is_nan()) {
+            self.missing[signal] += 1;
+            self.name("missing:", signal);
+        }
+    }
+
+    /// Each name is made safe, since some spreadsheets split cells at semicolons.
+    fn name(&mut self, prefix: &str, signal: usize) {
+        let separator = if self.suspects.is_empty() { "" } else { ";" };
+        self.suspects.extend([separator, prefix, &*spreadsheet_safe(&self.signals[signal].name)]);
+    }
+
+    fn summarise(&self) {
+        log::info!("{} of {} frames are in alarm", self.alarmed, self.frames);
+        if self.incomplete > 0 {
+            let missing = self.signals.iter().zip(&self.missing).filter(|(_, frames)| **frames > 0);
+            let mut names: Vec<_> = missing.map(|(signal, frames)| format!("{:?} in {frames}", signal.name)).collect();
+            if names.len() > MOST_NAMED {
+                let more = names.drain(MOST_NAMED..).count();
+                names.push(format!("and {more} more"));
+            }
+            let (frames, names) = (self.incomplete, names.join(", "));
+            log::warn!("{frames} frames lack a signal, so the checks that need it did not run: {names}");
+        }
+        if self.unjudged > 0 {
+            log::warn!("{} frames could not be judged at all; their score is empty", self.unjudged);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! How well a run's alarms match the labels.
+//!
+//! A frame whose label is unknown counts for nothing. A frame that could not be judged earns nothing:
+//! it is a miss in an attack, and no true negative outside one.
+
+mod confusion;
+mod etapr;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use levee_history::{Frames, Label};
+
+pub use self::confusion::{Confusion, share};
+pub use self::etapr::Etapr;
+use crate::scoring::Run;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Metrics {
+    pub counts: Confusion,
+    /// Frames whose label is unknown.
+    pub unlabelled: usize,
+    /// Frames in which no check could run.
+    pub unjudged: usize,
+    /// How many alarms were raised, and how many frames they lasted in all.
+    pub alarms: usize,
+    pub alarmed: usize,
+    pub episodes: Vec<Episode>,
+    /// The alarms that touch normal frames and no attack.
+    pub false_alarms: Vec<Range<usize>>,
+    pub etapr: Etapr,
+}
+
+/// One attack, and how it was met.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Episode {
+    pub frames: Range<usize>,
+    /// Frames from its start to its first frame in alarm; `None` if it was missed.
+    pub delay: Option<usize>,
+    /// The same, counting only alarms that were raised during the attack.
+    pub strict_delay: Option<usize>,
+    /// How many of its frames were in alarm.
+    pub alarmed: usize,
+    /// How many of those belong to an alarm that was open before it began.
+    pub inherited: usize,
+}
+
+impl Metrics {
+    pub fn measure(frames: &Frames, run: &Run) -> Self {
+        let labels = &frames.labels;
+        let counted = (0..frames.len())
+            .filter(|&frame| run.scores[frame].is_some() || run.alarms[frame] || labels[frame] == Label::Attack);
+        let touches = |alarm: &Range<usize>, label| labels[alarm.clone()].contains(&label);
+        let is_false = |alarm: &&Range<usize>| touches(alarm, Label::Normal) && !touches(alarm, Label::Attack);
+        let is_labelled = |alarm: &&Range<usize>| touches(alarm, Label::Normal) || touches(alarm, Label::Attack);
+        let attacks = frames.episodes();
+        Self {
+            counts: Confusion::count(counted.map(|frame| (labels[frame], run.alarms[frame]))),
+            unlabelled: labels.iter().filter(|&&label| label == Label::Unknown).count(),
+            unjudged: run.scores.iter().filter(|score| score.is_none()).count(),
+            alarms: run.incidents.len(),
+            alarmed: run.incidents.iter().map(Range::len).sum(),
+            false_alarms: run.incidents.iter().filter(is_false).cloned().collect(),
+            etapr: Etapr::measure(&attacks, &run.incidents.iter().filter(is_labelled).cloned().collect::<Vec<_>>()),
+            episodes: attacks.into_iter().map(|attack| Episode::measure(attack, run)).collect(),
+        }
+    }
+
+    /// What a detector scores by never being quiet: the floor under every other figure.
+    pub fn always_alarm(frames: &Frames) -> Self {
+        Self::measure(frames, &Run::from_alarms(vec![true; frames.len()]))
+    }
+
+    pub fn caught(&self) -> usize {
+        self.episodes.iter().filter(|episode| episode.delay.is_some()).count()
+    }
+
+    /// BATADAL's ranking score: the mean of timeliness and balanced accuracy.
+    pub fn s(&self) -> f64 {
+        self.timeliness(|episode| episode.delay).midpoint(self.counts.balanced_accuracy())
+    }
+
+    /// [`Self::s`] with no credit, in either half, for an alarm that was open before an attack began.
+    pub fn strict_s(&self) -> f64 {
+        let inherited: usize = self.episodes.iter().map(|episode| episode.inherited).sum();
+        let counts = Confusion {
+            true_positives: self.counts.true_positives - inherited,
+            false_negatives: self.counts.false_negatives + inherited,
+            ..self.counts
+        };
+        self.timeliness(|episode| episode.strict_delay).midpoint(counts.balanced_accuracy())
+    }
+
+    /// For each day of normal running.
+    pub fn false_alarms_a_day(&self, period: Duration) -> f64 {
+        share(self.false_alarms.len(), self.counts.normals()) * DAY.div_duration_f64(period)
+    }
+
+    /// `S_TTD`: the mean share of an attack that is still to come at its first alarm.
+    fn timeliness(&self, delay: impl Fn(&Episode) -> Option<usize>) -> f64 {
+        let remaining = |episode| delay(episode).map_or(0.0, |delay| 1.0 - share(delay, episode.frames.len()));
+        self.episodes.iter().map(remaining).sum::<f64>() / self.episodes.len().max(1) as f64
+    }
+}
+
+impl Episode {
+    fn measure(frames: Range<usize>, run: &Run) -> Self {
+        let next = run.incidents.get(run.incidents.partition_point(|alarm| alarm.end <= frames.start));
+        let open_before = next.filter(|alarm| alarm.start < frames.start);
+        let inherited = open_before.map_or(0, |alarm| alarm.end.min(frames.end) - frames.start);
+        let alarms = &run.alarms[frames.clone()];
+        let first_alarm = |from| (from..alarms.len()).find(|&frame| alarms[frame]);
+        let alarmed = alarms.iter().filter(|&&alarm| alarm).count();
+        Self { delay: first_alarm(0), strict_delay: first_alarm(inherited), alarmed, inherited, frames }
+    }
+}

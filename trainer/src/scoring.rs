@@ -1,0 +1,189 @@
+//! Runs a model over recorded frames, through the same window and judge as the agent.
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use levee_history::Frames;
+use levee_onnx::Model;
+use levee_shared::{Frame, Judge, Outputs, Suspect, Window};
+use rayon::prelude::*;
+
+/// How many values, in and out, one call of the model handles: few enough to stay in the cache.
+const VALUES_A_CALL: usize = 1 << 16;
+const CALLS_A_BATCH: usize = 16;
+
+/// What a model made of recorded frames.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    /// For each frame, as [`Judged::score`].
+    pub scores: Vec<Option<f32>>,
+    pub alarms: Vec<bool>,
+    /// The frames of each alarm, from its raising until just before its clearing.
+    pub incidents: Vec<Range<usize>>,
+    /// The suspected signals, from each frame at which they changed.
+    suspects: Vec<(usize, Vec<usize>)>,
+}
+
+pub fn judge(model: &Model, frames: &Frames) -> Result<Run> {
+    let mut run = Run::default();
+    Scorer::new(model).score(frames, |judged| {
+        let suspects = judged.suspects().iter().map(|suspect| suspect.signal);
+        if judged.alarm && !suspects.clone().eq(run.suspects_at(run.alarms.len()).iter().copied()) {
+            run.suspects.push((run.alarms.len(), suspects.collect()));
+        }
+        run.push(judged.score, judged.alarm);
+        Ok(())
+    })?;
+    Ok(run)
+}
+
+impl Run {
+    /// The run of a detector that is known only by its alarms.
+    pub fn from_alarms(alarms: impl IntoIterator<Item = bool>) -> Self {
+        let mut run = Self::default();
+        alarms.into_iter().for_each(|alarm| run.push(Some(2.0 * f32::from(alarm)), alarm));
+        run
+    }
+
+    /// The suspects of the latest alarm up to `frame`, likeliest first.
+    pub fn suspects_at(&self, frame: usize) -> &[usize] {
+        let changes = &self.suspects[..self.suspects.partition_point(|(from, _)| *from <= frame)];
+        changes.last().map_or(&[], |(_, suspects)| suspects)
+    }
+
+    /// Adds the run of another recording. No alarm spans the two.
+    pub fn append(&mut self, later: Self) {
+        let offset = self.alarms.len();
+        self.scores.extend(later.scores);
+        self.alarms.extend(later.alarms);
+        self.incidents.extend(later.incidents.into_iter().map(|frames| frames.start + offset..frames.end + offset));
+        self.suspects.extend(later.suspects.into_iter().map(|(from, suspects)| (from + offset, suspects)));
+    }
+
+    fn push(&mut self, score: Option<f32>, alarm: bool) {
+        let frame = self.alarms.len();
+        match self.incidents.last_mut() {
+            _ if !alarm => {}
+            Some(open) if open.end == frame => open.end += 1,
+            _ => self.incidents.push(frame..frame + 1),
+        }
+        self.scores.push(score);
+        self.alarms.push(alarm);
+    }
+}
+
+/// One frame and the verdict on it.
+pub struct Judged<'a> {
+    pub frame: Frame<'a>,
+    /// The highest evidence of any check, where above 1 is a failure; `None` if no check could run.
+    pub score: Option<f32>,
+    /// Whether the alarm is open or, for an independent row, whether this row fails.
+    pub alarm: bool,
+    /// How many checks could not run.
+    pub masked: usize,
+    /// As this frame left it.
+    pub judge: &'a Judge,
+    input: &'a [f32],
+    outputs: Outputs<'a>,
+}
+
+impl Judged<'_> {
+    /// Likeliest first, and none without an alarm.
+    pub fn suspects(&self) -> &[Suspect] {
+        if self.alarm { self.judge.suspects() } else { &[] }
+    }
+
+    /// NaN where the model has no opinion.
+    pub fn expected(&self, signal: usize) -> f32 {
+        self.judge.expected(signal, self.input, self.outputs)
+    }
+}
+
+/// Judges a stream that comes in pieces. The model runs on every core; the judge sees the frames in order.
+pub struct Scorer<'a> {
+    model: &'a Model,
+    window: Window,
+    judge: Judge,
+    calls: Vec<Call>,
+}
+
+/// The buffers of one call of the model.
+#[derive(Clone, Default)]
+struct Call {
+    inputs: Vec<f32>,
+    checks: Vec<f32>,
+    expected: Vec<f32>,
+}
+
+impl<'a> Scorer<'a> {
+    pub fn new(model: &'a Model) -> Self {
+        let manifest = model.manifest();
+        let window = Window::new(manifest.window, manifest.signals.len());
+        Self { model, window, judge: Judge::new(manifest.clone()), calls: vec![Call::default(); CALLS_A_BATCH] }
+    }
+
+    /// The size of piece that keeps every core busy.
+    pub fn batch_frames(&self) -> usize {
+        let manifest = self.model.manifest();
+        CALLS_A_BATCH * (VALUES_A_CALL / (manifest.inputs() + manifest.checks.len())).clamp(16, 1024)
+    }
+
+    /// Judges the next frames of the stream.
+    pub fn score(&mut self, frames: &Frames, mut visit: impl FnMut(Judged<'_>) -> Result<()>) -> Result<()> {
+        let signals = self.model.manifest().signals.len();
+        ensure!(frames.width == signals, "the model takes {signals} signals, and the data has {}", frames.width);
+        let batch = self.batch_frames();
+        for start in (0..frames.len()).step_by(batch) {
+            self.gather(frames, start..frames.len().min(start + batch));
+            self.infer()?;
+            self.weigh(frames, start, &mut visit)?;
+        }
+        Ok(())
+    }
+
+    fn gather(&mut self, frames: &Frames, mut batch: Range<usize>) {
+        let frames_a_call = self.batch_frames() / CALLS_A_BATCH;
+        for call in &mut self.calls {
+            call.inputs.clear();
+            for index in batch.by_ref().take(frames_a_call) {
+                call.inputs.extend_from_slice(self.window.push(&frames.frame(index)));
+            }
+        }
+    }
+
+    fn infer(&mut self) -> Result<()> {
+        let model = self.model;
+        self.calls.par_iter_mut().filter(|call| !call.inputs.is_empty()).try_for_each(|call| {
+            let mut runner = model.runner()?;
+            let outputs = runner.run(&call.inputs)?;
+            outputs.checks.clone_into(&mut call.checks);
+            outputs.expected.clone_into(&mut call.expected);
+            Ok(())
+        })
+    }
+
+    fn weigh(&mut self, frames: &Frames, start: usize, visit: &mut impl FnMut(Judged<'_>) -> Result<()>) -> Result<()> {
+        let manifest = self.model.manifest();
+        let rows = self.calls.iter().flat_map(|call| call.rows(manifest.inputs()));
+        for (index, (input, outputs)) in (start..).zip(rows) {
+            let frame = frames.frame(index);
+            let verdict = self.judge.step(frame.time, input, outputs);
+            let fails = verdict.score.is_some_and(|score| score > 1.0);
+            let alarm = if manifest.period.is_some() { verdict.alarm } else { fails };
+            let (score, masked) = (verdict.score, verdict.masked);
+            visit(Judged { frame, score, alarm, masked, judge: &self.judge, input, outputs })?;
+        }
+        Ok(())
+    }
+}
+
+impl Call {
+    fn rows(&self, width: usize) -> impl Iterator<Item = (&[f32], Outputs<'_>)> {
+        let rows = (self.inputs.len() / width).max(1);
+        let (checks, expected) = (self.checks.len() / rows, self.expected.len() / rows);
+        self.inputs.chunks_exact(width).enumerate().map(move |(row, input)| {
+            let checks = &self.checks[row * checks..][..checks];
+            (input, Outputs { checks, expected: &self.expected[row * expected..][..expected] })
+        })
+    }
+}
