@@ -1,0 +1,100 @@
+//! Plays the plant to the broker, and prints the agent's alarms as they come back.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use levee_agent::event::{AlarmEvent, NamedSuspect, Topics};
+use levee_agent::mqtt::{Broker, Client, Delivery, Incoming, Session};
+use levee_agent::payload::{Encoder, Format};
+use levee_shared::{Change, Time, Value};
+
+use super::{DETECTOR, PATIENCE, PLANT_TOPIC};
+use crate::plant::Simulation;
+
+/// The real time for each frame: slow enough to read along.
+const PACE: Duration = Duration::from_millis(4);
+
+pub struct Console {
+    client: Client,
+    topics: Topics,
+    is_agent_online: bool,
+    /// How many raisings and clearings have arrived.
+    changes: usize,
+}
+
+impl Console {
+    pub fn connect(broker: &Broker, agent: &str) -> Result<Self> {
+        let (mut client, topics) = (Client::connect(broker, &Session::transient("demo"))?, Topics::of(agent));
+        client.subscribe(&[topics.status(), topics.alarm(DETECTOR)])?;
+        Ok(Self { client, topics, is_agent_online: false, changes: 0 })
+    }
+
+    /// Ends when the agent has raised or cleared an alarm `changes` times, as offline scoring says that it will.
+    pub fn replay(mut self, plant: &Simulation, changes: usize) -> Result<()> {
+        self.listen_until("the agent did not come online", |console| console.is_agent_online)?;
+        let names = plant.signals.iter().map(|signal| signal.name.clone()).collect();
+        let mut encoder = Encoder::new(Format::Json, PLANT_TOPIC, names)?;
+        for index in 0..plant.frames.len() {
+            let frame = plant.frames.frame(index);
+            if let Some(attack) = plant.attacks.iter().find(|attack| attack.frames.start == index) {
+                writeln!(io::stdout(), "\n{}  attack   {}", minute(frame.time), attack.kind.description())?;
+            }
+            let values: Vec<_> = frame.values.iter().map(|&value| Value::Number(value.into())).collect();
+            for message in encoder.encode(Some(frame.time), &values)? {
+                self.client.publish(&message.topic, &message.payload, Delivery::AtMostOnce)?;
+            }
+            let next = Instant::now() + PACE;
+            while let Some(wait) = next.checked_duration_since(Instant::now()) {
+                self.listen(wait)?;
+            }
+        }
+        self.listen_until("the agent did not send every alarm", |console| console.changes >= changes)?;
+        self.client.finish()
+    }
+
+    fn listen_until(&mut self, failure: &str, is_done: impl Fn(&Self) -> bool) -> Result<()> {
+        let start = Instant::now();
+        while !is_done(self) {
+            ensure!(start.elapsed() < PATIENCE, "{failure}");
+            self.listen(PACE)?;
+        }
+        Ok(())
+    }
+
+    fn listen(&mut self, timeout: Duration) -> Result<()> {
+        let mut events = Vec::new();
+        self.client.poll(timeout, |incoming| match incoming {
+            Incoming::Message(message) if message.topic == self.topics.status() => {
+                self.is_agent_online = message.payload == b"online";
+            }
+            Incoming::Message(message) => events.push(serde_json::from_slice::<AlarmEvent>(message.payload)),
+            _ => {}
+        })?;
+        for event in events {
+            let event = event?;
+            self.changes += usize::from(event.state != Change::Updated);
+            writeln!(io::stdout(), "{}  {}", minute(event.time), describe(&event))?;
+        }
+        Ok(())
+    }
+}
+
+fn minute(time: Time) -> String {
+    time.timestamp().strftime("%a %d %b %H:%M").to_string()
+}
+
+fn describe(event: &AlarmEvent) -> String {
+    let state = match event.state {
+        Change::Raised => "ALARM  ",
+        Change::Updated => "spreads",
+        Change::Cleared => return "cleared".into(),
+    };
+    let suspect = |suspect: &NamedSuspect| match (suspect.observed, suspect.expected) {
+        (Some(observed), Some(expected)) => format!("{} {observed:.2} (expected {expected:.2})", suspect.signal),
+        _ => suspect.signal.clone(),
+    };
+    let suspects: Vec<_> = event.suspects.iter().take(2).map(suspect).collect();
+    let (inference, total) = (event.timing_us.inference, event.timing_us.end_to_end);
+    format!("{state}  {}  [inference {inference:.0} µs, end to end {total:.0} µs]", suspects.join(", "))
+}

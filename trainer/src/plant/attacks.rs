@@ -1,0 +1,91 @@
+//! The attacks that the plant suffers, and what each does to the PLC and to the readings.
+
+use std::ops::Range;
+
+use rand::{Rng, RngExt};
+
+use super::FRAMES_A_DAY;
+use super::network::{PU1, PU2, PU3, RULES, Rule, Settings};
+
+/// One attack starts in each stretch of this many days, which leaves the plant time to recover.
+const DAYS_AN_ATTACK: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttackKind {
+    SpoofedLevel,
+    ForcedPump,
+    ChangedSetPoint,
+    ReplayConcealment,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attack {
+    pub kind: AttackKind,
+    pub frames: Range<usize>,
+}
+
+/// Each kind in turn, for 12 to 16 hours from the second day of its stretch.
+pub(super) fn schedule(days: usize, rng: &mut impl Rng) -> Vec<Attack> {
+    let attack = |(stretch, kind): (usize, AttackKind)| {
+        let start = (stretch * DAYS_AN_ATTACK + 1) * FRAMES_A_DAY + rng.random_range(0..FRAMES_A_DAY);
+        Attack { kind, frames: start..start + rng.random_range(FRAMES_A_DAY / 2..=FRAMES_A_DAY * 2 / 3) }
+    };
+    (0..days / DAYS_AN_ATTACK).zip(AttackKind::ALL.into_iter().cycle()).map(attack).collect()
+}
+
+impl AttackKind {
+    pub const ALL: [Self; 4] = [Self::SpoofedLevel, Self::ForcedPump, Self::ChangedSetPoint, Self::ReplayConcealment];
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::SpoofedLevel => "tank T2's level is spoofed 0.6 m too high",
+            Self::ForcedPump => "pump PU3 is forced on, and tank T3 overflows",
+            Self::ChangedSetPoint => "the set-points that keep tank T1 full are lowered",
+            Self::ReplayConcealment => "pump PU3 is stopped, behind a replay of yesterday's readings",
+        }
+    }
+
+    /// The signals of the attacked components.
+    pub fn signals(self) -> &'static [&'static str] {
+        match self {
+            Self::SpoofedLevel => &["L_T2"],
+            Self::ChangedSetPoint => &["L_T1", "S_PU1", "S_PU2", "F_PU1", "F_PU2", "I_PU1"],
+            Self::ForcedPump | Self::ReplayConcealment => &["L_T3", "S_PU3", "F_PU3", "I_PU3"],
+        }
+    }
+}
+
+/// How the plant is being interfered with. The default is not at all.
+#[derive(Default)]
+pub(super) struct Tampering {
+    /// Added to each level before the PLC or anyone else sees it.
+    pub level_offsets: [f64; 3],
+    set_point_shifts: [f64; 4],
+    forced: [Option<bool>; 4],
+    /// The signals that report what they did a day earlier.
+    pub replayed: &'static [&'static str],
+}
+
+impl Tampering {
+    pub fn of(kind: AttackKind) -> Self {
+        let mut tampering = Self::default();
+        match kind {
+            AttackKind::SpoofedLevel => tampering.level_offsets[1] = 0.6,
+            AttackKind::ForcedPump => tampering.forced[PU3] = Some(true),
+            AttackKind::ChangedSetPoint => tampering.set_point_shifts[PU1..=PU2].fill(-1.8),
+            AttackKind::ReplayConcealment => {
+                (tampering.forced[PU3], tampering.replayed) = (Some(false), kind.signals())
+            }
+        }
+        tampering
+    }
+
+    /// One scan of the PLC, on the levels that it is told.
+    pub fn control(&self, settings: &mut Settings, levels: &[f64; 3]) {
+        for (actuator, (is_on, rule)) in settings.iter_mut().zip(RULES).enumerate() {
+            let shift = self.set_point_shifts[actuator];
+            let rule = Rule { start: rule.start + shift, stop: rule.stop + shift, ..rule };
+            *is_on = self.forced[actuator].unwrap_or(rule.decide(*is_on, levels));
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! What the districts draw: morning and evening peaks, quieter weekends, and weather.
+
+use std::array;
+use std::f64::consts::TAU;
+
+use super::FRAMES_A_DAY;
+
+/// Each district's mean draw in litres a second, and by how many hours its day runs late.
+const DISTRICTS: [(f64, f64); 3] = [(40.0, 0.0), (25.0, 0.75), (15.0, -0.5)];
+/// The share of a deviation from the usual pattern that lasts into the next frame.
+const PERSISTENCE: f64 = 0.95;
+
+#[derive(Default)]
+pub struct Demand {
+    deviations: [f64; 3],
+}
+
+impl Demand {
+    /// Frame 0 is midnight on a Monday. `noise` draws from the standard normal distribution.
+    pub fn at(&mut self, frame: usize, mut noise: impl FnMut() -> f64) -> [f64; 3] {
+        let day = frame as f64 / FRAMES_A_DAY as f64;
+        let (weekly, lie_in) = if frame / FRAMES_A_DAY % 7 >= 5 { (0.92, 1.5) } else { (1.0, 0.0) };
+        array::from_fn(|district| {
+            let (mean, lateness) = DISTRICTS[district];
+            let phase = TAU * (day - (lateness + lie_in) / 24.0);
+            let daily = 1.0 - 0.3 * (phase - 0.5).cos() - 0.22 * (2.0 * phase - 0.9).cos();
+            let deviation = &mut self.deviations[district];
+            *deviation = PERSISTENCE * *deviation + 0.02 * noise();
+            mean * weekly * daily * deviation.tanh().exp()
+        })
+    }
+}
