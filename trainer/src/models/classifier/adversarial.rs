@@ -1,0 +1,126 @@
+//! The attacker that `--harden adversarial` trains against.
+
+use anyhow::{Result, ensure};
+use levee_history::{Frames, Label};
+use levee_onnx::network::Network;
+use levee_shared::Signal;
+use rand::RngExt;
+use rand::rngs::StdRng;
+use serde::{Deserialize, Serialize};
+
+use crate::attack::{self, Attempt, Budget, Grain, Limits, Room, Target};
+use crate::nn::Scorer;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The share of attack rows that are also learned in disguise. More gives up accuracy for recall under attack.
+    pub weight: f64,
+    /// Random disguises tried for each row.
+    pub tries: usize,
+    /// Gradient steps from the best of those, against a network.
+    pub steps: usize,
+    /// The clean accuracy that a forest may give up, as measured on rows that its trees did not draw.
+    pub accuracy_loss: f64,
+    /// In a table that is not of flows, the share of its range by which the attacker moves each number.
+    pub reach: f32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { weight: 0.2, tries: 16, steps: 4, accuracy_loss: 0.004, reach: 0.05 }
+    }
+}
+
+impl Settings {
+    pub(super) fn validate(&self) -> Result<()> {
+        let are_shares =
+            [self.weight, self.accuracy_loss, self.reach.into()].iter().all(|share| (0.0..=1.0).contains(share));
+        ensure!(are_shares, "classifier.adversarial.weight, accuracy_loss and reach must be from 0 to 1");
+        ensure!(
+            (1..=1000).contains(&self.tries) && self.steps <= 1000,
+            "classifier.adversarial takes 1 to 1000 tries and up to 1000 steps"
+        );
+        Ok(())
+    }
+}
+
+pub struct Adversary {
+    pub limits: Limits,
+    pub settings: Settings,
+}
+
+impl Adversary {
+    pub fn new(signals: &[Signal], budget: &Budget, settings: &Settings) -> Result<Self> {
+        Ok(Self { limits: Limits::for_rows(signals, budget)?, settings: settings.clone() })
+    }
+
+    /// An attacker who could set any value would just send a normal row, which leaves nothing to learn.
+    pub fn room<'a>(&self, origin: &'a [f32]) -> Room<'a> {
+        let mut room = self.limits.room(origin);
+        if !self.limits.is_flow() {
+            room.knobs.retain(|knob| knob.grain != Grain::States);
+            for knob in &mut room.knobs {
+                let (value, reach) = (origin[knob.signal], self.settings.reach * knob.unit);
+                (knob.low, knob.high, knob.unit) =
+                    (knob.snap(value - reach), knob.snap(value + reach), reach.max(f32::EPSILON));
+            }
+        }
+        room
+    }
+
+    /// The rooms of a random share of the attacks among `rows`.
+    pub fn pick<'a>(&self, frames: &'a Frames, rows: impl Iterator<Item = usize>, rng: &mut StdRng) -> Vec<Room<'a>> {
+        let picked = rows.filter(|&row| frames.labels[row] == Label::Attack && rng.random_bool(self.settings.weight));
+        picked.map(|row| self.room(frames.row(row))).collect()
+    }
+
+    /// For each room, the least suspected of a few random rows.
+    pub fn guess(&self, target: &mut dyn Target, rooms: &[Room<'_>], rng: &mut StdRng) -> Result<Vec<Attempt>> {
+        let mut best: Vec<_> = rooms.iter().map(|room| Attempt::untried(room.origin)).collect();
+        for _ in 0..self.settings.tries {
+            let tried = Attempt::all(target, rooms.iter().map(|room| room.random(rng)))?;
+            best.iter_mut().zip(tried).for_each(|(best, tried)| best.offer(&tried.row, tried.margin));
+        }
+        Ok(best)
+    }
+
+    /// Some attacks of `batch` in disguise, end to end.
+    pub fn fool_network(
+        &self,
+        network: &Network,
+        frames: &Frames,
+        batch: &[usize],
+        rng: &mut StdRng,
+    ) -> Result<Vec<f32>> {
+        let rooms = self.pick(frames, batch.iter().copied(), rng);
+        if rooms.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut target = Logits { scorer: Scorer::new(network)?, width: frames.width };
+        let starts = self.guess(&mut target, &rooms, rng)?.into_iter().map(|attempt| attempt.row).collect();
+        let attempts = attack::pgd(&mut target, &rooms, starts, self.settings.steps)?;
+        Ok(attempts.into_iter().flat_map(|attempt| attempt.row).collect())
+    }
+}
+
+struct Logits {
+    scorer: Scorer,
+    width: usize,
+}
+
+impl Target for Logits {
+    fn margins(&mut self, rows: &[f32]) -> Result<Vec<f32>> {
+        Ok(self.scorer.scores(rows))
+    }
+
+    fn has_gradients(&self) -> bool {
+        true
+    }
+
+    fn gradients(&mut self, rows: &[f32], gradients: &mut [f32]) -> Result<Vec<f32>> {
+        let mut logits = vec![0.0; rows.len() / self.width];
+        self.scorer.gradients(rows, &mut logits, gradients);
+        Ok(logits)
+    }
+}

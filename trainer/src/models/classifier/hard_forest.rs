@@ -1,0 +1,74 @@
+//! A forest hardened against evasion.
+//!
+//! Disguised rows alone leave gaps between them, and an attacker who knows the trees finds those. So some trees
+//! are blind to every column that the attacker can change: where they are sure, nothing outvotes them.
+
+use anyhow::{Context, Result};
+use levee_history::Frames;
+use levee_onnx::forest::Forest;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rayon::prelude::*;
+
+use super::adversarial::Adversary;
+use super::{THRESHOLD, attacks};
+use crate::attack::Target;
+use crate::metrics::Confusion;
+use crate::models::forest::{self, Settings};
+
+/// The shares of blind trees to try, strongest first.
+const BLIND_SHARES: [f32; 9] = [0.6, 0.575, 0.55, 0.525, 0.5, 0.45, 0.4, 0.3, 0.2];
+/// A rare class counts for little in accuracy, so balanced accuracy may fall at most this many times as far.
+const BALANCED_SLACK: f64 = 3.0;
+
+pub fn fit(frames: &Frames, adversary: &Adversary, settings: &Settings, seed: u64) -> Result<Forest> {
+    let grow =
+        |rows: &[f32], is_attack: &[bool]| forest::fit_with_out_of_bag(rows, frames.width, is_attack, settings, seed);
+    let mut is_attack = attacks(frames);
+    let (plain, plain_votes) = grow(&frames.values, &is_attack)?;
+    let (blind, blind_votes) = grow(&blinded(frames, adversary), &is_attack)?;
+
+    let mut rng = StdRng::seed_from_u64(seed);
+    let rooms = adversary.pick(frames, 0..frames.len(), &mut rng);
+    let mut rows = frames.values.clone();
+    rows.extend(adversary.guess(&mut Votes(&plain), &rooms, &mut rng)?.into_iter().flat_map(|attempt| attempt.row));
+    is_attack.resize(rows.len() / frames.width, true);
+    let (wary, wary_votes) = grow(&rows, &is_attack)?;
+
+    let before = judged(frames, plain_votes.into_iter());
+    let is_affordable = |share: &f32| {
+        let mixed = blind_votes.iter().zip(&wary_votes).map(|(blind, wary)| share * blind + (1.0 - share) * wary);
+        let (after, allowed) = (judged(frames, mixed), adversary.settings.accuracy_loss);
+        before.accuracy() - after.accuracy() <= allowed
+            && before.balanced_accuracy() - after.balanced_accuracy() <= BALANCED_SLACK * allowed
+    };
+    let share = BLIND_SHARES.into_iter().find(is_affordable).unwrap_or(0.0);
+    let count = (share * settings.trees as f32) as usize;
+    log::info!("{count} of {} trees are blind to the columns that an attacker can change", settings.trees);
+    let trees = [&blind.trees()[..count], &wary.trees()[count..]].concat();
+    Forest::new(frames.width, trees).context("the forest is not well formed")
+}
+
+/// The rows with 0 wherever the attacker has a say.
+fn blinded(frames: &Frames, adversary: &Adversary) -> Vec<f32> {
+    let room = adversary.room(frames.row(0));
+    let changeable: Vec<_> =
+        room.knobs.iter().map(|knob| knob.signal).chain(room.ties.iter().map(|tie| tie.signal)).collect();
+    let mut rows = frames.values.clone();
+    for row in rows.chunks_exact_mut(frames.width) {
+        changeable.iter().for_each(|&signal| row[signal] = 0.0);
+    }
+    rows
+}
+
+fn judged(frames: &Frames, votes: impl Iterator<Item = f32>) -> Confusion {
+    Confusion::count(frames.labels.iter().copied().zip(votes.map(|vote| vote > THRESHOLD)))
+}
+
+struct Votes<'a>(&'a Forest);
+
+impl Target for Votes<'_> {
+    fn margins(&mut self, rows: &[f32]) -> Result<Vec<f32>> {
+        Ok(rows.par_chunks(self.0.inputs()).map(|row| self.0.probability(row) - THRESHOLD).collect())
+    }
+}

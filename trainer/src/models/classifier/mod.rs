@@ -1,0 +1,130 @@
+//! Classifiers of labelled rows, such as network flows: a forest, a dense network and an LSTM.
+//!
+//! ```text
+//! table --prepare--> rows --split--> training rows --codebook, suspects--> fit, harden --> model
+//!                               \--> held-out rows ---------------------------------------> measure
+//! ```
+
+mod adversarial;
+mod cells;
+mod codebook;
+mod columns;
+pub mod gan;
+mod giveaway;
+mod hard_forest;
+mod neural;
+pub mod poison;
+mod role;
+mod settings;
+mod split;
+mod suspects;
+#[cfg(test)]
+mod tests;
+mod train;
+
+use anyhow::{Result, ensure};
+use levee_history::{Frames, Label, Table};
+use levee_onnx::{Graph, Model, ModelFile};
+use levee_shared::{Check, Manifest, Signal};
+
+use self::adversarial::Adversary;
+pub use self::codebook::Codebook;
+pub use self::settings::{Encoding, Sequence, Settings};
+pub use self::split::{Split, distinct};
+pub use self::suspects::{Jury, Suspect};
+pub use self::train::train;
+use super::{TrainingSet, forest};
+use crate::config::{Config, Hardening, ModelKind};
+use crate::metrics::Confusion;
+use crate::scoring;
+
+/// The probability of attack above which a row alarms.
+const THRESHOLD: f32 = 0.5;
+
+/// Picks the columns that are safe to learn from, says which it left out, and encodes every row of the table.
+pub fn prepare(table: &Table, config: &Config) -> Result<TrainingSet> {
+    config.classifier.validate()?;
+    ensure!(
+        table.labels.iter().any(|&label| label != Label::Unknown),
+        "the {} model learns from labelled rows and the data has none; name the label column with --label",
+        config.model.name()
+    );
+    require_both_classes(&table.labels, "labelled row")?;
+    let choice = columns::choose(table, config)?;
+    for (role, names) in &choice.left_out {
+        log::info!("left out as {}: {}", role.plural(), names.join(", "));
+    }
+    let (signals, frames) = cells::encode(&choice.used, &table.labels);
+    for signal in signals.iter().filter(|signal| signal.states.len() == cells::MOST_STATES) {
+        log::info!("{} keeps its {} commonest values, and any other counts as unseen", signal.name, cells::MOST_STATES);
+    }
+    for found in giveaway::find(&signals, &frames) {
+        log::warn!(
+            "{0} alone gives the label away ({1:.1}% balanced accuracy); unless it would in service too, pass --ignore {0}",
+            found.column,
+            100.0 * found.balanced_accuracy
+        );
+    }
+    Ok(TrainingSet { signals, period: None, frames })
+}
+
+/// Fits and hardens the config's model on every row of `training`, which a [`Codebook`] has coded as `signals`.
+pub fn fit(signals: &[Signal], training: &Frames, config: &Config) -> Result<ModelFile> {
+    require_both_classes(&training.labels, "row that is left to train on")?;
+    let settings = &config.classifier;
+    let graph = match config.hardening() {
+        Hardening::Gan => {
+            let generated = gan::generate(signals, training, settings.encoding, &settings.gan, config.seed)?;
+            fit_graph(signals, &joined(training, &generated), None, config)?
+        }
+        Hardening::Adversarial => {
+            let adversary = Adversary::new(signals, &settings.budget, &settings.adversarial)?;
+            fit_graph(signals, training, Some(&adversary), config)?
+        }
+        _ => fit_graph(signals, training, None, config)?,
+    };
+    let checks = vec![Check::over_all(signals.len(), THRESHOLD)];
+    Ok(ModelFile { manifest: Manifest::new(config.model.name(), signals.to_vec(), None, checks), graph })
+}
+
+fn fit_graph(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, config: &Config) -> Result<Graph> {
+    Ok(match (config.model, adversary) {
+        (ModelKind::Forest, None) => {
+            Graph::Forest(forest::fit(&frames.values, frames.width, &attacks(frames), &config.forest, config.seed)?)
+        }
+        (ModelKind::Forest, Some(adversary)) => {
+            Graph::Forest(hard_forest::fit(frames, adversary, &config.forest, config.seed)?)
+        }
+        // On a thread of the pool, each batch starts at once and only the other cores need waking.
+        _ => Graph::Network(rayon::scope(|_| neural::fit(signals, frames, adversary, config))?),
+    })
+}
+
+/// How the model does on labelled rows, run as the agent runs it.
+pub fn measure(model: &Model, frames: &Frames) -> Result<Confusion> {
+    Ok(Confusion::count(frames.labels.iter().copied().zip(scoring::judge(model, frames)?.alarms)))
+}
+
+/// The rows of both, one after the other.
+pub fn joined(first: &Frames, second: &Frames) -> Frames {
+    Frames {
+        width: first.width,
+        values: [&first.values[..], &second.values].concat(),
+        times: [&first.times[..], &second.times].concat(),
+        skipped: [&first.skipped[..], &second.skipped].concat(),
+        labels: [&first.labels[..], &second.labels].concat(),
+    }
+}
+
+fn attacks(frames: &Frames) -> Vec<bool> {
+    frames.labels.iter().map(|&label| label == Label::Attack).collect()
+}
+
+fn require_both_classes(labels: &[Label], row: &str) -> Result<()> {
+    ensure!(
+        labels.contains(&Label::Attack),
+        "every {row} is normal: a classifier needs both classes; for data without attacks use --model consistency"
+    );
+    ensure!(labels.contains(&Label::Normal), "every {row} is an attack: a classifier needs both classes");
+    Ok(())
+}

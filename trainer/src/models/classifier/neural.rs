@@ -1,0 +1,98 @@
+//! The dense and the recurrent classifier.
+
+use std::f32::consts::PI;
+
+use anyhow::Result;
+use levee_history::{Frames, Label};
+use levee_onnx::network::{Activation, Head, Network, Scaling, Stack};
+use levee_shared::{Kind, Signal};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+
+use super::adversarial::Adversary;
+use super::settings::{Encoding, Sequence};
+use crate::config::{Config, ModelKind};
+use crate::nn::{self, Optimiser, Rule};
+use crate::progress;
+
+const EPOCHS: usize = 20;
+/// A small table gets more epochs, to make up this many steps.
+const LEAST_STEPS: usize = 600;
+/// A column is heavy-tailed if it reaches this many times its usual size.
+const HEAVY_TAIL: f32 = 10.0;
+/// A column's scaled range is at most this wide, so that a rare value cannot swamp the other columns.
+const WIDEST_RANGE: f32 = 10.0;
+
+/// With an adversary, each batch also holds attacks as it would disguise them from the network of that moment.
+pub fn fit(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, config: &Config) -> Result<Network> {
+    let settings = &config.classifier;
+    let mut rng = StdRng::seed_from_u64(config.seed);
+    let stack = stack(frames.width, config);
+    let mut optimiser = Optimiser::new(Rule::Adam, settings.learning_rate, nn::initial_parameters(&stack, &mut rng));
+    let scaling = scaling(signals, frames, settings.encoding);
+    let scaled = scaling.apply(&frames.values);
+    let mut network = Network { scaling, stack, parameters: Vec::new(), head: Head::Probability };
+
+    let batches = frames.len().div_ceil(settings.batch);
+    let epochs = settings.epochs.unwrap_or(EPOCHS.max(LEAST_STEPS / batches));
+    let mut order: Vec<_> = (0..frames.len()).collect();
+    let bar = progress::bar("training", epochs);
+    for epoch in bar.wrap_iter(0..epochs) {
+        order.shuffle(&mut rng);
+        for (step, batch) in order.chunks(settings.batch).enumerate() {
+            let done = (epoch as f32 + step as f32 / batches as f32) / epochs as f32;
+            optimiser.learning_rate = settings.learning_rate * (1.0 + (PI * done).cos()) / 2.0;
+            let mut rows = nn::gather(&scaled, frames.width, batch);
+            let mut targets: Vec<_> = batch.iter().map(|&row| f32::from(frames.labels[row] == Label::Attack)).collect();
+            if let Some(adversary) = adversary {
+                network.parameters.clone_from(&optimiser.values);
+                rows.extend(network.scaling.apply(&adversary.fool_network(&network, frames, batch, &mut rng)?));
+                targets.resize(rows.len() / frames.width, 1.0);
+            }
+            optimiser.step(|parameters| {
+                let logits = nn::forward(&network.stack, parameters, nn::matrix(rows, frames.width));
+                nn::cross_entropy(logits, nn::matrix(targets, 1))
+            })?;
+        }
+    }
+    Ok(Network { parameters: optimiser.values, ..network })
+}
+
+fn stack(inputs: usize, config: &Config) -> Stack {
+    let settings = &config.classifier;
+    let widths = |usual: &[usize]| {
+        [&[inputs][..], if settings.hidden.is_empty() { usual } else { &settings.hidden }, &[1]].concat()
+    };
+    match (config.model, settings.sequence) {
+        (ModelKind::Lstm, Sequence::Row) => Stack::lstm(&widths(&[50, 50]), 1),
+        (ModelKind::Lstm, Sequence::Columns) => Stack::lstm(&widths(&[50, 50]), inputs),
+        _ => Stack::dense(&widths(&[24, 12]), Activation::Relu),
+    }
+}
+
+/// Maps each column onto 0 to 1.
+pub fn ranges(signals: &[Signal], frames: &Frames, encoding: Encoding) -> Scaling {
+    // The first states of a ranked category are the attacks, and a log scale sets them apart from each other.
+    let needs_log = |(position, signal): (usize, &Signal)| {
+        encoding == Encoding::Ranked && (signal.kind == Kind::Category || is_heavy_tailed(frames, position))
+    };
+    Scaling::min_max(&frames.values, signals.iter().enumerate().map(needs_log).collect())
+}
+
+fn scaling(signals: &[Signal], frames: &Frames, encoding: Encoding) -> Scaling {
+    let ranges = ranges(signals, frames, encoding);
+    if encoding == Encoding::Plain {
+        return ranges;
+    }
+    let mut scaling = Scaling::standard(&frames.values, ranges.log);
+    scaling.gain.iter_mut().zip(ranges.gain).for_each(|(gain, over_range)| *gain = gain.min(WIDEST_RANGE * over_range));
+    scaling
+}
+
+fn is_heavy_tailed(frames: &Frames, position: usize) -> bool {
+    let column = frames.values.iter().skip(position).step_by(frames.width);
+    let mut sizes: Vec<f32> = column.map(|value| value.abs()).filter(|&size| size > 0.0).collect();
+    let (largest, middle) = (sizes.iter().copied().fold(0.0, f32::max), sizes.len() / 2);
+    !sizes.is_empty() && largest > HEAVY_TAIL * *sizes.select_nth_unstable_by(middle, f32::total_cmp).1
+}

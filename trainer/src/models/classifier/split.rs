@@ -1,0 +1,75 @@
+//! Ways to divide rows between training and testing.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use levee_history::{Frames, Label};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+
+/// Row numbers, in order. Rows without a label are in neither part.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Split {
+    pub training: Vec<usize>,
+    pub test: Vec<usize>,
+}
+
+impl Split {
+    /// Each row by itself, so that a row's copies can be on both sides.
+    pub fn at_random(labels: &[Label], share: f64, seed: u64) -> Self {
+        Self::by_group(labels, |row| row, share, seed)
+    }
+
+    /// Equal rows stay together.
+    pub fn by_content(frames: &Frames, share: f64, seed: u64) -> Self {
+        Self::by_group(&frames.labels, |row| content(frames, row), share, seed)
+    }
+
+    /// Rows with the same key stay together. The test part gets up to `share` of each class.
+    pub fn by_group<K: Hash + Eq>(labels: &[Label], key: impl Fn(usize) -> K, share: f64, seed: u64) -> Self {
+        let mut numbers = HashMap::default();
+        let mut sizes: Vec<[usize; 2]> = Vec::new();
+        let mut members = Vec::new();
+        for row in (0..labels.len()).filter(|&row| labels[row] != Label::Unknown) {
+            let group = *numbers.entry(key(row)).or_insert_with(|| {
+                sizes.push([0, 0]);
+                sizes.len() - 1
+            });
+            sizes[group][usize::from(labels[row] == Label::Attack)] += 1;
+            members.push((row, group));
+        }
+        let is_tested = draw(&sizes, share, seed);
+        let mut split = Self::default();
+        for (row, group) in members {
+            if is_tested[group] { &mut split.test } else { &mut split.training }.push(row);
+        }
+        split
+    }
+}
+
+/// Takes groups in random order, as long as they fit in what is left of each class's share.
+fn draw(sizes: &[[usize; 2]], share: f64, seed: u64) -> Vec<bool> {
+    let mut room = [0, 1].map(|class| (sizes.iter().map(|size| size[class]).sum::<usize>() as f64 * share) as usize);
+    let mut order: Vec<_> = (0..sizes.len()).collect();
+    order.shuffle(&mut StdRng::seed_from_u64(seed));
+    let mut is_drawn = vec![false; sizes.len()];
+    for group in order {
+        let [normal, attacks] = sizes[group];
+        if normal <= room[0] && attacks <= room[1] {
+            room = [room[0] - normal, room[1] - attacks];
+            is_drawn[group] = true;
+        }
+    }
+    is_drawn
+}
+
+/// The first of each set of rows with the same values and label.
+pub fn distinct(frames: &Frames) -> Vec<usize> {
+    let mut seen = foldhash::HashSet::default();
+    (0..frames.len()).filter(|&row| seen.insert((content(frames, row), frames.labels[row] as u8))).collect()
+}
+
+fn content(frames: &Frames, row: usize) -> &[u8] {
+    pulp::bytemuck::cast_slice(frames.row(row))
+}

@@ -1,0 +1,96 @@
+//! `levee train` for a classifier, and what it tells the user.
+
+use anyhow::{Result, ensure};
+use levee_history::{Frames, Label};
+use levee_onnx::Model;
+
+use super::{Codebook, Jury, Split, Suspect, fit, measure, suspects};
+use crate::config::Config;
+use crate::metrics::Confusion;
+use crate::models::{Trained, TrainingSet};
+
+/// More would cost training rows and sharpen no figure.
+const MOST_HELD_OUT: f64 = 20_000.0;
+const SUSPECTS_NAMED: usize = 10;
+
+pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
+    let settings = &config.classifier;
+    settings.validate()?;
+    ensure!(
+        !data.frames.values.iter().any(|value| value.is_nan()),
+        "a classifier cannot learn from rows with missing values"
+    );
+    let split =
+        Split::by_content(&data.frames, settings.held_out.min(MOST_HELD_OUT / data.frames.len() as f64), config.seed);
+    let [mut training, mut held_out] =
+        [&split.training, &split.test].map(|rows| data.frames.select(rows.iter().copied()));
+    let mut summary = vec![describe_rows(&data.frames, &training)];
+    if let Some(poison) = settings.poison {
+        let spoiled = poison.apply(&data.signals, &mut training, config.seed);
+        summary.push(format!("poisoned on purpose: {} rows with {}", spoiled.len(), poison.method.describe()));
+    }
+    let codebook = Codebook::fit(&data.signals, &mut training, settings.encoding);
+    codebook.apply(&mut held_out);
+    if settings.drop_suspects {
+        let suspects = drop_suspects(&mut training, &held_out, &split, config.seed)?;
+        settings.suspects_file.as_ref().map_or(Ok(()), |path| suspects::write(&suspects, path))?;
+        summary.push(describe_suspects(&suspects));
+    }
+    let file = fit(&codebook.signals, &training, config)?;
+    if !held_out.is_empty() {
+        summary.push(describe_figures(&measure(&Model::new(&file)?, &held_out)?));
+    }
+    Ok(Trained { file, summary })
+}
+
+/// Returns the suspects of both parts, numbered as rows of the whole table. Those held out are still measured on.
+fn drop_suspects(training: &mut Frames, held_out: &Frames, split: &Split, seed: u64) -> Result<Vec<Suspect>> {
+    let (jury, dropped) = Jury::purge(training, seed)?;
+    let mut suspects = Vec::new();
+    for (found, rows) in [(dropped, &split.training), (jury.review(held_out), &split.test)] {
+        suspects.extend(found.into_iter().map(|suspect| Suspect { row: rows[suspect.row], ..suspect }));
+    }
+    suspects.sort_by_key(|suspect| suspect.row);
+    Ok(suspects)
+}
+
+fn describe_rows(all: &Frames, training: &Frames) -> String {
+    let count = |frames: &Frames, wanted| frames.labels.iter().filter(|&&label| label == wanted).count();
+    let unlabelled = match count(all, Label::Unknown) {
+        0 => String::new(),
+        rows => format!("; left out {rows} rows without a label"),
+    };
+    let (normal, attacks) = (count(training, Label::Normal), count(training, Label::Attack));
+    format!("learned from {} columns of {normal} normal rows and {attacks} attacks{unlabelled}", all.width)
+}
+
+fn describe_suspects(suspects: &[Suspect]) -> String {
+    let mut named: Vec<_> = suspects.iter().take(SUSPECTS_NAMED).map(|suspect| (suspect.row + 1).to_string()).collect();
+    if suspects.len() > SUSPECTS_NAMED {
+        named.push("... (classifier.suspects_file lists them all)".into());
+    }
+    match suspects.len() {
+        0 => "no row's label is suspect".into(),
+        count => format!(
+            "{count} suspect rows, whose labels similar rows contradict, were not learned: {}",
+            named.join(", ")
+        ),
+    }
+}
+
+fn describe_figures(counts: &Confusion) -> String {
+    let (normal, attacks) = (counts.normals(), counts.attacks());
+    if normal == 0 || attacks == 0 {
+        return "too few distinct rows to measure the model on; use `levee evaluate` with other data".into();
+    }
+    format!(
+        "on {} held-out rows, none a copy of a training row: accuracy {:.4}, macro F1 {:.4}, recall {:.4}, \
+         false positive rate {:.4} (always answering the commoner class: accuracy {:.4})",
+        normal + attacks,
+        counts.accuracy(),
+        counts.macro_f1(),
+        counts.recall(),
+        counts.false_positive_rate(),
+        crate::metrics::share(normal.max(attacks), normal + attacks)
+    )
+}

@@ -1,0 +1,66 @@
+//! Recall against an attacker who keeps each flow valid, for plain and hardened models.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::MODELS;
+use super::protocols::{Division, Protocol};
+use super::trial::{Fitted, Trial};
+use crate::attack::{self, Plan};
+use crate::config::{Config, Hardening};
+use crate::models::classifier::Split;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// How many test rows, drawn at random, the attacker gets.
+    pub rows: usize,
+    /// Multiples of the budget that the models are hardened for.
+    pub budgets: Vec<f32>,
+}
+
+#[derive(Serialize)]
+pub struct Curve {
+    pub protocol: Protocol,
+    pub hardening: Hardening,
+    /// On every test row, untouched.
+    pub clean: Trial,
+    /// From a budget of 0.
+    pub points: Vec<Point>,
+}
+
+#[derive(Serialize)]
+pub struct Point {
+    pub budget: f32,
+    pub recall: f64,
+}
+
+pub fn run(data: &Division, settings: &Settings) -> Result<Vec<Curve>> {
+    let (seed, budget) = (data.config.seed, &data.config.classifier.budget);
+    let sample =
+        data.test.select(Split::at_random(&data.test.labels, settings.rows as f64 / data.test.len() as f64, seed).test);
+    let mut curves = Vec::new();
+    for model in MODELS {
+        for hardening in [Hardening::None, Hardening::Adversarial] {
+            let config = Config { model, harden: Some(hardening), ..data.config.clone() };
+            let fitted = Fitted::new(&data.signals, &data.training, &config)?;
+            let outcomes = attack::budget_curve(
+                &fitted.file,
+                &sample,
+                budget,
+                &settings.budgets,
+                &Plan { seed, ..Plan::default() },
+            )?;
+            let mut points = vec![Point { budget: 0.0, recall: fitted.test(&sample)?.scores.counts.recall() }];
+            points.extend(
+                settings
+                    .budgets
+                    .iter()
+                    .zip(outcomes)
+                    .map(|(&budget, outcome)| Point { budget, recall: outcome.recall }),
+            );
+            curves.push(Curve { protocol: data.protocol, hardening, clean: fitted.test(&data.test)?, points });
+        }
+    }
+    Ok(curves)
+}

@@ -1,0 +1,123 @@
+//! Which columns and rows a model learns from, and which it is tested on.
+
+use anyhow::{Context, Result, bail, ensure};
+use levee_history::{Frames, Table, Values};
+use levee_shared::Signal;
+use serde::Serialize;
+
+use super::trial::{Fitted, Scores, Trial};
+use super::{MODELS, Settings};
+use crate::config::{Config, ModelKind};
+use crate::models::classifier::{self, Codebook, Split};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    Paper,
+    Distinct,
+    HostPairs,
+    Connection,
+}
+
+/// The data as one protocol has it.
+pub struct Division {
+    pub protocol: Protocol,
+    pub config: Config,
+    pub signals: Vec<Signal>,
+    pub training: Frames,
+    pub test: Frames,
+}
+
+impl Protocol {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Paper => "as published",
+            Self::Distinct => "no identifiers, deduplicated",
+            Self::HostPairs => "split by host pair",
+            Self::Connection => "connection fields only",
+        }
+    }
+
+    pub(super) fn divide(self, table: &Table, settings: &Settings) -> Result<Division> {
+        log::info!("protocol: {}", self.describe());
+        let config = settings.config(self);
+        let data = classifier::prepare(table, &config)?;
+        let mut rows =
+            if self == Self::Paper { (0..data.frames.len()).collect() } else { classifier::distinct(&data.frames) };
+        if settings.sample < 1.0 {
+            let labels: Vec<_> = rows.iter().map(|&row| data.frames.labels[row]).collect();
+            rows = Split::at_random(&labels, settings.sample, !settings.seed)
+                .test
+                .iter()
+                .map(|&index| rows[index])
+                .collect();
+        }
+        let mut split = self.split(table, &data.frames, &rows, settings)?;
+        if settings.validation {
+            split = self.split(table, &data.frames, &split.training, settings)?;
+        }
+        ensure!(!split.test.is_empty(), "there are too few rows to test on with the protocol {:?}", self.describe());
+        let [mut training, mut test] = [split.training, split.test].map(|rows| data.frames.select(rows));
+        let codebook = Codebook::fit(&data.signals, &mut training, config.classifier.encoding);
+        codebook.apply(&mut test);
+        Ok(Division { protocol: self, config, signals: codebook.signals, training, test })
+    }
+
+    /// Splits the given rows of the table.
+    fn split(self, table: &Table, all: &Frames, rows: &[usize], settings: &Settings) -> Result<Split> {
+        let (frames, share, seed) = (all.select(rows.iter().copied()), settings.test_share, settings.seed);
+        let split = match self {
+            Self::Paper => Split::at_random(&frames.labels, share, seed),
+            Self::Distinct | Self::Connection => Split::by_content(&frames, share, seed),
+            Self::HostPairs => {
+                let (source, destination) = (hosts(table, "src_ip")?, hosts(table, "dst_ip")?);
+                let pair = |index: usize| {
+                    let (a, b) = (source[rows[index]], destination[rows[index]]);
+                    (a.min(b), a.max(b))
+                };
+                Split::by_group(&frames.labels, pair, share, seed)
+            }
+        };
+        let [training, test] =
+            [split.training, split.test].map(|part| part.into_iter().map(|index| rows[index]).collect());
+        Ok(Split { training, test })
+    }
+}
+
+fn hosts<'a>(table: &'a Table, name: &str) -> Result<Vec<&'a str>> {
+    let column = table
+        .columns
+        .iter()
+        .find(|column| column.name == name)
+        .with_context(|| format!("the data has no {name} column"))?;
+    let Values::Texts { words, codes } = &column.values else { bail!("{name} does not hold addresses") };
+    Ok(codes.iter().map(|&code| words[code as usize].as_str()).collect())
+}
+
+impl Division {
+    /// Trains a model in this protocol's way, on its own training rows or on others in the same codes.
+    pub fn fit(&self, model: ModelKind, training: &Frames) -> Result<Fitted> {
+        Fitted::new(&self.signals, training, &Config { model, ..self.config.clone() })
+    }
+}
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub protocol: Protocol,
+    pub columns: usize,
+    pub training_rows: usize,
+    pub test_rows: usize,
+    pub majority: Scores,
+    pub trials: Vec<Trial>,
+}
+
+pub fn run(data: &Division) -> Result<Outcome> {
+    Ok(Outcome {
+        protocol: data.protocol,
+        columns: data.signals.len(),
+        training_rows: data.training.len(),
+        test_rows: data.test.len(),
+        majority: Scores::majority(&data.test),
+        trials: MODELS.iter().map(|&model| data.fit(model, &data.training)?.test(&data.test)).collect::<Result<_>>()?,
+    })
+}
