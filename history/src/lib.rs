@@ -1,0 +1,38 @@
+//! Reads plant history as historians, spreadsheets and researchers save it.
+//!
+//! ```text
+//! source     any format, as delimited text that can be read again
+//! text       its header, and blocks of cells parsed on every core
+//! sheet      one file, with the layout of its columns
+//! rows       each with its time, wide and long files alike
+//! stream     rows in order of time  --> survey (signals, period)  --> framing (frames)
+//! records    rows as they were written  --> table
+//! ```
+
+mod frames;
+mod framing;
+mod history;
+mod labels;
+mod layout;
+mod limits;
+mod names;
+mod notes;
+mod options;
+mod records;
+mod rewrite;
+mod rows;
+mod sheet;
+mod source;
+mod spans;
+mod stream;
+mod survey;
+mod table;
+mod text;
+mod time;
+
+pub use frames::{Frames, Label};
+pub use history::History;
+pub use levee_shared::words::spreadsheet_safe;
+pub use options::{DateOrder, DecimalMark, Options, TimeRange};
+pub use survey::{Part, Survey};
+pub use table::{Column, Table, Values};

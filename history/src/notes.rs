@@ -1,0 +1,48 @@
+//! What the user should know about how the files were read, each said once.
+
+use std::sync::{Mutex, PoisonError};
+
+use log::Level;
+
+#[derive(Debug, Default)]
+pub struct Notes(Mutex<Vec<(Level, String)>>);
+
+impl Notes {
+    pub fn tell(&self, note: String) {
+        self.add(Level::Info, note);
+    }
+
+    pub fn warn(&self, note: String) {
+        self.add(Level::Warn, note);
+    }
+
+    pub fn all(&self) -> Vec<(Level, String)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn add(&self, level: Level, note: String) {
+        let mut said = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if said.iter().all(|(_, earlier)| *earlier != note) {
+            log::log!(level, "{note}");
+            said.push((level, note));
+        }
+    }
+}
+
+/// A few of the items, and how many more there are.
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(6).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// A cell's text for a message: quoted, short, and without control characters.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(40) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

@@ -1,0 +1,77 @@
+//! Rows as independent records, such as network flows: in the order written, and never resampled.
+
+use anyhow::{Context, Result};
+use levee_shared::{Frame, Kind, Signal, Time, Value};
+
+use crate::layout::Role;
+use crate::notes::list;
+use crate::rows::{Row, Timing};
+use crate::sheet::Sheet;
+use crate::{History, Label, names};
+
+impl History {
+    /// Visits the rows of one sheet that are not excluded. `start` is the time of the next row that has none.
+    pub(crate) fn for_each_record(
+        &self,
+        sheet: usize,
+        start: &mut Time,
+        mut visit: impl FnMut(&Row<'_>, Label) -> Result<()>,
+    ) -> Result<()> {
+        // Times have to be right only if they select or label rows.
+        let is_strict = self.attacks.is_some() || !self.excluded.is_empty();
+        let timing = Timing { start: *start, period: self.row_period(), is_strict };
+        self.for_each_row(sheet, timing, |row| {
+            *start = *start + timing.period;
+            if self.excluded.contain(row.time) {
+                return Ok(());
+            }
+            let written = row.sheet.layout.label.map(|column| row.label_in(column)).transpose()?.flatten();
+            visit(&row, self.listed_label(row.time).or(written).unwrap_or(Label::Unknown))
+        })
+    }
+
+    pub(crate) fn for_each_encoded_record(
+        &self,
+        signals: &[Signal],
+        visit: &mut dyn FnMut(&Frame<'_>, Label) -> Result<()>,
+    ) -> Result<()> {
+        let columns = self.sheets.iter().map(|sheet| columns_of(sheet, signals)).collect::<Result<Vec<_>>>()?;
+        let mut start = Time::EPOCH;
+        let mut values = vec![f32::NAN; signals.len()];
+        let mut missing = vec![0_u64; signals.len()];
+        for (sheet, columns) in columns.iter().enumerate() {
+            let mut skipped = Frame::RESTART;
+            self.for_each_record(sheet, &mut start, |row, label| {
+                for (position, (signal, &column)) in signals.iter().zip(columns).enumerate() {
+                    values[position] = match (signal.kind, column) {
+                        (Kind::Calendar(term), _) => term.at(row.time),
+                        (_, Some(column)) => {
+                            row.encode(row.value(column).unwrap_or(Value::Text("")), column, signal)?
+                        }
+                        (_, None) => f64::NAN,
+                    } as f32;
+                    missing[position] += u64::from(values[position].is_nan());
+                }
+                visit(&Frame { time: row.time, values: &values, skipped: std::mem::take(&mut skipped) }, label)
+            })?;
+        }
+        let missing = signals.iter().zip(missing).filter(|&(_, count)| count > 0);
+        let counts = list(missing.map(|(signal, count)| format!("{} {count}", signal.name)));
+        if !counts.is_empty() {
+            self.notes.warn(format!("cells without a value count as missing: {counts}"));
+        }
+        Ok(())
+    }
+}
+
+/// The column of each signal that is measured.
+pub fn columns_of(sheet: &Sheet, signals: &[Signal]) -> Result<Vec<Option<usize>>> {
+    let usable = || sheet.layout.columns(Role::Value).chain(sheet.layout.columns(Role::Time));
+    let names: Vec<_> = usable().map(|(_, name)| name).collect();
+    let slots = names::match_signals(&names, signals).with_context(|| sheet.source.name.clone())?;
+    let mut columns = vec![None; signals.len()];
+    for (column, name) in usable() {
+        slots.get(name).into_iter().for_each(|&signal| columns[signal] = Some(column));
+    }
+    Ok(columns)
+}

@@ -1,0 +1,209 @@
+//! A file's rows with their times and labels, in the order written.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use foldhash::HashMap;
+use levee_shared::{Kind, Signal, Time, Value, words};
+
+use crate::layout::Role;
+use crate::notes::quoted;
+use crate::sheet::Sheet;
+use crate::text::{Block, number};
+use crate::time::WallClock;
+use crate::{DateOrder, History, Label, labels};
+
+/// A block of one of the history's sheets, with a time for each row.
+pub struct TimedBlock {
+    pub sheet: usize,
+    pub block: Block,
+    pub times: Vec<Time>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub sheet: &'a Sheet,
+    pub time: Time,
+    block: &'a TimedBlock,
+    index: usize,
+}
+
+/// How rows get their times.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    /// Without a time of their own, rows come a period apart from `start`.
+    pub start: Time,
+    pub period: Duration,
+    /// Whether a time that cannot be read is an error. Independent rows can do without.
+    pub is_strict: bool,
+}
+
+impl History {
+    pub(crate) fn for_each_timed_block(
+        &self,
+        number: usize,
+        timing: Timing,
+        mut visit: impl FnMut(TimedBlock) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let sheet = &self.sheets[number];
+        let (column, order) = match &self.date_orders[number] {
+            Ok(order) => (sheet.layout.time, *order),
+            Err(doubt) if timing.is_strict => bail!("{}, {doubt}", sheet.source.name),
+            Err(_) => (None, DateOrder::Ymd),
+        };
+        let read_stamps =
+            |block: &Block| (0..block.rows()).map(|row| column?.read(block, row, order)).collect::<Vec<_>>();
+        let mut clock = WallClock::new(self.options.time_zone.clone());
+        let mut counted = timing.start;
+        sheet.for_each_block(read_stamps, |block, stamps| {
+            let mut times = Vec::with_capacity(stamps.len());
+            for (row, stamp) in stamps.into_iter().enumerate() {
+                let tag = sheet.layout.long.map_or("", |long| block.text(row, long.tag));
+                times.push(match (stamp.map(|stamp| clock.next(stamp, tag)), column) {
+                    (Some(Ok(time)), _) => time,
+                    (failure, Some(time)) if timing.is_strict => {
+                        let cause =
+                            failure.and_then(Result::err).unwrap_or_else(|| not_a_time(block.value(row, time.column)));
+                        return Err(cause.context(sheet.place(block.line(row), time.column)));
+                    }
+                    _ => counted,
+                });
+                counted = counted + timing.period;
+            }
+            visit(TimedBlock { sheet: number, block, times })
+        })
+    }
+
+    pub(crate) fn for_each_row(
+        &self,
+        sheet: usize,
+        timing: Timing,
+        mut visit: impl FnMut(Row<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.for_each_timed_block(sheet, timing, |block| {
+            (0..block.times.len()).try_for_each(|index| visit(self.row(&block, index))).map(ControlFlow::Continue)
+        })
+    }
+
+    pub(crate) fn row<'a>(&'a self, block: &'a TimedBlock, index: usize) -> Row<'a> {
+        Row { sheet: &self.sheets[block.sheet], time: block.times[index], block, index }
+    }
+}
+
+impl<'a> Row<'a> {
+    pub fn line(&self) -> u64 {
+        self.block.block.line(self.index)
+    }
+
+    /// `None` for an empty cell.
+    #[inline]
+    pub fn value(&self, column: usize) -> Option<Value<'a>> {
+        self.block.block.value(self.index, column)
+    }
+
+    pub fn place(&self, column: usize) -> String {
+        self.sheet.place(self.line(), column)
+    }
+
+    pub fn label_in(&self, column: usize) -> Result<Option<Label>> {
+        self.value(column).map(labels::read).transpose().with_context(|| self.place(column))
+    }
+
+    /// The number that `value`, from `column`, gives a signal. Text that means nothing to it is an error.
+    #[inline]
+    pub fn encode(&self, value: Value<'_>, column: usize, signal: &Signal) -> Result<f64> {
+        match value {
+            Value::Number(number) if signal.kind != Kind::Category => Ok(number),
+            Value::Text(text) if signal.kind != Kind::Category && !is_understood(text) => {
+                Err(not_a_number(text, &self.place(column)))
+            }
+            _ => Ok(signal.encode(value)),
+        }
+    }
+}
+
+/// Whether the text says that there is no value.
+pub fn is_absence(text: &str) -> bool {
+    words::is_unset(text) || words::is_status(text)
+}
+
+fn is_understood(text: &str) -> bool {
+    words::digital_state(text).is_some() || is_absence(text)
+}
+
+pub fn not_a_number(text: &str, place: &str) -> anyhow::Error {
+    let (is_doubtful, text) = (number::could_be(text), quoted(text));
+    match is_doubtful {
+        true => anyhow!(
+            "{place}: cannot tell what the marks in {text} mean; pass --decimal comma or point, and keep to one"
+        ),
+        false => anyhow!(
+            "{place}: {text} is not a number; if it stands for no value pass --missing {text}, or else correct it"
+        ),
+    }
+}
+
+fn not_a_time(value: Option<Value<'_>>) -> anyhow::Error {
+    let text = match value {
+        Some(Value::Text(text)) => quoted(text),
+        Some(Value::Number(number)) => number.to_string(),
+        _ => "an empty cell".into(),
+    };
+    anyhow!(
+        "{text} is not a time such as 2026-03-04 15:00:00; correct or remove the row, or check --date-order and --time-column"
+    )
+}
+
+/// Where a cell goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// A position among whatever the reader collects.
+    Slot(usize),
+    Label,
+}
+
+type Routes = Vec<(usize, Target)>;
+
+/// Makes wide and long files alike: a row is some columns, each with a target.
+#[derive(Default)]
+pub struct Router {
+    /// For each wide sheet, or each tag of a long one, the position of its routes.
+    known: HashMap<usize, HashMap<String, usize>>,
+    routes: Vec<Routes>,
+}
+
+impl Router {
+    /// `slot_of` is asked once about each signal's name.
+    pub fn routes(
+        &mut self,
+        row: &Row<'_>,
+        history: &History,
+        slot_of: impl FnMut(&str) -> Option<usize>,
+    ) -> &[(usize, Target)] {
+        let tag = row.sheet.layout.long.map_or("", |long| row.block.block.text(row.index, long.tag));
+        let known = self.known.entry(row.block.sheet).or_default();
+        let position = known.get(tag).copied().unwrap_or_else(|| {
+            known.insert(tag.to_owned(), self.routes.len());
+            self.routes.push(plan(row.sheet, tag, history, slot_of));
+            self.routes.len() - 1
+        });
+        &self.routes[position]
+    }
+}
+
+fn plan(sheet: &Sheet, tag: &str, history: &History, mut slot_of: impl FnMut(&str) -> Option<usize>) -> Routes {
+    let (layout, options) = (&sheet.layout, &history.options);
+    let mut route = |(column, name)| Some((column, Target::Slot(slot_of(name)?)));
+    let mut routes: Routes = match layout.long {
+        None => layout.columns(Role::Value).filter_map(route).collect(),
+        Some(long) if layout.label.is_none() && labels::claim(tag, options).is_some() => {
+            history.note_label(tag);
+            vec![(long.value, Target::Label)]
+        }
+        Some(_) if tag.is_empty() || options.ignores(tag) || labels::is_label(tag, options) => Vec::new(),
+        Some(long) => route((long.value, tag)).into_iter().collect(),
+    };
+    routes.extend(layout.label.map(|column| (column, Target::Label)));
+    routes
+}

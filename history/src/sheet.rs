@@ -1,0 +1,148 @@
+//! One file of history, read block by block on every core.
+
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use rayon::prelude::*;
+
+use crate::layout::Layout;
+use crate::notes::Notes;
+use crate::source::{Format, Source};
+use crate::text::{Block, Chunks, Dialect, Head};
+use crate::time::Dates;
+use crate::{DecimalMark, Options};
+
+/// How many blocks each thread parses while the last ones are being used.
+const BLOCKS_A_THREAD: usize = 8;
+
+pub struct Sheet {
+    pub source: Source,
+    pub dialect: Dialect,
+    pub layout: Layout,
+    /// The bytes and the lines before the first row of data.
+    pub start: (u64, u64),
+    /// Whether the first rows have dates such as 03/04/26.
+    has_doubtful_dates: bool,
+}
+
+impl Sheet {
+    pub fn open(path: &Path, options: &Options, notes: &Notes) -> Result<Self> {
+        let source = Source::open(path, notes)?;
+        let Head { mut dialect, names, start, skipped_lines, sample } = Head::read(&source, options)?;
+        let sample = Block::parse(&sample, &dialect);
+        let layout = Layout::new(&names, &sample, options)?;
+        dialect.verbatim = layout.long.map(|long| long.tag);
+        if skipped_lines > 0 {
+            notes.tell(format!("{skipped_lines} line(s) above the data are taken as titles or units"));
+        }
+        if names.iter().all(String::is_empty) {
+            notes.tell(format!("no header: the columns are named column_1 to column_{}", names.len()));
+        }
+        let mut dates = (0..sample.rows()).filter_map(|row| layout.time?.spelled(&sample, row)?.date);
+        let has_doubtful_dates = dates.any(|date| date.order.is_none());
+        Ok(Self { source, dialect, layout, start, has_doubtful_dates })
+    }
+
+    /// Reads dates only until they prove their order, which most files do in their first block.
+    pub fn dates(&self) -> Result<Dates> {
+        let mut dates = Dates::default();
+        if let Some(time) = self.layout.time.filter(|_| self.has_doubtful_dates) {
+            self.for_each_block(
+                |_| (),
+                |block, ()| {
+                    for row in 0..block.rows() {
+                        if let Some(spelled) = time.spelled(&block, row) {
+                            dates.add(spelled, block.line(row), block.text(row, time.column));
+                        }
+                    }
+                    Ok(if dates.proven().is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+                },
+            )?;
+        }
+        Ok(dates)
+    }
+
+    /// Visits blocks in order, each with what `prepare` made of it on another thread.
+    pub fn for_each_block<T: Send>(
+        &self,
+        prepare: impl Fn(&Block) -> T + Sync,
+        mut visit: impl FnMut(Block, T) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let mut text = self.source.text().with_context(|| self.source.name.clone())?;
+        io::copy(&mut text.by_ref().take(self.start.0), &mut io::sink())?;
+        let mut chunks = Chunks::new(text);
+        let mut line = self.source.first_line() + self.start.1;
+        let mut batch = self.parse_next(&mut chunks, 1, &prepare)?;
+        while !batch.is_empty() {
+            let (mut next, size) =
+                (Ok(Vec::new()), (4 * batch.len()).min(BLOCKS_A_THREAD * rayon::current_num_threads()));
+            let flow = rayon::in_place_scope(|scope| {
+                scope.spawn(|_| next = self.parse_next(&mut chunks, size, &prepare));
+                for (mut block, prepared) in batch {
+                    block.first_line = line;
+                    line += block.line_count;
+                    self.check_width(&block)?;
+                    if visit(block, prepared)?.is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
+                anyhow::Ok(ControlFlow::Continue(()))
+            })?;
+            batch = if flow.is_break() { Vec::new() } else { next? };
+        }
+        Ok(())
+    }
+
+    /// How the file is written, in words.
+    pub fn form(&self) -> String {
+        let format = match (self.source.format, self.dialect.separator) {
+            (Format::JsonLines, _) => "JSON Lines",
+            (Format::Parquet, _) => "Parquet",
+            (Format::Workbook, _) => "Excel workbook",
+            (Format::Text, b',') => "comma-separated",
+            (Format::Text, b';') => "semicolon-separated",
+            (Format::Text, b'|') => "bar-separated",
+            (Format::Text, b'\t') => "tab-separated",
+            (Format::Text, _) => "whitespace-separated",
+        };
+        let decimal = if self.dialect.decimal == Some(DecimalMark::Comma) { ", decimal comma" } else { "" };
+        let shape = if self.layout.long.is_some() { "a row for each reading" } else { "a column for each signal" };
+        format!("{format}{decimal}, {shape}")
+    }
+
+    /// A cell's place, for messages.
+    pub fn place(&self, line: u64, column: usize) -> String {
+        format!("{}, line {line}, column {}", self.source.name, self.layout.names[column])
+    }
+
+    fn parse_next<T: Send>(
+        &self,
+        chunks: &mut Chunks<impl Read>,
+        count: usize,
+        prepare: &(impl Fn(&Block) -> T + Sync),
+    ) -> Result<Vec<(Block, T)>> {
+        let chunks = chunks.take(count).collect::<Result<Vec<_>>>().with_context(|| self.source.name.clone())?;
+        let parse = |chunk: Vec<u8>| {
+            let mut block = Block::parse(&chunk, &self.dialect);
+            if let Some(long) = self.layout.long {
+                long.apply_quality(&mut block);
+            }
+            let prepared = prepare(&block);
+            (block, prepared)
+        };
+        Ok(chunks.into_par_iter().map(parse).collect())
+    }
+
+    fn check_width(&self, block: &Block) -> Result<()> {
+        let Some((line, cells)) = block.ragged else { return Ok(()) };
+        let (name, line, width) = (&self.source.name, block.first_line + line, self.dialect.least_width);
+        let cause = if cells < width {
+            "if it is cut short or not data, remove it"
+        } else {
+            "quote any cell that holds the separator"
+        };
+        bail!("{name}, line {line}: it has {cells} cell(s) where the table has {width} columns; {cause}")
+    }
+}

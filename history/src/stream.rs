@@ -1,0 +1,159 @@
+//! Rows in order of time: one file, or several that cover the same time with different signals.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use levee_shared::Time;
+
+use crate::notes::list;
+use crate::rows::{Row, TimedBlock, Timing};
+use crate::survey::{Counting, Tally};
+use crate::{History, limits, names};
+
+pub struct Stream {
+    pub sheets: Vec<usize>,
+    /// As messages name it.
+    pub name: String,
+    pub tally: Tally,
+    /// The rows of the files before, if this one has no times of its own.
+    rows_before: u64,
+    /// Only what is out of order is kept in memory.
+    sorted: Option<Sorted>,
+}
+
+struct Sorted {
+    blocks: Vec<TimedBlock>,
+    /// A time, a block and a row in it.
+    order: Vec<(Time, u32, u32)>,
+}
+
+impl Stream {
+    /// Reads every file once, and puts the streams in order of time.
+    pub fn read_all(history: &History) -> Result<Vec<Self>> {
+        let mut groups: Vec<Vec<Self>> = Vec::new();
+        let mut rows_before = 0;
+        for sheet in 0..history.sheets.len() {
+            let stream = Self::read(history, vec![sheet], rows_before)?;
+            rows_before += stream.tally.rows;
+            let joins = |group: &&mut Vec<Self>| group.iter().all(|other| stream.complements(other, history));
+            match groups.iter_mut().find(joins) {
+                Some(group) => group.push(stream),
+                None => groups.push(vec![stream]),
+            }
+        }
+        let join = |group: Vec<Self>| match <[Self; 1]>::try_from(group) {
+            Ok([stream]) => Ok(stream),
+            Err(group) => Self::read(history, group.into_iter().flat_map(|stream| stream.sheets).collect(), 0),
+        };
+        let mut streams = groups.into_iter().map(join).collect::<Result<Vec<_>>>()?;
+        streams.retain(|stream| stream.tally.span.is_some());
+        ensure!(!streams.is_empty(), "no rows are left to read; check --exclude");
+        streams.sort_by_key(|stream| stream.tally.span);
+        Ok(streams)
+    }
+
+    /// Rows without times come a `period` apart.
+    pub fn for_each_row(
+        &self,
+        history: &History,
+        period: Duration,
+        mut visit: impl FnMut(Row<'_>) -> Result<()>,
+    ) -> Result<()> {
+        match &self.sorted {
+            Some(sorted) => sorted.for_each_row(history, visit),
+            None => history.for_each_row(self.sheets[0], self.timing(period), &mut visit),
+        }
+    }
+
+    pub fn timing(&self, period: Duration) -> Timing {
+        timing(self.rows_before, period)
+    }
+
+    pub fn is_timed(&self, history: &History) -> bool {
+        history.sheets[self.sheets[0]].layout.time.is_some()
+    }
+
+    fn read(history: &History, sheets: Vec<usize>, rows_before: u64) -> Result<Self> {
+        let name = list(sheets.iter().map(|&sheet| &history.sheets[sheet].source.name));
+        let timing = timing(rows_before, history.row_period());
+        let in_order = if let [sheet] = sheets[..] { tally_in_order(history, sheet, timing)? } else { None };
+        let (tally, sorted) = match in_order {
+            Some(tally) => (tally, None),
+            None => {
+                let sorted = Sorted::load(history, &sheets, timing)?;
+                let mut counting = Counting::new(history);
+                sorted.for_each_row(history, |row| counting.add(&row))?;
+                let how = if sheets.len() > 1 { "joined by time" } else { "not in order of time, so sorted in memory" };
+                history.notes.tell(format!("{name}: {how}"));
+                (counting.finish(), Some(sorted))
+            }
+        };
+        if let Some(label) = history.options.label.as_ref().filter(|_| !tally.has_labels) {
+            let tags = tally.series.iter().map(|series| series.name.as_str());
+            let has_column = sheets.iter().any(|&sheet| history.sheets[sheet].layout.label.is_some());
+            ensure!(has_column, "{name}: --label: it has no column or tag {}", names::with_nearest(label, tags));
+        }
+        Ok(Self { sheets, name, tally, rows_before, sorted })
+    }
+
+    /// Whether the two have different signals for the same time, as exports tag by tag do.
+    fn complements(&self, other: &Self, history: &History) -> bool {
+        let overlaps =
+            self.tally.span.zip(other.tally.span).is_some_and(|(own, other)| own.0 <= other.1 && other.0 <= own.1);
+        let shares = |name: &String| other.tally.series.iter().any(|series| series.name.eq_ignore_ascii_case(name));
+        overlaps
+            && self.is_timed(history)
+            && other.is_timed(history)
+            && !self.tally.series.iter().any(|series| shares(&series.name))
+    }
+}
+
+fn timing(rows_before: u64, period: Duration) -> Timing {
+    Timing {
+        start: Time::from_micros((rows_before as i64).saturating_mul(period.as_micros() as i64)),
+        period,
+        is_strict: true,
+    }
+}
+
+/// `None` as soon as a row is out of order.
+fn tally_in_order(history: &History, sheet: usize, timing: Timing) -> Result<Option<Tally>> {
+    let mut counting = Counting::new(history);
+    let (mut latest, mut is_in_order) = (Time::MIN, true);
+    history.for_each_timed_block(sheet, timing, |block| {
+        is_in_order = std::iter::once(&latest).chain(&block.times).is_sorted();
+        if !is_in_order {
+            return Ok(ControlFlow::Break(()));
+        }
+        latest = block.times.last().copied().unwrap_or(latest);
+        (0..block.times.len())
+            .try_for_each(|index| counting.add(&history.row(&block, index)))
+            .map(ControlFlow::Continue)
+    })?;
+    Ok(is_in_order.then(|| counting.finish()))
+}
+
+impl Sorted {
+    fn load(history: &History, sheets: &[usize], timing: Timing) -> Result<Self> {
+        let (mut blocks, mut order, mut values) = (Vec::new(), Vec::new(), 0);
+        for &number in sheets {
+            let sheet = &history.sheets[number];
+            history.for_each_timed_block(number, timing, |block| {
+                values += (block.times.len() * sheet.dialect.width) as u64;
+                limits::check_values(values).with_context(|| format!("cannot sort {} by time", sheet.source.name))?;
+                order.extend(block.times.iter().zip(0..).map(|(&time, row)| (time, blocks.len() as u32, row)));
+                blocks.push(block);
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+        order.sort();
+        Ok(Self { blocks, order })
+    }
+
+    fn for_each_row(&self, history: &History, mut visit: impl FnMut(Row<'_>) -> Result<()>) -> Result<()> {
+        self.order
+            .iter()
+            .try_for_each(|&(_, block, row)| visit(history.row(&self.blocks[block as usize], row as usize)))
+    }
+}

@@ -1,0 +1,233 @@
+//! What history holds: its signals, its period and its gaps.
+
+mod kind;
+mod on_change;
+mod series;
+mod tally;
+mod waits;
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use foldhash::HashMap;
+use levee_shared::manifest::{LONGEST_PERIOD, MOST_SIGNALS};
+use levee_shared::{Kind, Signal, Time};
+
+use crate::History;
+use crate::layout::Role;
+use crate::notes::list;
+use crate::stream::Stream;
+use kind::Verdict;
+use series::{Numbers, Series};
+pub use tally::{Counting, Tally};
+use waits::Waits;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Survey {
+    pub signals: Vec<Signal>,
+    pub period: Duration,
+    /// For each signal, the share of its readings that are absent or bad.
+    pub missing: Vec<f64>,
+    /// The columns that are not signals, and why.
+    pub dropped: Vec<(String, &'static str)>,
+    pub parts: Vec<Part>,
+    /// Silences of every signal within a file, and the ends of the few longest.
+    pub gaps: u64,
+    pub longest_gaps: Vec<(Time, Time)>,
+    /// How many different times have a row, and how many of those are labelled as attacks.
+    pub times: u64,
+    pub attacks: Option<u64>,
+}
+
+/// A file, or several that were joined by time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    pub name: String,
+    /// How it is written, in words.
+    pub form: String,
+    pub rows: u64,
+    /// `None` if it has no times of its own.
+    pub span: Option<(Time, Time)>,
+}
+
+/// One signal across all streams.
+struct Pooled {
+    series: Series,
+    /// The waits between its readings, where it is polled.
+    polled: Waits,
+    /// How many readings there would be if none were absent.
+    expected: f64,
+}
+
+impl History {
+    /// Reads the files once, in constant memory if they are in order of time.
+    pub fn survey(&self) -> Result<Survey> {
+        let streams = self.streams()?;
+        let native = native_period(streams);
+        let period = self.options.period.unwrap_or(native);
+        let mut survey = Survey {
+            signals: Vec::new(),
+            period,
+            missing: Vec::new(),
+            dropped: self.columns_set_aside(),
+            parts: streams.iter().map(|stream| self.part(stream)).collect(),
+            gaps: 0,
+            longest_gaps: Vec::new(),
+            times: streams.iter().map(|stream| stream.tally.times()).sum(),
+            attacks: self.has_labels().then(|| streams.iter().map(|stream| stream.tally.attacks).sum()),
+        };
+        survey.find_gaps(streams, native);
+        for Pooled { series, polled, expected } in pool(streams, native) {
+            match kind::judge(&series)? {
+                Verdict::Signal(signal) => {
+                    survey.signals.push(Signal { hold: hold(&polled, period), ..signal });
+                    survey
+                        .missing
+                        .push((1.0 - series.readings.saturating_sub(series.bad) as f64 / expected).clamp(0.0, 1.0));
+                }
+                Verdict::Dropped(reason) => {
+                    self.notes.tell(format!("{} is not a signal: {reason}", series.name));
+                    survey.dropped.push((series.name, reason));
+                }
+            }
+        }
+        ensure!(!survey.signals.is_empty(), "{}: no column holds measurements", streams[0].name);
+        ensure!(
+            survey.signals.len() <= MOST_SIGNALS,
+            "there are more than {MOST_SIGNALS} signals; leave some out with --ignore"
+        );
+        for stream in streams {
+            self.note_faults(stream, &survey.signals);
+        }
+        self.measure_counters(&mut survey.signals, period)?;
+        Ok(survey)
+    }
+
+    /// Says what was wrong with the values of these signals, and what was done about it.
+    pub(crate) fn note_faults(&self, stream: &Stream, signals: &[Signal]) {
+        let (name, tally) = (&stream.name, &stream.tally);
+        let index = levee_shared::SignalIndex::new(signals);
+        let warn = |count: &dyn Fn(&Series) -> u64, fault: &str| {
+            let used = tally.series.iter().filter(|series| count(series) > 0 && index.find(&series.name).is_some());
+            let counts = list(used.map(|series| format!("{} {}", series.name, count(series))));
+            if !counts.is_empty() {
+                self.notes.warn(format!("{name}: {fault}: {counts}"));
+            }
+        };
+        warn(&|series| series.bad, "values that are status text, NaN or of bad quality count as missing");
+        warn(&|series| series.numbers.infinite, "values that are infinite or beyond 1e15");
+        warn(
+            &|series| series.overwritten,
+            "times that come again with another value keep the last (local time may need --time-zone)",
+        );
+        if tally.is_on_change() {
+            self.notes.tell(format!("{name}: exported on change, so a value holds until its next (see --on-change)"));
+        } else if stream.sheets.iter().all(|&sheet| self.sheets[sheet].layout.long.is_none()) {
+            warn(
+                &|series| tally.times() - series.readings,
+                "empty cells are no readings (if they mean unchanged, pass --on-change)",
+            );
+        }
+    }
+
+    fn columns_set_aside(&self) -> Vec<(String, &'static str)> {
+        let mut aside = Vec::new();
+        for (role, reason) in
+            [(Role::Time, "it holds times"), (Role::Label, "it is a label"), (Role::Ignored, "--ignore names it")]
+        {
+            for (_, name) in self.sheets.iter().flat_map(|sheet| sheet.layout.columns(role)) {
+                if aside.iter().all(|(other, _)| other != name) {
+                    aside.push((name.to_owned(), reason));
+                }
+            }
+        }
+        aside
+    }
+
+    fn part(&self, stream: &Stream) -> Part {
+        let span = stream.tally.span.filter(|_| stream.is_timed(self));
+        Part { name: stream.name.clone(), form: self.sheets[stream.sheets[0]].form(), rows: stream.tally.rows, span }
+    }
+
+    /// Frames carry a counter's increase, which only making them shows.
+    fn measure_counters(&self, signals: &mut [Signal], period: Duration) -> Result<()> {
+        let counters: Vec<_> = signals.iter().filter(|signal| signal.kind == Kind::Counter).cloned().collect();
+        if counters.is_empty() {
+            return Ok(());
+        }
+        let mut increases = vec![Numbers::default(); counters.len()];
+        self.for_each_frame(&counters, Some(period), |frame, _| {
+            for (increases, &increase) in
+                increases.iter_mut().zip(frame.values).filter(|(_, increase)| !increase.is_nan())
+            {
+                increases.add(increase.into());
+            }
+            Ok(())
+        })?;
+        for (signal, increases) in signals.iter_mut().filter(|signal| signal.kind == Kind::Counter).zip(increases) {
+            (signal.min, signal.max) =
+                if increases.count > 0 { (increases.min as f32, increases.max as f32) } else { (0.0, 0.0) };
+        }
+        Ok(())
+    }
+}
+
+impl Survey {
+    fn find_gaps(&mut self, streams: &[Stream], native: Duration) {
+        for Stream { tally, .. } in streams {
+            let longest = longest_step(tally, native).max(self.period * 3 / 2);
+            self.gaps += tally.steps.count_where(|step| step > longest);
+            self.longest_gaps.extend(tally.longest_steps.iter().filter(|(from, to)| to.since(*from) > longest));
+        }
+        self.longest_gaps.sort_by_key(|(from, to)| Reverse(to.since(*from)));
+        self.longest_gaps.truncate(5);
+    }
+}
+
+/// The usual wait between two readings of a signal. Changes skip ticks, so there the shorter waits show it.
+fn native_period(streams: &[Stream]) -> Duration {
+    let mut waits = Waits::default();
+    streams.iter().flat_map(|stream| &stream.tally.series).for_each(|series| waits.merge(&series.waits));
+    let share = if streams.iter().any(|stream| stream.tally.is_on_change()) { 0.1 } else { 0.5 };
+    waits.period(share).unwrap_or(Duration::from_secs(1)).min(LONGEST_PERIOD)
+}
+
+/// The longest step between rows that is not a gap.
+fn longest_step(tally: &Tally, native: Duration) -> Duration {
+    if tally.is_on_change() { tally.longest_silence(native) } else { native * 3 / 2 }
+}
+
+fn pool(streams: &[Stream], native: Duration) -> Vec<Pooled> {
+    let mut pooled: Vec<Pooled> = Vec::new();
+    let mut positions = HashMap::default();
+    for Stream { tally, .. } in streams {
+        let longest = longest_step(tally, native);
+        let covered =
+            |(step, count): (Duration, u64)| count as f64 * if step > longest { native } else { step }.as_secs_f64();
+        let seconds = native.as_secs_f64() + tally.steps.iter().map(covered).sum::<f64>();
+        for (series, &by_exception) in tally.series.iter().zip(&tally.by_exception) {
+            let position = *positions.entry(&series.name).or_insert(pooled.len());
+            if position == pooled.len() {
+                pooled.push(Pooled { series: Series::new(&series.name), polled: Waits::default(), expected: 0.0 });
+            }
+            let pooled = &mut pooled[position];
+            pooled.series.merge(series);
+            if by_exception {
+                pooled.expected += series.readings as f64;
+            } else {
+                pooled.polled.merge(&series.waits);
+                pooled.expected +=
+                    (seconds / series.waits.period(0.5).unwrap_or(native).as_secs_f64()).round().max(1.0);
+            }
+        }
+    }
+    pooled
+}
+
+/// Only a signal that routinely comes slower than the period is held, and then for a little over its longest routine wait.
+fn hold(waits: &Waits, period: Duration) -> Option<Duration> {
+    let usual = waits.quantile(0.5).filter(|&usual| usual > period * 6 / 5)?;
+    let longest = if waits.are_regular() { waits.period(0.5)? } else { waits.quantile(0.98)?.min(usual * 20) };
+    Some((longest * 5 / 4 + period / 4).min(LONGEST_PERIOD))
+}

@@ -1,0 +1,195 @@
+//! What one column or tag has shown so far.
+
+use levee_shared::{Time, Value, words};
+
+use super::waits::Waits;
+use crate::rows::is_absence;
+use crate::text::number::POWERS_OF_TEN;
+
+/// A column with more different words than this is free text.
+pub const MOST_STATES: usize = 32;
+/// More decimals than this are no sign of rounding.
+const MOST_DECIMALS: usize = 6;
+
+#[derive(Clone, Debug, Default)]
+pub struct Series {
+    pub name: String,
+    /// Readings at different times, good or not.
+    pub readings: u64,
+    pub waits: Waits,
+    pub numbers: Numbers,
+    pub moves: Moves,
+    /// Status text, and values of bad quality.
+    pub bad: u64,
+    /// The words seen, up to one more than [`MOST_STATES`].
+    pub states: Vec<String>,
+    /// Words that stand for neither a number nor its absence.
+    pub strange: u64,
+    /// The place and the text of the first.
+    pub first_strange: Option<(String, String)>,
+    /// Readings that gave another value for a time that already had one.
+    pub overwritten: u64,
+    pub first_time: Option<Time>,
+    time: Time,
+    /// The latest two values, the latest first.
+    latest: [f64; 2],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Numbers {
+    pub count: u64,
+    pub infinite: u64,
+    pub min: f64,
+    pub max: f64,
+    pub are_binary: bool,
+    decimals: usize,
+}
+
+/// How each good value compared with the one before.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Moves {
+    pub rises: u64,
+    pub rises_by_one: u64,
+    pub repeats: u64,
+    pub falls: u64,
+    /// Falls to less than half, as when a totaliser starts again.
+    pub resets: u64,
+    /// Changes back to the value before the last.
+    pub returns: u64,
+}
+
+impl Series {
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), latest: [f64::NAN; 2], ..Self::default() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, time: Time, value: Value<'_>, place: impl FnOnce() -> String) {
+        let value = match value {
+            Value::Number(number) => self.numbers.add(number),
+            Value::Text(text) if !is_absence(text) => self.add_word(text, place),
+            _ => {
+                self.bad += 1;
+                f64::NAN
+            }
+        };
+        let [last, before] = self.latest;
+        if self.readings == 0 {
+            self.first_time = Some(time);
+        } else if time == self.time {
+            self.overwritten += u64::from(value.to_bits() != last.to_bits());
+            self.latest[0] = value;
+            return;
+        } else {
+            self.waits.add(time.micros() - self.time.micros());
+        }
+        self.moves.add(before, last, value);
+        (self.readings, self.time, self.latest) = (self.readings + 1, time, [value, last]);
+    }
+
+    /// Adds what the same signal showed in another file.
+    pub fn merge(&mut self, other: &Self) {
+        self.readings += other.readings;
+        self.bad += other.bad;
+        self.strange += other.strange;
+        self.waits.merge(&other.waits);
+        self.numbers.merge(other.numbers);
+        self.moves.merge(other.moves);
+        self.first_strange = self.first_strange.take().or_else(|| other.first_strange.clone());
+        for state in &other.states {
+            self.position_of(state);
+        }
+    }
+
+    /// Returns a number that stands for the word.
+    fn add_word(&mut self, text: &str, place: impl FnOnce() -> String) -> f64 {
+        let position = self.position_of(text);
+        words::digital_state(text).map(f64::from).unwrap_or_else(|| {
+            self.strange += 1;
+            self.first_strange.get_or_insert_with(|| (place(), text.to_owned()));
+            position.map_or(f64::NAN, |position| position as f64 + 2.0)
+        })
+    }
+
+    fn position_of(&mut self, text: &str) -> Option<usize> {
+        (self.states.len() <= MOST_STATES).then(|| {
+            self.states.iter().position(|state| state.eq_ignore_ascii_case(text)).unwrap_or_else(|| {
+                self.states.push(text.to_owned());
+                self.states.len() - 1
+            })
+        })
+    }
+}
+
+impl Default for Numbers {
+    fn default() -> Self {
+        Self { count: 0, infinite: 0, min: f64::INFINITY, max: f64::NEG_INFINITY, are_binary: true, decimals: 0 }
+    }
+}
+
+impl Numbers {
+    /// Larger values are no measurement, and frames do not carry them.
+    const LARGEST: f64 = 1e15;
+
+    /// The decimal step that the values were rounded to; 0 if they show none.
+    pub fn resolution(&self) -> f32 {
+        if self.decimals <= MOST_DECIMALS && self.min < self.max {
+            (1.0 / POWERS_OF_TEN[self.decimals]) as f32
+        } else {
+            0.0
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, number: f64) -> f64 {
+        if number.abs() >= Self::LARGEST {
+            self.infinite += 1;
+            return number;
+        }
+        self.count += 1;
+        self.min = if number < self.min { number } else { self.min };
+        self.max = if number > self.max { number } else { self.max };
+        self.are_binary &= (number == 0.0) | (number == 1.0);
+        while self.decimals <= MOST_DECIMALS && !is_whole(number * POWERS_OF_TEN[self.decimals]) {
+            self.decimals += 1;
+        }
+        number
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.infinite += other.infinite;
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.are_binary &= other.are_binary;
+        self.decimals = self.decimals.max(other.decimals);
+    }
+}
+
+/// To within the error of a multiplication. `f64::round` is a call on processors that Rust builds for by default.
+#[inline]
+fn is_whole(number: f64) -> bool {
+    const NO_FRACTION: f64 = (3_u64 << 51) as f64;
+    ((number + NO_FRACTION - NO_FRACTION) - number).abs() <= number.abs() * 1e-14
+}
+
+impl Moves {
+    /// Without a branch, since noise makes each one a coin toss.
+    #[inline]
+    fn add(&mut self, before: f64, last: f64, value: f64) {
+        self.rises += u64::from(value > last);
+        self.rises_by_one += u64::from(value == last + 1.0);
+        self.repeats += u64::from(value == last);
+        self.falls += u64::from(value < last);
+        self.resets += u64::from((value < last / 2.0) & (value >= 0.0));
+        self.returns += u64::from((value == before) & (value != last));
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.rises += other.rises;
+        self.rises_by_one += other.rises_by_one;
+        self.repeats += other.repeats;
+        self.falls += other.falls;
+        self.resets += other.resets;
+        self.returns += other.returns;
+    }
+}

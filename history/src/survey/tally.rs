@@ -1,0 +1,129 @@
+//! One pass over a stream's rows, in constant memory.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use levee_shared::Time;
+
+use super::on_change;
+use super::series::Series;
+use super::waits::Waits;
+use crate::rows::{Router, Row, Target};
+use crate::{History, Label, limits};
+
+const LONGEST_STEPS: usize = 5;
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub rows: u64,
+    pub excluded: u64,
+    /// The first time and the last, of the rows that are not excluded.
+    pub span: Option<(Time, Time)>,
+    /// From each time to the next.
+    pub steps: Waits,
+    /// The ends of the few longest steps.
+    pub longest_steps: Vec<(Time, Time)>,
+    pub series: Vec<Series>,
+    /// For each series, whether its values hold until the next.
+    pub by_exception: Vec<bool>,
+    pub has_labels: bool,
+    /// Times labelled as attacks.
+    pub attacks: u64,
+}
+
+impl Tally {
+    /// How many different times the rows have.
+    pub fn times(&self) -> u64 {
+        self.steps.count() + 1
+    }
+
+    pub fn is_on_change(&self) -> bool {
+        self.by_exception.contains(&true)
+    }
+
+    /// In an export on change, a silence longer than this is an outage and not a quiet plant.
+    pub fn longest_silence(&self, period: Duration) -> Duration {
+        self.steps.quantile(0.98).unwrap_or(period).max(period) * 4
+    }
+}
+
+pub struct Counting<'a> {
+    history: &'a History,
+    router: Router,
+    slots: HashMap<String, usize>,
+    tally: Tally,
+    last_attack: Option<Time>,
+}
+
+impl<'a> Counting<'a> {
+    pub fn new(history: &'a History) -> Self {
+        Self {
+            history,
+            router: Router::default(),
+            slots: HashMap::default(),
+            tally: Tally::default(),
+            last_attack: None,
+        }
+    }
+
+    pub fn add(&mut self, row: &Row<'_>) -> Result<()> {
+        self.tally.rows += 1;
+        let is_kept = !self.history.excluded.contain(row.time);
+        if is_kept {
+            self.step_to(row.time);
+        }
+        let Self { history, router, slots, tally, last_attack } = self;
+        let routes = router.routes(row, history, |name| {
+            Some(*slots.entry(name.to_owned()).or_insert_with(|| {
+                tally.series.push(Series::new(name));
+                tally.series.len() - 1
+            }))
+        });
+        limits::check_columns(tally.series.len()).with_context(|| row.sheet.source.name.clone())?;
+        if !is_kept {
+            tally.excluded += 1;
+            return Ok(());
+        }
+        let mut is_attack = history.attacks.as_ref().is_some_and(|attacks| attacks.contain(row.time));
+        for &(column, target) in routes {
+            match (target, row.value(column)) {
+                (Target::Slot(slot), Some(value)) => tally.series[slot].add(row.time, value, || row.place(column)),
+                (Target::Slot(_), None) => {}
+                (Target::Label, _) => {
+                    tally.has_labels = true;
+                    is_attack |= row.label_in(column)? == Some(Label::Attack);
+                }
+            }
+        }
+        tally.attacks += u64::from(is_attack && last_attack.replace(row.time) != Some(row.time));
+        Ok(())
+    }
+
+    pub fn finish(self) -> Tally {
+        let mut tally = self.tally;
+        tally.steps.settle();
+        tally.series.iter_mut().for_each(|series| series.waits.settle());
+        tally.by_exception = match self.history.options.on_change {
+            Some(is_on_change) => vec![is_on_change; tally.series.len()],
+            None => on_change::detect(&tally),
+        };
+        tally
+    }
+
+    fn step_to(&mut self, time: Time) {
+        let Tally { span, steps, longest_steps, .. } = &mut self.tally;
+        let last = std::mem::replace(&mut span.get_or_insert((time, time)).1, time);
+        if last == time {
+            return;
+        }
+        let length = |&(from, to): &(Time, Time)| to.micros() - from.micros();
+        steps.add(length(&(last, time)));
+        if longest_steps.get(LONGEST_STEPS - 1).is_none_or(|shortest| length(shortest) < length(&(last, time))) {
+            longest_steps.push((last, time));
+            longest_steps.sort_by_key(|step| Reverse(length(step)));
+            longest_steps.truncate(LONGEST_STEPS);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! A run of rows, parsed into cells.
+
+use levee_shared::Value;
+
+use super::{Cursor, number};
+use crate::DecimalMark;
+
+/// How one file writes its rows.
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    pub separator: u8,
+    pub decimal: Option<DecimalMark>,
+    pub width: usize,
+    /// A row may leave out the nameless columns at its end.
+    pub least_width: usize,
+    /// The header as written, which comes again in files that were joined.
+    pub header: Vec<u8>,
+    /// The column that is text even where it looks like a number.
+    pub verbatim: Option<usize>,
+    /// What the user says stands for no value.
+    pub missing: Vec<String>,
+}
+
+/// A number, or a NaN whose payload says what the cell holds instead: eight bytes a cell either way.
+#[derive(Clone, Copy, Debug)]
+pub struct Cell(f64);
+
+impl Cell {
+    const NAN: u64 = 0x7ff8 << 48;
+    const EMPTY: Self = Self(f64::from_bits(Self::NAN));
+    pub const BAD: Self = Self(f64::from_bits(Self::NAN + 1));
+    const FIRST_TEXT: u64 = 2;
+
+    fn is_empty(&self) -> bool {
+        self.0.to_bits() == Self::NAN
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Block {
+    width: usize,
+    cells: Vec<Cell>,
+    /// The text cells end to end, and where each starts and ends.
+    text: String,
+    spans: Vec<(u32, u32)>,
+    /// Each row's line, counted from `first_line`.
+    lines: Vec<u32>,
+    pub first_line: u64,
+    pub line_count: u64,
+    /// The first line with too few or too many cells, and how many it has. The rows end there.
+    pub ragged: Option<(u64, usize)>,
+}
+
+impl Block {
+    pub fn parse(bytes: &[u8], dialect: &Dialect) -> Self {
+        let mut block = Self { width: dialect.width, cells: Vec::with_capacity(bytes.len() / 5), ..Self::default() };
+        let mut cursor = Cursor::new(bytes, dialect.separator);
+        while !cursor.rest().is_empty() && block.ragged.is_none() {
+            block.read_row(&mut cursor, dialect);
+        }
+        block.line_count = cursor.lines;
+        block
+    }
+
+    pub fn rows(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub fn line(&self, row: usize) -> u64 {
+        self.first_line + u64::from(self.lines[row])
+    }
+
+    /// `None` for an empty cell.
+    #[inline]
+    pub fn value(&self, row: usize, column: usize) -> Option<Value<'_>> {
+        let Cell(number) = self.cells[row * self.width + column];
+        if !number.is_nan() {
+            return Some(Value::Number(number));
+        }
+        match number.to_bits() - Cell::NAN {
+            0 => None,
+            1 => Some(Value::Bad),
+            payload => {
+                let (start, end) = self.spans[(payload - Cell::FIRST_TEXT) as usize];
+                Some(Value::Text(&self.text[start as usize..end as usize]))
+            }
+        }
+    }
+
+    /// Empty unless the cell holds text.
+    pub fn text(&self, row: usize, column: usize) -> &str {
+        if let Some(Value::Text(text)) = self.value(row, column) { text } else { "" }
+    }
+
+    pub fn set(&mut self, row: usize, column: usize, cell: Cell) {
+        self.cells[row * self.width + column] = cell;
+    }
+
+    fn read_row(&mut self, cursor: &mut Cursor<'_>, dialect: &Dialect) {
+        let (raw, line, start) = (cursor.rest(), cursor.lines, self.cells.len());
+        let (mark, is_plain) = (dialect.decimal.unwrap_or_default(), dialect.missing.is_empty());
+        for column in 0.. {
+            let is_verbatim = dialect.verbatim == Some(column);
+            let number = if is_plain && !is_verbatim { cursor.number(mark) } else { None };
+            let cell = number.map_or_else(|| self.keep(&cursor.text(), is_verbatim, dialect), Cell);
+            self.cells.push(cell);
+            if !cursor.advance() {
+                break;
+            }
+        }
+        let count = self.cells.len() - start;
+        let used = self.cells[start..].iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        let fits = count >= dialect.least_width && used <= dialect.width;
+        if used == 0 || is_remark(raw[..raw.len() - cursor.rest().len()].trim_ascii(), fits, dialect) {
+            self.cells.truncate(start);
+        } else if fits {
+            self.cells.resize(start + dialect.width, Cell::EMPTY);
+            self.lines.push(line as u32);
+        } else {
+            self.ragged = Some((line, count));
+        }
+    }
+
+    #[inline(never)]
+    fn keep(&mut self, text: &str, is_verbatim: bool, dialect: &Dialect) -> Cell {
+        if text.is_empty() {
+            return Cell::EMPTY;
+        }
+        if !is_verbatim {
+            let number = number::parse(text, dialect.decimal);
+            let is_it =
+                |word: &String| word.eq_ignore_ascii_case(text) || (number.is_some() && word.parse().ok() == number);
+            if dialect.missing.iter().any(is_it) {
+                return Cell::BAD;
+            }
+            if let Some(number) = number {
+                return Cell(number);
+            }
+        }
+        let (start, payload) = (self.text.len(), Cell::FIRST_TEXT + self.spans.len() as u64);
+        self.text.push_str(text);
+        self.spans.push((start as u32, self.text.len() as u32));
+        Cell(f64::from_bits(Cell::NAN + payload))
+    }
+}
+
+/// A comment, one of WinCC's markers, or the header again. A row that fits may start with `#N/A`.
+fn is_remark(line: &[u8], fits: bool, dialect: &Dialect) -> bool {
+    let is_marker = line.strip_prefix(b"\"").unwrap_or(line).starts_with(b"$RT_");
+    is_marker
+        || (!fits && line.starts_with(b"#"))
+        || line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line) == dialect.header
+}

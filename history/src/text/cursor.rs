@@ -1,0 +1,112 @@
+//! Walks delimited text cell by cell. Numbers are read where they lie, which is most of the speed.
+
+use std::borrow::Cow;
+
+use encoding_rs::WINDOWS_1252;
+use memchr::{memchr, memchr_iter};
+
+use super::number;
+use crate::DecimalMark;
+
+/// As a separator, any run of spaces and tabs.
+pub const WHITESPACE: u8 = b' ';
+
+pub struct Cursor<'a> {
+    rest: &'a [u8],
+    separator: u8,
+    /// How many lines have ended.
+    pub lines: u64,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(bytes: &'a [u8], separator: u8) -> Self {
+        Self { rest: bytes, separator, lines: 0 }
+    }
+
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    /// Takes the cell if it is a plainly written number.
+    #[inline]
+    pub fn number(&mut self, mark: DecimalMark) -> Option<f64> {
+        self.skip_blanks();
+        let (number, length) = number::at_start(self.rest, mark)?;
+        let rest = &self.rest[length..];
+        self.is_cell_end(rest).then(|| {
+            self.rest = rest;
+            number
+        })
+    }
+
+    /// Takes the cell, without its quotes and the blanks around it.
+    pub fn text(&mut self) -> Cow<'a, str> {
+        self.skip_blanks();
+        if let Some(inside) = self.quoted() {
+            self.lines += memchr_iter(b'\n', inside).count() as u64;
+            let text = decode(inside.trim_ascii());
+            return if text.contains('"') { text.replace("\"\"", "\"").into() } else { text };
+        }
+        let length = self.rest.iter().position(|&byte| self.ends_cell(byte)).unwrap_or(self.rest.len());
+        let cell;
+        (cell, self.rest) = self.rest.split_at(length);
+        decode(cell.trim_ascii_end())
+    }
+
+    /// Steps past the end of a cell, and says whether its row has another.
+    #[inline]
+    pub fn advance(&mut self) -> bool {
+        if self.separator == WHITESPACE {
+            self.skip_blanks();
+        }
+        match self.rest {
+            [byte, rest @ ..] if *byte == self.separator => {
+                self.rest = rest;
+                true
+            }
+            [b'\r', b'\n', rest @ ..] | [b'\r' | b'\n', rest @ ..] => {
+                (self.rest, self.lines) = (rest, self.lines + 1);
+                false
+            }
+            rest => !rest.is_empty(),
+        }
+    }
+
+    fn quoted(&mut self) -> Option<&'a [u8]> {
+        let body = self.rest.strip_prefix(b"\"")?;
+        let mut end = memchr(b'"', body)?;
+        while body.get(end + 1) == Some(&b'"') {
+            end += 2 + memchr(b'"', &body[end + 2..])?;
+        }
+        let padding = body[end + 1..].iter().take_while(|&&byte| byte == b' ' && byte != self.separator).count();
+        let rest = &body[end + 1 + padding..];
+        self.is_cell_end(rest).then(|| {
+            self.rest = rest;
+            &body[..end]
+        })
+    }
+
+    #[inline]
+    fn skip_blanks(&mut self) {
+        while let [byte @ (b' ' | b'\t'), rest @ ..] = self.rest
+            && (*byte == b' ' || self.separator != b'\t')
+        {
+            self.rest = rest;
+        }
+    }
+
+    #[inline]
+    fn is_cell_end(&self, rest: &[u8]) -> bool {
+        rest.first().is_none_or(|&byte| self.ends_cell(byte))
+    }
+
+    #[inline]
+    fn ends_cell(&self, byte: u8) -> bool {
+        byte == self.separator || byte == b'\n' || byte == b'\r' || (byte == b'\t' && self.separator == WHITESPACE)
+    }
+}
+
+/// WinCC and Excel write the Windows code page, with nothing to say so.
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::from)
+}

@@ -1,0 +1,12 @@
+//! Delimited text: from bytes to blocks of cells.
+
+mod block;
+mod chunks;
+mod cursor;
+mod head;
+pub mod number;
+
+pub use block::{Block, Cell, Dialect};
+pub use chunks::Chunks;
+pub use cursor::Cursor;
+pub use head::{Head, Record, records};

@@ -1,0 +1,133 @@
+//! Numbers, with a decimal point or a decimal comma and perhaps their thousands marked.
+
+use crate::DecimalMark::{self, Comma, Point};
+
+/// Up to 15 digits and these powers are exact in an `f64`, so their quotient is correctly rounded.
+pub const POWERS_OF_TEN: [f64; 16] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+
+impl DecimalMark {
+    pub(crate) fn symbol(self) -> char {
+        if self == Point { '.' } else { ',' }
+    }
+}
+
+/// The number that `bytes` start with, and its length. Never NaN.
+#[inline]
+pub fn at_start(bytes: &[u8], mark: DecimalMark) -> Option<(f64, usize)> {
+    short_decimal(bytes, mark).or_else(|| {
+        fast_float2::parse_partial::<f64, _>(bytes).ok().filter(|(number, _)| mark == Point && !number.is_nan())
+    })
+}
+
+/// What nearly every cell holds, and the only quick way through a decimal comma.
+#[inline]
+fn short_decimal(bytes: &[u8], mark: DecimalMark) -> Option<(f64, usize)> {
+    let is_negative = bytes.first() == Some(&b'-');
+    let (mut length, mut mantissa) = (usize::from(is_negative), 0u64);
+    let mut take_digits = |length: &mut usize| {
+        let start = *length;
+        while let Some(digit @ 0..10) = bytes.get(*length).map(|byte| byte.wrapping_sub(b'0')) {
+            mantissa = mantissa.wrapping_mul(10).wrapping_add(digit.into());
+            *length += 1;
+        }
+        *length - start
+    };
+    let (whole, mut decimals) = (take_digits(&mut length), 0);
+    if bytes.get(length) == Some(&(mark.symbol() as u8)) {
+        length += 1;
+        decimals = take_digits(&mut length);
+    }
+    if !(1..POWERS_OF_TEN.len()).contains(&(whole + decimals)) || matches!(bytes.get(length), Some(b'e' | b'E')) {
+        return None;
+    }
+    let size = mantissa as i64 as f64 / POWERS_OF_TEN[decimals];
+    Some((if is_negative { -size } else { size }, length))
+}
+
+/// A whole cell. While the mark is unsettled either will do, but `1,234` is not a number.
+pub fn parse(text: &str, mark: Option<DecimalMark>) -> Option<f64> {
+    match mark {
+        Some(mark) => parse_with(text, mark),
+        None if !text.contains(',') => parse_with(text, Point),
+        None => parse_with(text, Point).xor(parse_with(text, Comma)),
+    }
+}
+
+/// Whether the text is a number under either mark.
+pub fn could_be(text: &str) -> bool {
+    parse_with(text, Point).or_else(|| parse_with(text, Comma)).is_some()
+}
+
+/// The mark that more of these cells need.
+pub fn settle_mark<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Option<DecimalMark> {
+    let votes = |mark: DecimalMark, other| {
+        let needs = |text: &&str| {
+            text.contains(mark.symbol()) && parse_with(text, mark).is_some() && parse_with(text, other).is_none()
+        };
+        cells.clone().filter(needs).count()
+    };
+    match (votes(Point, Comma), votes(Comma, Point)) {
+        (0, 0) => None,
+        (point, comma) => Some(if point >= comma { Point } else { Comma }),
+    }
+}
+
+fn parse_with(text: &str, mark: DecimalMark) -> Option<f64> {
+    if let Some((number, length)) = at_start(text.as_bytes(), mark)
+        && length == text.len()
+    {
+        return Some(number);
+    }
+    let (sign, unsigned) = text.strip_prefix(['-', '−']).map_or((1.0, text), |unsigned| (-1.0, unsigned));
+    let unsigned = unsigned.strip_prefix('+').unwrap_or(unsigned);
+    if !unsigned.starts_with(|letter: char| letter.is_ascii_digit()) || unsigned.contains(':') {
+        return None;
+    }
+    let (whole, fraction) = unsigned.split_once(mark.symbol()).unwrap_or((unsigned, ""));
+    let groups = whole.split(['.', ',', ' ', '\'', '\u{a0}', '\u{202f}']);
+    let fits = |(rank, group): (usize, &str)| match rank {
+        0 => group.len() == whole.len() || (group.len() <= 3 && !group.starts_with('0')),
+        _ => group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit()),
+    };
+    groups.clone().enumerate().all(fits).then_some(())?;
+    let point = if fraction.is_empty() { "" } else { "." };
+    let plain: String = groups.chain([point, fraction]).collect();
+    fast_float2::parse::<f64, _>(plain).ok().map(|size| sign * size)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_and_groups_are_read_and_the_ambiguous_is_not() {
+        for (text, mark, number) in [
+            ("512,3", None, Some(512.3)),
+            ("1,234", None, None),
+            ("0,234", None, Some(0.234)),
+            ("1,234", Some(Point), Some(1234.0)),
+            ("-1.234,5", Some(Comma), Some(-1234.5)),
+            ("1 234,5", Some(Comma), Some(1234.5)),
+            ("1,5E-3", Some(Comma), Some(0.0015)),
+            ("1.5", Some(Comma), None),
+            ("12,5", Some(Point), None),
+            ("192.168.100.200", None, None),
+            ("NaN", None, None),
+            ("-", None, None),
+        ] {
+            assert_eq!(parse(text, mark), number, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_quick_way_rounds_as_the_standard_library_does() {
+        let mut state = 1u64;
+        for _ in 0..100_000 {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            let mut text = (state >> (state >> 58)).to_string();
+            text.insert((state >> 20) as usize % text.len(), '.');
+            assert_eq!(at_start(text.as_bytes(), Point), Some((text.parse().unwrap(), text.len())));
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Finds the column that holds the time, and reads it.
+
+use levee_shared::{Time, Value};
+
+use super::{DAY, HOUR, MINUTE, SECOND, Spelled, Stamp};
+use crate::DateOrder;
+use crate::names::is_among;
+use crate::text::Block;
+
+const NAMES: &[&str] = &[
+    "time",
+    "timestamp",
+    "datetime",
+    "date",
+    "ts",
+    "t",
+    "tstamp",
+    "epoch",
+    "unixtime",
+    "utc",
+    "timeutc",
+    "localtime",
+    "timestring",
+    "elapsed",
+    "elapsedtime",
+    "zeit",
+    "zeitstempel",
+    "datum",
+];
+/// What may follow such a name, and its length in microseconds.
+const UNITS: &[(&str, i64)] = &[
+    ("", SECOND),
+    ("s", SECOND),
+    ("sec", SECOND),
+    ("seconds", SECOND),
+    ("ms", 1000),
+    ("us", 1),
+    ("min", MINUTE),
+    ("h", HOUR),
+];
+/// Spreadsheets count days from the end of 1899.
+const SERIAL_1970: f64 = 25_569.0;
+
+#[derive(Clone, Copy, Debug)]
+pub struct TimeColumn {
+    pub column: usize,
+    /// Where the time of day has a column of its own.
+    pub clock_column: Option<usize>,
+    count: Option<Count>,
+}
+
+/// What a bare number in the column counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Count {
+    Unix,
+    /// As 20260304150000.
+    Digits,
+    SpreadsheetDays,
+    /// Units of this many microseconds since the recording began.
+    Elapsed(i64),
+}
+
+impl TimeColumn {
+    /// Dates come first, then numbers under a name such as `ts`, then times of day.
+    pub fn find(sample: &Block, names: &[String], candidates: &[usize]) -> Option<Self> {
+        let among = |matches: &dyn Fn(usize) -> bool| {
+            let matching = candidates.iter().copied().filter(|&column| matches(column));
+            matching.min_by_key(|&column| !is_time_name(&names[column]))
+        };
+        let column = among(&|column| mostly(sample, column, |time| time.date.is_some() && time.clock.is_some()))
+            .or_else(|| among(&|column| mostly(sample, column, |time| time.date.is_some())))
+            .or_else(|| among(&|column| counts_time(sample, column, &names[column])))
+            .or_else(|| among(&|column| holds_times(sample, column)))
+            // Better to say that its times cannot be read than to go on without any.
+            .or_else(|| {
+                among(&|column| {
+                    is_time_name(&names[column]) && names[column].len() > 2 && numbers(sample, column).is_empty()
+                })
+            })?;
+        Some(Self::at(column, sample, names))
+    }
+
+    pub fn at(column: usize, sample: &Block, names: &[String]) -> Self {
+        let count = count(&numbers(sample, column), &names[column]);
+        let is_date = mostly(sample, column, |time| time.clock.is_none()) || count == Some(Count::Digits);
+        let clock_column = (0..names.len()).find(|&other| is_date && mostly(sample, other, |time| time.date.is_none()));
+        Self { column, clock_column, count }
+    }
+
+    pub fn read(&self, block: &Block, row: usize, order: DateOrder) -> Option<Stamp> {
+        let (Some(Value::Number(number)), Some(count)) = (block.value(row, self.column), self.count) else {
+            return self.spelled(block, row)?.stamp(order);
+        };
+        let micros = |micros: f64| micros.is_finite().then(|| Time::from_micros(micros.round() as i64).micros());
+        match count {
+            Count::Unix => Time::from_unix(number).map(|time| Stamp::Utc(time.micros())),
+            Count::Digits => self.with_clock(Spelled::parse(&number.to_string())?, block, row)?.stamp(order),
+            // A day number has too few digits for more than tenths of a second.
+            Count::SpreadsheetDays => {
+                micros(((number - SERIAL_1970) * DAY as f64 / 1e5).round() * 1e5).map(Stamp::Local)
+            }
+            Count::Elapsed(unit) => micros(number * unit as f64).map(Stamp::Utc),
+        }
+    }
+
+    pub fn spelled(&self, block: &Block, row: usize) -> Option<Spelled> {
+        self.with_clock(Spelled::parse(block.text(row, self.column))?, block, row)
+    }
+
+    fn with_clock(&self, date: Spelled, block: &Block, row: usize) -> Option<Spelled> {
+        let Some(column) = self.clock_column else { return Some(date) };
+        Some(Spelled { date: date.date, ..Spelled::parse(block.text(row, column))? })
+    }
+}
+
+pub fn is_time_name(name: &str) -> bool {
+    unit_in(name).is_some()
+}
+
+/// Whether a column holds dates or times of day.
+pub fn holds_times(sample: &Block, column: usize) -> bool {
+    mostly(sample, column, |_| true)
+}
+
+fn unit_in(name: &str) -> Option<i64> {
+    let name = name.to_ascii_lowercase();
+    let name = name.trim_end_matches([')', ']']);
+    let ends_with = |unit: &str| {
+        name.strip_suffix(unit).is_some_and(|stem| is_among(NAMES, stem) && (unit.is_empty() || stem.len() > 2))
+    };
+    UNITS.iter().find(|(unit, _)| ends_with(unit)).map(|&(_, micros)| micros)
+}
+
+fn mostly(sample: &Block, column: usize, matches: impl Fn(Spelled) -> bool) -> bool {
+    let exists = |time: &Spelled| [DateOrder::Dmy, DateOrder::Mdy].iter().any(|&order| time.stamp(order).is_some());
+    let times = (0..sample.rows()).filter_map(|row| Spelled::parse(sample.text(row, column))).filter(exists);
+    times.filter(|&time| matches(time)).count() * 2 > sample.rows()
+}
+
+fn numbers(sample: &Block, column: usize) -> Vec<f64> {
+    let number = |row| if let Some(Value::Number(number)) = sample.value(row, column) { Some(number) } else { None };
+    (0..sample.rows()).filter_map(number).collect()
+}
+
+/// `T` may be a temperature, so small numbers must also rise; without a name they must look like this century too.
+fn counts_time(sample: &Block, column: usize, name: &str) -> bool {
+    if !is_time_name(name) && (column > 0 || !name.is_empty()) {
+        return false;
+    }
+    let numbers = numbers(sample, column);
+    let falls = numbers.windows(2).filter(|pair| pair[1] < pair[0]).count();
+    let rises = numbers.windows(2).filter(|pair| pair[1] > pair[0]).count();
+    let is_rising = rises > if name == "T" { numbers.len().saturating_sub(2) } else { 8 * falls };
+    match count(&numbers, name) {
+        Some(Count::Unix) if name.is_empty() => {
+            is_rising && [1e9, 1e12].iter().any(|unit| (1.0..2.5).contains(&(numbers[0] / unit)))
+        }
+        Some(Count::Elapsed(_)) => is_rising && !name.is_empty(),
+        count => count.is_some() && !name.is_empty(),
+    }
+}
+
+fn count(numbers: &[f64], name: &str) -> Option<Count> {
+    let first = *numbers.first()?;
+    let is_digits = |&number: &f64| {
+        let text = number.to_string();
+        let is_date = Spelled::parse(&text).and_then(|time| time.stamp(DateOrder::Ymd)).is_some();
+        is_date && number.fract() == 0.0 && (text.starts_with("19") || text.starts_with("20"))
+    };
+    let is_day_fraction = |number: &f64| (number * 1e3 - (number * 1e3).round()).abs() > 1e-4;
+    let is_days = name.to_ascii_lowercase().contains("dat") || numbers.iter().any(is_day_fraction);
+    Some(match first {
+        _ if numbers.iter().all(is_digits) => Count::Digits,
+        1e8.. => Count::Unix,
+        SERIAL_1970..80_000.0 if is_days => Count::SpreadsheetDays,
+        _ => Count::Elapsed(unit_in(name).unwrap_or(SECOND)),
+    })
+}

@@ -1,0 +1,231 @@
+//! Reads dates and times of day, however they are spelled.
+
+use jiff::civil::Date;
+
+use super::{HOUR, MINUTE, SECOND};
+use crate::DateOrder;
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+/// The abbreviations that mean one thing the world over, in hours east of UTC.
+const ZONES: [(&str, i64); 9] =
+    [("", 0), ("z", 0), ("utc", 0), ("gmt", 0), ("cet", 1), ("cest", 2), ("eet", 2), ("eest", 3), ("jst", 9)];
+
+/// Microseconds since 1970, in UTC or on the plant's own clocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stamp {
+    Utc(i64),
+    Local(i64),
+    /// A time of day with no date.
+    Daily(i64),
+}
+
+/// A date's three numbers, in the order written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct WrittenDate {
+    fields: [i16; 3],
+    /// Where the spelling leaves no doubt.
+    pub order: Option<DateOrder>,
+    pub is_dotted: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Spelled {
+    pub date: Option<WrittenDate>,
+    /// Microseconds into the day.
+    pub clock: Option<i64>,
+    pub offset: Option<i64>,
+}
+
+impl WrittenDate {
+    /// The date's midnight, if there is such a date.
+    pub fn micros(self, order: DateOrder) -> Option<i64> {
+        let [first, second, third] = self.fields;
+        let (year, month, day) = match self.order.unwrap_or(order) {
+            DateOrder::Dmy => (third, second, first),
+            DateOrder::Mdy => (third, first, second),
+            DateOrder::Ymd => (first, second, third),
+        };
+        let century = match year {
+            ..69 => 2000,
+            69..100 => 1900,
+            _ => 0,
+        };
+        let date = Date::new(century + year, month.try_into().ok()?, day.try_into().ok()?).ok()?;
+        Some(date.duration_since(Date::constant(1970, 1, 1)).as_secs() * SECOND)
+    }
+}
+
+impl Spelled {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut scanner = Scanner(text.as_bytes());
+        let is_clock = matches!(scanner.0, [_, b':', ..] | [_, _, b':', ..]);
+        let date = if is_clock { None } else { Some(scanner.date()?) };
+        if scanner.0.is_empty() {
+            return Some(Self { date, clock: None, offset: None });
+        }
+        scanner.take(|byte| b"T _,-:".contains(&byte));
+        let clock = Some(scanner.clock()?);
+        let offset = if scanner.0.is_empty() { None } else { Some(scanner.offset()?) };
+        Some(Self { date, clock, offset })
+    }
+
+    pub fn stamp(self, order: DateOrder) -> Option<Stamp> {
+        let Some(date) = self.date else { return self.clock.map(Stamp::Daily) };
+        let micros = date.micros(order)? + self.clock.unwrap_or(0);
+        Some(self.offset.map_or(Stamp::Local(micros), |offset| Stamp::Utc(micros - offset)))
+    }
+}
+
+struct Scanner<'a>(&'a [u8]);
+
+impl<'a> Scanner<'a> {
+    fn date(&mut self) -> Option<WrittenDate> {
+        let mut ahead = Scanner(self.0);
+        if position_among(&WEEKDAYS, ahead.letters()).is_some() {
+            ahead.take(|byte| b", ".contains(&byte));
+            self.0 = ahead.0;
+        }
+        if let 8 | 12 | 14 = Scanner(self.0).digits(15).len() {
+            let fields = [4, 2, 2].map(|length| value(self.digits(length)) as i16);
+            return Some(WrittenDate { fields, order: Some(DateOrder::Ymd), is_dotted: false });
+        }
+        let (mut fields, mut lengths, mut marks) = ([0; 3], [0; 3], [&b""[..]; 3]);
+        for field in 0..3 {
+            if field > 0 {
+                marks[field] = self.take(|byte| b"-/., ".contains(&byte));
+            }
+            let digits = self.digits(4);
+            lengths[field] = digits.len();
+            fields[field] = match digits {
+                [] => position_among(&MONTHS, self.letters())? as i16 + 1,
+                digits => value(digits) as i16,
+            };
+        }
+        let is_marked = marks[1] == marks[2] && matches!(marks[1], b"-" | b"/" | b"." | b". ");
+        let order = match lengths {
+            [0, 1 | 2, 2 | 4] => Some(DateOrder::Mdy),
+            [1 | 2, 0, 2 | 4] => Some(DateOrder::Dmy),
+            [4, 0, 1 | 2] => Some(DateOrder::Ymd),
+            [4, 1 | 2, 1 | 2] if is_marked => Some(DateOrder::Ymd),
+            [1 | 2, 1 | 2, 2 | 4] if is_marked => None,
+            _ => return None,
+        };
+        Some(WrittenDate { fields, order, is_dotted: marks[1].starts_with(b".") })
+    }
+
+    fn clock(&mut self) -> Option<i64> {
+        let mut hour = Some(self.digits(2)).filter(|digits| !digits.is_empty()).map(value)?;
+        let [minute, second] = [(); 2].map(|()| {
+            self.skip(b":.");
+            value(self.digits(2))
+        });
+        let mut micros = 0;
+        if self.skip(b".,:") {
+            let fraction = self.digits(6);
+            micros = value(fraction) * 10_i64.pow(6 - fraction.len() as u32);
+            self.digits(usize::MAX);
+        }
+        self.take(|byte| byte == b' ');
+        if let [half @ (b'a' | b'A' | b'p' | b'P'), b'm' | b'M', rest @ ..] = self.0 {
+            (hour <= 12).then_some(())?;
+            hour = hour % 12 + if half.eq_ignore_ascii_case(&b'p') { 12 } else { 0 };
+            self.0 = rest.trim_ascii_start();
+        }
+        (hour <= 24 && minute < 60 && second <= 60).then_some(hour * HOUR + minute * MINUTE + second * SECOND + micros)
+    }
+
+    fn offset(&mut self) -> Option<i64> {
+        let name = self.letters();
+        let (_, hours) = ZONES.iter().find(|(zone, _)| zone.as_bytes().eq_ignore_ascii_case(name))?;
+        let sign = if self.0.starts_with(b"-") { -1 } else { 1 };
+        if !self.skip(b"+-") {
+            return self.0.is_empty().then_some(hours * HOUR);
+        }
+        let hours = value(self.digits(2));
+        self.skip(b":");
+        let offset = sign * (hours * HOUR + value(self.digits(2)) * MINUTE);
+        // The zone's name may follow, and adds nothing.
+        matches!(self.0, [] | [b' ' | b'[', ..]).then_some(offset)
+    }
+
+    fn take(&mut self, mut wanted: impl FnMut(u8) -> bool) -> &'a [u8] {
+        let taken;
+        (taken, self.0) = self.0.split_at(self.0.iter().take_while(|&&byte| wanted(byte)).count());
+        taken
+    }
+
+    fn digits(&mut self, most: usize) -> &'a [u8] {
+        let mut room = 0..most;
+        self.take(|byte| byte.is_ascii_digit() && room.next().is_some())
+    }
+
+    fn letters(&mut self) -> &'a [u8] {
+        self.take(|byte| byte.is_ascii_alphabetic())
+    }
+
+    fn skip(&mut self, any_of: &[u8]) -> bool {
+        self.0.first().is_some_and(|byte| any_of.contains(byte)) && self.0.split_off_first().is_some()
+    }
+}
+
+fn value(digits: &[u8]) -> i64 {
+    digits.iter().fold(0, |value, digit| value * 10 + i64::from(digit - b'0'))
+}
+
+/// Three letters or more name a month or a weekday.
+fn position_among(names: &[&str], word: &[u8]) -> Option<usize> {
+    (word.len() >= 3).then_some(())?;
+    names
+        .iter()
+        .position(|name| name.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word)))
+}
+
+#[cfg(test)]
+mod tests {
+    use levee_shared::Time;
+
+    use super::*;
+
+    #[test]
+    fn every_spelling_gives_the_same_instant() {
+        let micros = "2026-03-04T15:00:00Z".parse::<Time>().unwrap().micros();
+        let stamp = |text| Spelled::parse(text).and_then(|spelled| spelled.stamp(DateOrder::Dmy));
+        for text in [
+            "2026-03-04 15:00:00.0000000",
+            "2026/3/4 15:00",
+            "04/03/26 15",
+            "04.03.2026 15:00:00,000",
+            "4-3-2026 3:00:00 PM",
+            "04-Mar-26 15:00:00",
+            "Wednesday, March 4, 2026 3:00 pm",
+            "20260304T150000",
+            "20260304150000",
+        ] {
+            assert_eq!(stamp(text), Some(Stamp::Local(micros)), "{text}");
+        }
+        for text in
+            ["2026-03-04T15:00:00Z", "2026-03-04 09:30:00 -0530", "2026-03-04 16:00 CET", "4 Mar 2026 16:00 GMT+1"]
+        {
+            assert_eq!(stamp(text), Some(Stamp::Utc(micros)), "{text}");
+        }
+        for text in
+            ["", "10.0.0.57", "10.10.10.10", "31/02/2026", "2026-03-04 25:00", "2026-03-04 15:00 IST", "1.5", "Total"]
+        {
+            assert_eq!(stamp(text), None, "{text}");
+        }
+    }
+}

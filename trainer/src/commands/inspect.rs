@@ -1,0 +1,139 @@
+//! `levee inspect`: what is understood of history files, or what a model says about itself.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::SignedDuration;
+use levee_history::{History, Options, Survey};
+use levee_onnx::Model;
+use levee_shared::{Kind, Signal};
+use log::{Level, LevelFilter};
+
+use crate::report::Table;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// History files, folders of them or - for standard input; or a model that ends in .onnx
+    #[arg(required = true, value_name = "DATA")]
+    data: Vec<PathBuf>,
+
+    #[command(flatten)]
+    history: Options,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let out = &mut io::stdout().lock();
+    let is_model = |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"));
+    let (models, data): (Vec<_>, Vec<_>) = args.data.into_iter().partition(is_model);
+    for model in &models {
+        show_model(out, model)?;
+    }
+    if !data.is_empty() {
+        // Here the notes are part of the result.
+        log::set_max_level(LevelFilter::Error);
+        let history = History::open(&data, &args.history)?;
+        show_survey(out, &history.survey()?)?;
+        show_notes(out, &history.notes())?;
+    }
+    Ok(())
+}
+
+fn show_survey(out: &mut impl Write, survey: &Survey) -> Result<()> {
+    let mut files = Table::new(["File", "Rows", "From", "To", "Form"]);
+    for part in &survey.parts {
+        let [from, to] = part.span.map_or([None; 2], |(from, to)| [Some(from), Some(to)]);
+        let [from, to] = [from, to].map(|time| time.map_or("-".into(), |time| time.to_string()));
+        files.row([part.name.clone(), part.rows.to_string(), from, to, part.form.clone()]);
+    }
+    writeln!(out, "{files}")?;
+    writeln!(out, "Signals  {}", survey.signals.len())?;
+    writeln!(out, "Period   {}", span(survey.period))?;
+    match survey.attacks {
+        Some(attacks) => writeln!(out, "Labels   {attacks} of {} times are attacks", survey.times)?,
+        None => writeln!(out, "Labels   none")?,
+    }
+    writeln!(out, "Gaps     {}", survey.gaps)?;
+    for (from, to) in &survey.longest_gaps {
+        writeln!(out, "         {from} to {to} ({})", span(to.since(*from)))?;
+    }
+    let mut signals = signal_table(&survey.signals);
+    signals.headings.insert(MISSING_COLUMN, "Missing".into());
+    for (row, missing) in signals.rows.iter_mut().zip(&survey.missing) {
+        // Rounded up, so that 0.0% means none.
+        row.insert(MISSING_COLUMN, format!("{:.1}%", (missing * 1000.0).ceil() / 10.0));
+    }
+    write!(out, "\n{signals}")?;
+    if !survey.dropped.is_empty() {
+        let mut dropped = Table::new(["Not a signal", "Why"]);
+        survey.dropped.iter().for_each(|(name, reason)| dropped.row([name.as_str(), *reason]));
+        write!(out, "\n{dropped}")?;
+    }
+    Ok(())
+}
+
+fn show_notes(out: &mut impl Write, notes: &[(Level, String)]) -> Result<()> {
+    if !notes.is_empty() {
+        writeln!(out)?;
+    }
+    for (level, note) in notes {
+        writeln!(out, "{}: {note}", if *level == Level::Warn { "warning" } else { "note" })?;
+    }
+    Ok(())
+}
+
+fn show_model(out: &mut impl Write, path: &Path) -> Result<()> {
+    let model = Model::load(path, None)?;
+    let (manifest, provenance) = (model.manifest(), &model.manifest().provenance);
+    let mut facts = Table::new(["Model".into(), format!("{} ({})", path.display(), model.id())]);
+    for (name, fact) in [
+        ("Kind", format!("{}, format {}", manifest.kind, manifest.format)),
+        ("Input", format!("signals: {}, frames: {}", manifest.signals.len(), manifest.window)),
+        (
+            "Period",
+            manifest.period.map_or("none: it judges each row alone".into(), |period| format!("every {}", span(period))),
+        ),
+        ("Checks", format!("{}, with {} self-tests passed", manifest.checks.len(), manifest.self_tests.len())),
+        ("Alarm", format!("clears after {} quiet frames", manifest.alarm.off_delay)),
+        ("Trainer", format!("{}, seed {}", provenance.trainer, provenance.seed)),
+        ("Data", format!("SHA-256 {}", provenance.data_sha256)),
+    ] {
+        facts.row([name.to_owned(), fact]);
+    }
+    writeln!(out, "{facts}\n{}\nSettings", signal_table(&manifest.signals))?;
+    for line in provenance.config.lines() {
+        writeln!(out, "{}", format!("  {}", line.replace(char::is_control, " ")).trim_end())?;
+    }
+    Ok(())
+}
+
+/// Where a survey adds its own column to [`signal_table`].
+const MISSING_COLUMN: usize = 5;
+
+fn signal_table(signals: &[Signal]) -> Table {
+    let mut table = Table::new(["Signal", "Kind", "Min", "Max", "Step", ""]);
+    for signal in signals {
+        let kind = match signal.kind {
+            Kind::Analog => "analog",
+            Kind::Switch => "switch",
+            Kind::Counter => "counter",
+            Kind::Category => "category",
+            Kind::Calendar(_) => "calendar",
+        };
+        let remarks = [
+            (signal.kind == Kind::Counter).then(|| "increase a frame".to_owned()),
+            (!signal.states.is_empty()).then(|| signal.states.join(", ")),
+            (signal.min == signal.max).then(|| "constant".to_owned()),
+            signal.hold.map(|hold| format!("held for {}", span(hold))),
+        ];
+        let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        let step = if signal.resolution > 0.0 { signal.resolution.to_string() } else { String::new() };
+        table.row([signal.name.clone(), kind.into(), signal.min.to_string(), signal.max.to_string(), step, remarks]);
+    }
+    table
+}
+
+fn span(duration: Duration) -> String {
+    format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))
+}
