@@ -12,62 +12,128 @@ pub enum Evidence {
     Cumulative(Accumulator),
 }
 
-/// Sums how far residuals stray beyond 1, and drains while they do not.
+/// Where a residual normally lies.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Band {
+    pub centre: f32,
+    /// The lower and the upper edge.
+    pub edges: [f32; 2],
+    /// The evidence for each unit beyond either edge: high where normal residuals end sharply.
+    pub gains: [f32; 2],
+}
+
+impl Band {
+    /// The evidence in one residual; negative inside the band.
+    #[inline]
+    pub fn excess(&self, residual: f32) -> f32 {
+        let (below, above) = ((self.edges[0] - residual) * self.gains[0], (residual - self.edges[1]) * self.gains[1]);
+        if below > above { below } else { above }
+    }
+
+    /// How far off centre a residual is, where the band is 2 wide.
+    #[inline]
+    pub fn offset(&self, residual: f32) -> f32 {
+        2.0 * (residual - self.centre) / (self.edges[1] - self.edges[0])
+    }
+}
+
+/// Two time scales: a sum of how far residuals leave their band, and a slow mean of those inside it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Accumulator {
+    /// One for each state of the check's gate.
+    pub bands: [Band; 2],
     /// The sum above which the check fails.
     pub threshold: f32,
-    /// A residual this large fails the check at once.
+    /// An excess this large fails the check at once.
     pub gross: f32,
-    /// The weight of the newest residual in their running mean; 1 for no averaging.
+    /// The excess that normal running rarely passes.
+    pub usual: f32,
+    /// The weight of the newest residual in the slow mean; 0 for a check that drifts too much to have one.
     pub smoothing: f32,
-    /// The running mean that counts as 1.
+    /// The slow mean beyond which the check fails.
     pub allowance: f32,
 }
 
 /// What one check remembers.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct EvidenceState {
-    pub mean: f32,
     pub sum: f32,
+    pub mean: f32,
+    /// Whether the latest output is one that normal running rarely gives.
+    pub is_unusual: bool,
 }
 
 impl Accumulator {
-    /// The most that one frame adds, so that a lone glitch is not an alarm.
-    pub const MOST_PER_FRAME: f32 = 2.0;
-    /// How far the sum may pass its threshold. Kept small so that an alarm ends soon after its cause.
-    pub const HEADROOM: f32 = 1.0;
+    /// The most that one frame adds to the sum or takes from it.
+    const MOST_PER_FRAME: f32 = 2.0;
+    /// How far the sum and the mean may pass their limits. Kept small so that an alarm ends soon after its cause.
+    const SUM_HEADROOM: f32 = 1.0;
+    const MEAN_HEADROOM: f32 = 1.05;
 
-    /// Takes a residual into the running mean, and returns what it adds to the sum.
+    /// Takes one residual and returns its excess. One that is not a number counts as the worst.
     #[inline]
-    pub fn excess(&self, mean: &mut f32, residual: f32) -> f32 {
-        let bound = (1.0 + Self::MOST_PER_FRAME) * self.allowance;
-        *mean = (*mean * (1.0 - self.smoothing) + residual * self.smoothing).max(-bound).min(bound);
-        mean.abs() / self.allowance - 1.0
+    pub fn observe(&self, state: &mut EvidenceState, residual: f32, is_gated: bool) -> f32 {
+        let band = &self.bands[usize::from(is_gated)];
+        let excess = band.excess(residual);
+        let full = self.threshold + Self::SUM_HEADROOM;
+        let sum = state.sum + excess.clamp(-Self::MOST_PER_FRAME, Self::MOST_PER_FRAME);
+        state.sum = if excess <= self.gross { sum.clamp(0.0, full) } else { full };
+        // What leaves the band is the sum's business: in the mean it would outlast its cause.
+        if excess <= 0.0 {
+            let bound = Self::MEAN_HEADROOM * self.allowance;
+            state.mean = (state.mean + self.smoothing * (band.offset(residual) - state.mean)).clamp(-bound, bound);
+        }
+        state.is_unusual = excess > self.usual;
+        excess
     }
+
+    fn is_valid(&self) -> bool {
+        let band_is_valid = |band: &Band| {
+            band.centre.is_finite()
+                && is_positive(band.edges[1] - band.edges[0])
+                && band.gains.into_iter().all(is_positive)
+        };
+        self.bands.iter().all(band_is_valid)
+            && [self.threshold, self.gross, self.allowance].into_iter().all(is_positive)
+            && (0.0..=1.0).contains(&self.smoothing)
+    }
+}
+
+fn is_positive(value: f32) -> bool {
+    value.is_finite() && value > 0.0
 }
 
 impl Evidence {
     /// Takes one frame's output and returns the new [level](Self::level).
-    /// An output that is not a number counts as the worst.
     #[inline]
-    pub fn observe(&self, state: &mut EvidenceState, output: f32) -> f32 {
+    pub fn observe(&self, state: &mut EvidenceState, output: f32, is_gated: bool) -> f32 {
         match self {
-            Self::Instant { .. } => state.sum = output.min(f32::MAX),
-            Self::Cumulative(rule) => {
-                let sum = state.sum + rule.excess(&mut state.mean, output);
-                let full = rule.threshold + Accumulator::HEADROOM;
-                state.sum = if output.abs() <= rule.gross { sum.max(0.0).min(full) } else { full };
+            // `min` makes the worst of an output that is not a number.
+            Self::Instant { threshold } => {
+                (state.sum, state.is_unusual) = (output.min(f32::MAX), output > 0.7 * threshold)
             }
+            Self::Cumulative(rule) => _ = rule.observe(state, output, is_gated),
         }
         self.level(state)
     }
 
-    /// The evidence as a share of the threshold: the check fails above 1.
+    /// The evidence as a share of its limit: the check fails above 1.
     #[inline]
     pub fn level(&self, state: &EvidenceState) -> f32 {
-        (state.sum / self.threshold()).min(f32::MAX)
+        match self {
+            Self::Instant { threshold } => (state.sum / threshold).min(f32::MAX),
+            Self::Cumulative(rule) => (state.sum / rule.threshold).max(state.mean.abs() / rule.allowance),
+        }
+    }
+
+    /// The typical output.
+    pub fn centre(&self, is_gated: bool) -> f32 {
+        match self {
+            Self::Instant { .. } => 0.0,
+            Self::Cumulative(rule) => rule.bands[usize::from(is_gated)].centre,
+        }
     }
 
     pub fn threshold(&self) -> f32 {
@@ -78,25 +144,13 @@ impl Evidence {
 
     /// The state of a check that has just been failing.
     pub fn failing(&self) -> EvidenceState {
-        EvidenceState { mean: 0.0, sum: self.threshold() + Accumulator::HEADROOM }
-    }
-
-    /// Whether an output is one that normal running rarely gives.
-    #[inline]
-    pub fn is_unusual(&self, output: f32) -> bool {
-        match self {
-            Self::Instant { threshold } => output > 0.7 * threshold,
-            Self::Cumulative(_) => output.abs() > 0.7,
-        }
+        EvidenceState { sum: self.threshold() + Accumulator::SUM_HEADROOM, ..EvidenceState::default() }
     }
 
     pub(crate) fn is_valid(&self) -> bool {
-        let positive = |value: f32| value.is_finite() && value > 0.0;
-        match *self {
-            Self::Instant { threshold } => positive(threshold),
-            Self::Cumulative(Accumulator { threshold, gross, smoothing, allowance }) => {
-                [threshold, gross, smoothing, allowance].into_iter().all(positive) && smoothing <= 1.0
-            }
+        match self {
+            Self::Instant { threshold } => is_positive(*threshold),
+            Self::Cumulative(rule) => rule.is_valid(),
         }
     }
 }

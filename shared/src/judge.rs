@@ -65,7 +65,7 @@ impl Judge {
     /// Judges the frame at `time`, given the model's input and what the model made of it.
     pub fn step(&mut self, time: Time, input: &[f32], outputs: Outputs<'_>) -> Verdict {
         let masked = self.mask(input);
-        let score = self.weigh(outputs.checks);
+        let score = self.weigh(&input[input.len() - self.manifest.signals.len()..], outputs.checks);
         let is_failing = score > 1.0;
         if is_failing {
             self.ranking.rank(&Findings::new(&self.manifest, input, outputs, &self.levels));
@@ -100,6 +100,11 @@ impl Judge {
     /// Each check's evidence as a share of its threshold.
     pub fn levels(&self) -> &[f32] {
         &self.levels
+    }
+
+    /// What each check remembers.
+    pub fn states(&self) -> &[EvidenceState] {
+        &self.states
     }
 
     /// Sets a signal's checks aside and drops their evidence, or puts them back.
@@ -148,15 +153,16 @@ impl Judge {
         self.masked.iter().filter(|&&masked| masked).count()
     }
 
-    fn weigh(&mut self, outputs: &[f32]) -> f32 {
+    fn weigh(&mut self, frame: &[f32], outputs: &[f32]) -> f32 {
         let drift_weight = if self.alarm.is_open { 0.0 } else { 1.0 / DRIFT_FRAMES };
         let mut highest = 0.0;
         for (index, (check, &output)) in self.manifest.checks.iter().zip(outputs).enumerate() {
             if !self.masked[index] {
-                self.levels[index] = check.evidence.observe(&mut self.states[index], output);
+                let state = &mut self.states[index];
+                self.levels[index] = check.evidence.observe(state, output, check.is_gated(frame));
                 let share = &mut self.unusual_shares[index];
                 // The floor keeps a decaying share clear of slow subnormal numbers.
-                *share += drift_weight * (f32::from(check.evidence.is_unusual(output)).max(1e-6) - *share);
+                *share += drift_weight * (f32::from(state.is_unusual).max(1e-6) - *share);
             }
             highest = self.levels[index].max(highest);
         }

@@ -42,8 +42,8 @@ pub mod words;
 pub use {
     alarm::{AlarmRule, Change},
     calendar::CalendarTerm,
-    check::{Check, Tap},
-    evidence::{Accumulator, Evidence, EvidenceState},
+    check::{Check, Gate, Tap},
+    evidence::{Accumulator, Band, Evidence, EvidenceState},
     frame::{Frame, Window},
     framer::{Drops, Framer},
     judge::{Judge, Outputs, Verdict},

@@ -108,8 +108,9 @@ impl Ranking {
             return findings.outputs.expected.get(signal).copied().unwrap_or(f32::NAN);
         };
         let (observed, range) = (findings.observed[signal], &findings.manifest.signals[signal]);
+        let surprise = residuals[check] - checks[check].evidence.centre(checks[check].is_gated(findings.observed));
         // Beside an absurd value the subtraction is all rounding error.
-        (observed - residuals[check] * checks[check].scale).clamp(range.min, range.max)
+        (observed - surprise * checks[check].scale).clamp(range.min, range.max)
     }
 }
 

@@ -1,31 +1,99 @@
-//! Runs every check in three sweeps: weighted sums, one call of tract's vector tanh, outputs.
+//! Runs checks a vector at a time, in three sweeps: weighted sums, one call of tract's vector tanh, outputs.
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Arch, Simd, WithSimd, bytemuck};
 use tract_onnx::prelude::TractResult;
-use tract_onnx::tract_core::tract_linalg::{element_wise::ElementWise, routines::Func};
 
-use super::{Checks, UNITS, Units};
+use super::{Checks, Net, UNITS};
 use crate::fused::Kernel;
+
+/// Networks side by side, one in each lane.
+const LANES: usize = 8;
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(32))]
+struct Lanes([f32; LANES]);
+
+impl Lanes {
+    /// Lanes beyond the last network, and those that have no such weight, hold zero.
+    fn of(nets: &[Net], weight: impl Fn(&Net) -> Option<f32>) -> Self {
+        Self(std::array::from_fn(|lane| nets.get(lane).and_then(&weight).unwrap_or(0.0)))
+    }
+
+    #[inline(always)]
+    fn add_product<S: Simd>(&mut self, simd: S, a: &[f32; LANES], b: &Self) {
+        let factors = S::as_simd_f32s(a).0.iter().zip(S::as_simd_f32s(&b.0).0);
+        for (sum, (&a, &b)) in S::as_mut_simd_f32s(&mut self.0).0.iter_mut().zip(factors) {
+            *sum = simd.mul_add_e_f32s(a, b, *sum);
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Block {
+    taps: Vec<([u32; LANES], Lanes)>,
+    bias: Lanes,
+    hidden: Option<Box<HiddenBlock>>,
+}
+
+#[derive(Debug)]
+struct HiddenBlock {
+    weights: Vec<[Lanes; UNITS]>,
+    bias: [Lanes; UNITS],
+    output: [Lanes; UNITS],
+}
+
+impl Block {
+    fn new(nets: &[Net]) -> Self {
+        let width = nets.iter().map(|net| net.taps.len()).max().unwrap_or(0);
+        // A shorter network repeats its first tap with no weight, so that it still reads nothing else.
+        let position = |lane: usize, tap: usize| {
+            nets.get(lane).and_then(|net| net.taps.get(tap).or(net.taps.first())).map_or(0, |&tap| tap as u32)
+        };
+        let tap = |tap| {
+            (std::array::from_fn(|lane| position(lane, tap)), Lanes::of(nets, |net| net.linear.get(tap).copied()))
+        };
+        let units = |of: &dyn Fn(&super::Hidden) -> Option<super::Units>| {
+            std::array::from_fn(|unit| Lanes::of(nets, |net| Some(of(net.hidden.as_ref()?)?[unit])))
+        };
+        let hidden = || HiddenBlock {
+            weights: (0..width).map(|tap| units(&|hidden| hidden.weights.get(tap).copied())).collect(),
+            bias: units(&|hidden| Some(hidden.bias)),
+            output: units(&|hidden| Some(hidden.output)),
+        };
+        let hidden = nets.iter().any(|net| net.hidden.is_some()).then(|| Box::new(hidden()));
+        Self { taps: (0..width).map(tap).collect(), bias: Lanes::of(nets, |net| Some(net.bias)), hidden }
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct Packed {
-    checks: Checks,
-    curved: usize,
-    tanh: Box<dyn ElementWise<f32>>,
+    shift: Vec<f32>,
+    gain: Vec<f32>,
+    blocks: Vec<Block>,
+    curved_blocks: usize,
+    checks: usize,
     arch: Arch,
 }
 
 impl Packed {
-    pub fn new(checks: &Checks) -> TractResult<Self> {
-        let curved = checks.nets.iter().filter(|net| net.hidden.is_some()).count();
-        Ok(Self { checks: checks.clone(), curved, tanh: Func::Tanh.ew_f32()?, arch: Arch::new() })
+    pub fn new(Checks { shift, gain, nets }: &Checks) -> Self {
+        let blocks: Vec<_> = nets.chunks(LANES).map(Block::new).collect();
+        let curved_blocks = blocks.iter().filter(|block| block.hidden.is_some()).count();
+        Self { shift: shift.clone(), gain: gain.clone(), blocks, curved_blocks, checks: nets.len(), arch: Arch::new() }
     }
 }
 
 impl Kernel for Packed {
     fn run(&self, input: &[f32], checks: &mut [f32], _: &mut [f32], scratch: &mut Vec<f32>) -> TractResult<()> {
-        scratch.resize(self.checks.shift.len() + self.curved * UNITS, 0.0);
-        self.arch.dispatch(Rows { packed: self, input, checks, scratch })
+        // A power of two lets a mask stand in for the bounds check of each gathered value.
+        let scaled = self.shift.len().next_power_of_two();
+        let (units, sums) = (self.curved_blocks * UNITS * LANES, self.blocks.len() * LANES);
+        scratch.resize(scratch.len().max(LANES + units + sums + scaled), 0.0);
+        let start = scratch.as_ptr().align_offset(align_of::<Lanes>()).min(LANES);
+        let (units, rest) = scratch[start..].split_at_mut(units);
+        let (sums, rest) = rest.split_at_mut(sums);
+        self.arch.dispatch(Rows { packed: self, input, checks, scaled: &mut rest[..scaled], units, sums });
+        Ok(())
     }
 }
 
@@ -33,39 +101,70 @@ struct Rows<'a> {
     packed: &'a Packed,
     input: &'a [f32],
     checks: &'a mut [f32],
-    scratch: &'a mut [f32],
+    scaled: &'a mut [f32],
+    units: &'a mut [f32],
+    sums: &'a mut [f32],
 }
 
 impl WithSimd for Rows<'_> {
-    type Output = TractResult<()>;
+    type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, _: S) -> TractResult<()> {
-        let Checks { shift, gain, nets } = &self.packed.checks;
-        let (scaled, units) = self.scratch.split_at_mut(shift.len());
-        for (row, checks) in self.input.chunks_exact(shift.len()).zip(self.checks.chunks_exact_mut(nets.len())) {
-            for (((scaled, value), shift), gain) in scaled.iter_mut().zip(row).zip(shift).zip(gain) {
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Packed { shift, gain, blocks, .. } = self.packed;
+        for (row, checks) in self.input.chunks_exact(shift.len()).zip(self.checks.chunks_exact_mut(self.packed.checks))
+        {
+            for (((scaled, value), shift), gain) in self.scaled.iter_mut().zip(row).zip(shift).zip(gain) {
                 *scaled = (value - shift) * gain;
             }
-            let mut sums = units.as_chunks_mut::<UNITS>().0.iter_mut();
-            for (net, check) in nets.iter().zip(checks.iter_mut()) {
-                *check =
-                    net.taps.iter().zip(&net.linear).fold(net.bias, |sum, (&tap, weight)| sum + scaled[tap] * weight);
-                if let Some(hidden) = &net.hidden
-                    && let Some(sum) = sums.next()
-                {
-                    let add = |sum: Units, (&tap, weights): (&usize, &Units)| {
-                        std::array::from_fn(|unit| sum[unit] + scaled[tap] * weights[unit])
-                    };
-                    *sum = net.taps.iter().zip(&hidden.weights).fold(hidden.bias, add);
+            weigh(simd, blocks, self.scaled, bytemuck::cast_slice_mut(self.sums), bytemuck::cast_slice_mut(self.units));
+            super::tanh(self.units);
+            let curved = blocks
+                .iter()
+                .zip(self.sums.as_chunks_mut().0)
+                .filter_map(|(block, sum)| Some((block.hidden.as_ref()?, sum)));
+            for ((hidden, sum), units) in curved.zip(bytemuck::cast_slice::<_, [[f32; LANES]; UNITS]>(self.units)) {
+                let mut total = Lanes(*sum);
+                for (unit, weight) in units.iter().zip(&hidden.output) {
+                    total.add_product(simd, unit, weight);
+                }
+                *sum = total.0;
+            }
+            checks.copy_from_slice(&self.sums[..checks.len()]);
+        }
+    }
+}
+
+#[inline(always)]
+fn weigh<S: Simd>(
+    simd: S,
+    blocks: &[Block],
+    scaled: &[f32],
+    sums: &mut [[f32; LANES]],
+    units: &mut [[[f32; LANES]; UNITS]],
+) {
+    let Some(mask) = scaled.len().checked_sub(1) else { return };
+    let gather = |positions: &[u32; LANES]| std::array::from_fn(|lane| scaled[positions[lane] as usize & mask]);
+    let mut units = units.iter_mut();
+    for (block, sum) in blocks.iter().zip(sums) {
+        let mut straight = block.bias;
+        if let Some(hidden) = &block.hidden
+            && let Some(units) = units.next()
+        {
+            let mut curved = hidden.bias;
+            for ((positions, linear), weights) in block.taps.iter().zip(&hidden.weights) {
+                let values = gather(positions);
+                straight.add_product(simd, &values, linear);
+                for (unit, weight) in curved.iter_mut().zip(weights) {
+                    unit.add_product(simd, &values, weight);
                 }
             }
-            self.packed.tanh.run(units)?;
-            let curved = nets.iter().zip(checks).filter_map(|(net, check)| Some((net.hidden.as_ref()?, check)));
-            for ((hidden, check), units) in curved.zip(units.as_chunks::<UNITS>().0) {
-                *check += units.iter().zip(&hidden.output).map(|(unit, weight)| unit * weight).sum::<f32>();
+            *units = curved.map(|unit| unit.0);
+        } else {
+            for (positions, linear) in &block.taps {
+                straight.add_product(simd, &gather(positions), linear);
             }
         }
-        Ok(())
+        *sum = straight.0;
     }
 }

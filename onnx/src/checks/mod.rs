@@ -3,6 +3,7 @@
 //! Inputs are gathered, never multiplied by zero, so no value outside a check's taps can reach its output.
 
 mod kernel;
+mod net;
 #[cfg(test)]
 mod tests;
 
@@ -10,13 +11,10 @@ use std::sync::Arc;
 
 use tract_onnx::pb::GraphProto;
 
+pub use self::net::{Hidden, Net, UNITS, Units};
 use crate::builder::{CHECKS, Constants, GraphBuilder, INPUT, Widths, int, ints};
 use crate::fused::Kernel;
 use crate::graph::Family;
-
-/// The tanh units of a network: one vector on most processors.
-pub const UNITS: usize = 8;
-pub type Units = [f32; UNITS];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checks {
@@ -25,30 +23,6 @@ pub struct Checks {
     pub gain: Vec<f32>,
     /// Neighbours of the same [`Net::shape`] share their ONNX nodes, so sort by it.
     pub nets: Vec<Net>,
-}
-
-/// `bias + linear . x + output . tanh(hidden.bias + x . hidden.weights)`, where `x` is what the taps read.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Net {
-    /// Positions in the input.
-    pub taps: Vec<usize>,
-    pub linear: Vec<f32>,
-    pub bias: f32,
-    pub hidden: Option<Hidden>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Hidden {
-    /// A row for each tap.
-    pub weights: Vec<Units>,
-    pub bias: Units,
-    pub output: Units,
-}
-
-impl Net {
-    pub fn shape(&self) -> (bool, usize) {
-        (self.hidden.is_some(), self.taps.len())
-    }
 }
 
 impl Family for Checks {
@@ -84,7 +58,7 @@ impl Family for Checks {
     }
 
     fn kernel(&self) -> anyhow::Result<Arc<dyn Kernel>> {
-        Ok(Arc::new(kernel::Packed::new(self)?))
+        Ok(Arc::new(kernel::Packed::new(self)))
     }
 }
 
@@ -133,4 +107,11 @@ fn recover_bank(constants: &mut Constants<'_>, [count, width]: [usize; 2], taps:
         }
     }
     Some(nets)
+}
+
+fn tanh(values: &mut [f32]) {
+    use tract_onnx::tract_core::tract_linalg::{element_wise::ElementWise, routines::Func};
+    static TANH: std::sync::LazyLock<Box<dyn ElementWise<f32>>> =
+        std::sync::LazyLock::new(|| Func::Tanh.ew_f32().unwrap());
+    TANH.run(values).unwrap()
 }

@@ -80,3 +80,21 @@ fn every_truncation_is_refused() {
         assert!(Model::from_bytes(&bytes[..length]).unwrap_err().to_string().contains("truncated"));
     }
 }
+
+#[test]
+fn a_single_network_agrees_with_the_fused_op_and_knows_its_slopes() {
+    let mut rng = StdRng::seed_from_u64(5);
+    let file = random_file(&mut rng);
+    let Graph::Checks(Checks { shift, gain, nets }) = &file.graph else { unreachable!() };
+    let input: [f32; INPUTS] = rng.random();
+    let mut runner = Model::new(&file).unwrap().runner().unwrap();
+    for (net, fused) in nets.iter().zip(runner.run(&input).unwrap().checks) {
+        let values: Vec<_> = net.taps.iter().map(|&tap| (input[tap] - shift[tap]) * gain[tap]).collect();
+        let (output, slope) = net.at(&values);
+        let nudged: Vec<_> =
+            values.iter().enumerate().map(|(tap, &value)| [value, value + if tap == 0 { 0.01 } else { 0.0 }]).collect();
+        let along = net.along(&nudged);
+        assert!((output - fused).abs() < 1e-4 && (along[0] - fused).abs() < 1e-4);
+        assert!(((along[1] - along[0]) / 0.01 - slope(0)).abs() < 0.03);
+    }
+}

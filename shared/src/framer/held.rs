@@ -20,9 +20,10 @@ pub(super) struct Held {
 }
 
 impl Held {
-    pub fn new(signal: &Signal, period: Duration) -> Self {
-        // Just under the wait for the next reading, so that a missed one shows in spite of jitter.
-        let limit = signal.hold.unwrap_or(period).max(period) - period / 4;
+    pub fn new(signal: &Signal, period: Duration, jitter: Duration) -> Self {
+        // Just under the wait for the next reading, so that a missed one shows in spite of jitter,
+        // but always long enough to reach the reading's own frame.
+        let limit = signal.hold.unwrap_or(period).saturating_sub(period / 4).max(period - jitter.min(period / 4));
         Self { kind: signal.kind, value: f64::NAN, time: Time::MIN, by_exception: false, limit, total: f64::NAN }
     }
 

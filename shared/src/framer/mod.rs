@@ -71,12 +71,13 @@ pub struct Framer {
 impl Framer {
     pub fn new(signals: &[Signal], period: Duration) -> Self {
         let period = period.max(Duration::from_micros(1));
+        let jitter = (period / 20).max(Duration::from_secs(2)).min(period / 2);
         Self {
             period,
-            jitter: (period / 20).max(Duration::from_secs(2)).min(period / 2),
+            jitter,
             near: (period * NEAR_PERIODS).max(NEAR_AT_LEAST),
             grace: (period / 2).clamp(Duration::from_millis(250), Duration::from_secs(2)),
-            held: signals.iter().map(|signal| Held::new(signal, period)).collect(),
+            held: signals.iter().map(|signal| Held::new(signal, period, jitter)).collect(),
             measured: signals.iter().filter(|signal| signal.is_measured()).count(),
             values: vec![f32::NAN; signals.len()],
             clock: None,
@@ -121,6 +122,11 @@ impl Framer {
         while self.deadline().is_some_and(|deadline| deadline <= now.uptime) && self.tick < Time::MAX {
             self.close(emit);
         }
+    }
+
+    /// The signal's source has died: it is missing until its next reading.
+    pub fn lose(&mut self, signal: usize) {
+        self.held[signal].value = f64::NAN;
     }
 
     /// Stops vouching for values reported by exception: their source may no longer be alive.

@@ -1,0 +1,137 @@
+//! `levee certify`: how many signals it provably takes to hide each labelled attack.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use levee_history::{Frames, History, Options, spreadsheet_safe};
+use levee_onnx::Model;
+use levee_shared::Time;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::episodes::{Failures, MOST_CERTIFIED};
+use crate::report::Table;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The model file
+    model: PathBuf,
+
+    /// History with labelled attacks
+    #[arg(required = true)]
+    data: Vec<PathBuf>,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Also write the certificate of each attack frame
+    #[arg(long, value_name = "FILE.csv")]
+    frames: Option<PathBuf>,
+
+    #[command(flatten)]
+    history: Options,
+}
+
+#[derive(Serialize)]
+struct Certificate<'a> {
+    /// The share of attack frames in alarm.
+    recall: f64,
+    /// For each k, the share of attack frames that no k signals can hide.
+    certified_recall: BTreeMap<usize, f64>,
+    /// For each k, the attacks that no k signals can hide from start to end.
+    certified_attacks: BTreeMap<usize, usize>,
+    episodes: Vec<Proof<'a>>,
+}
+
+/// About an episode, or one frame.
+#[derive(Serialize)]
+struct Proof<'a> {
+    start: Time,
+    end: Time,
+    /// No fewer signals can hide it.
+    signals_needed: usize,
+    /// A set of that size which touches every failing check, unless it is too large to search for.
+    cheapest: Option<Vec<&'a str>>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let model = Model::load(&args.model, None)?;
+    let manifest = model.manifest();
+    let frames = History::open(&args.data, &args.history)?.frames(&manifest.signals, manifest.period)?;
+    let episodes = frames.episodes();
+    ensure!(!episodes.is_empty(), "the data has no labelled attack to certify; pass --label COLUMN or --labels FILE");
+    if manifest.checks.len() == 1 {
+        log::warn!(
+            "this {} model has a single check, which any one signal touches, so nothing can be certified",
+            manifest.kind
+        );
+    }
+    let failures = Failures::new(&model, &frames)?;
+    let prove = |span| prove(&model, &frames, &failures, span);
+    let by_frame: Vec<_> = episodes.par_iter().flat_map(Range::clone).map(|frame| prove(frame..frame + 1)).collect();
+    let by_episode: Vec<_> = episodes.into_par_iter().map(prove).collect();
+
+    let withstanding = |proofs: &[Proof<'_>], k| proofs.iter().filter(|proof| proof.signals_needed > k).count();
+    let recall = |k| withstanding(&by_frame, k) as f64 / by_frame.len() as f64;
+    let certificate = Certificate {
+        recall: recall(0),
+        certified_recall: (1..=MOST_CERTIFIED).map(|k| (k, recall(k))).collect(),
+        certified_attacks: (1..=MOST_CERTIFIED).map(|k| (k, withstanding(&by_episode, k))).collect(),
+        episodes: by_episode,
+    };
+    if let Some(path) = &args.frames {
+        write_frames(path, &by_frame).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let text = if args.json { serde_json::to_string_pretty(&certificate)? } else { certificate.text() };
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+fn prove<'a>(model: &'a Model, frames: &Frames, failures: &Failures, span: Range<usize>) -> Proof<'a> {
+    let names = |signals: Vec<usize>| {
+        signals.into_iter().map(|signal| model.manifest().signals[signal].name.as_str()).collect()
+    };
+    let cheapest: Option<Vec<_>> = failures.cheapest(span.clone()).map(names);
+    let signals_needed = cheapest.as_ref().map_or(MOST_CERTIFIED + 1, Vec::len);
+    Proof { start: frames.times[span.start], end: frames.times[span.end - 1], signals_needed, cheapest }
+}
+
+fn write_frames(path: &Path, proofs: &[Proof<'_>]) -> Result<()> {
+    let mut sheet = csv::Writer::from_path(path)?;
+    sheet.write_record(["time", "signals_needed", "cheapest"])?;
+    for proof in proofs {
+        let names = proof.cheapest.as_deref().unwrap_or_default().join(";");
+        sheet.write_record([
+            &proof.start.to_string(),
+            &proof.signals_needed.to_string(),
+            &*spreadsheet_safe(&names),
+        ])?;
+    }
+    Ok(sheet.flush()?)
+}
+
+impl Certificate<'_> {
+    fn text(&self) -> String {
+        let mut curve = Table::new(["Signals held", "Certified recall", "Attacks certain to be caught"]);
+        for (k, recall) in &self.certified_recall {
+            curve.row([
+                k.to_string(),
+                format!("{recall:.3}"),
+                format!("{} of {}", self.certified_attacks[k], self.episodes.len()),
+            ]);
+        }
+        let mut episodes = Table::new(["Attack from", "To", "Signals needed", "The cheapest set"]);
+        for proof in &self.episodes {
+            let set = match proof.cheapest.as_deref() {
+                None => format!("more than {MOST_CERTIFIED} signals"),
+                Some([]) => "none: the attack is not detected".to_owned(),
+                Some(names) => names.join(", "),
+            };
+            episodes.row([proof.start.to_string(), proof.end.to_string(), proof.signals_needed.to_string(), set]);
+        }
+        format!("Recall with no attacker: {:.3}\n\n{curve}\n{episodes}", self.recall)
+    }
+}

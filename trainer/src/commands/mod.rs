@@ -1,0 +1,15 @@
+//! One module for each subcommand: its `Args` and its `run`.
+
+pub mod attack;
+pub mod certify;
+pub mod demo;
+pub mod evaluate;
+pub mod import;
+pub mod inspect;
+pub mod keygen;
+pub mod replay;
+pub mod reproduce;
+pub mod score;
+pub mod sign;
+pub mod train;
+pub mod tune;

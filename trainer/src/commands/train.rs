@@ -1,0 +1,102 @@
+//! `levee train`: history in, one model file out.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use levee_history::{History, Options};
+use levee_onnx::write_atomically;
+
+use crate::config::{Config, Hardening, ModelKind};
+use crate::models::budget::Budget;
+use crate::models::{self, TrainingSet};
+use crate::nn::DeviceChoice;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// History files or folders, or - for standard input
+    #[arg(required = true)]
+    data: Vec<PathBuf>,
+
+    /// The model file to write
+    #[arg(short, long, value_name = "MODEL.onnx")]
+    output: PathBuf,
+
+    /// The kind of model [default: consistency]
+    #[arg(long, value_enum)]
+    model: Option<ModelKind>,
+
+    /// How to harden it against an attacker
+    #[arg(long, value_enum, value_name = "HOW")]
+    harden: Option<Hardening>,
+
+    /// The false alarms to put up with, such as 1/month or "four a year" [default: 4/year]
+    #[arg(long, value_name = "RATE")]
+    false_alarms: Option<Budget>,
+
+    /// The same data, settings and seed give the same file [default: 0]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
+    seed: Option<u64>,
+
+    /// Settings in TOML; flags override them
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    device: DeviceChoice,
+
+    #[command(flatten)]
+    history: Options,
+}
+
+impl Args {
+    fn config(&self) -> Result<Config> {
+        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        config.model = self.model.unwrap_or(config.model);
+        config.harden = self.harden.or(config.harden);
+        config.seed = self.seed.unwrap_or(config.seed);
+        config.label = self.history.label.clone().or(config.label);
+        config.ignore.extend_from_slice(&self.history.ignore);
+        if let Some(budget) = self.false_alarms {
+            (config.consistency.false_alarms, config.autoencoder.false_alarms) = (budget, budget);
+        }
+        Ok(config)
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let config = args.config()?;
+    models::verify_hardening(&config)?;
+    // Before the work, and not after it.
+    let folder = args.output.parent().filter(|folder| !folder.as_os_str().is_empty());
+    ensure!(
+        folder.is_none_or(|folder| folder.is_dir()),
+        "cannot write {}: its folder does not exist",
+        args.output.display()
+    );
+    let is_input = |data: &PathBuf| {
+        data.canonicalize().is_ok_and(|data| args.output.canonicalize().is_ok_and(|output| output == data))
+    };
+    ensure!(
+        !args.data.iter().any(is_input),
+        "{} is the history itself; write the model elsewhere",
+        args.output.display()
+    );
+    args.device.select()?;
+
+    let options = Options { label: config.label.clone(), ignore: config.ignore.clone(), ..args.history };
+    let data = TrainingSet::read(&History::open(&args.data, &options)?, &config)?;
+    log::info!(
+        "Training the {} model on {} rows of {} signals",
+        config.model.name(),
+        data.frames.len(),
+        data.signals.len()
+    );
+    let trained = models::train(&data, &config)?;
+    let bytes = trained.file.to_bytes()?;
+    write_atomically(&args.output, &bytes)?;
+
+    let mut out = io::stdout().lock();
+    trained.summary.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    Ok(writeln!(out, "Wrote {} ({} kB).", args.output.display(), bytes.len().div_ceil(1_000))?)
+}

@@ -1,0 +1,83 @@
+//! Hiding whole attacks from the deployed detector: what can be proved, and what our attacker achieves.
+
+mod certificate;
+mod conceal;
+pub mod hitting;
+mod scene;
+mod search;
+mod solve;
+mod starts;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use anyhow::{Result, bail};
+use levee_history::Frames;
+use levee_onnx::{Graph, Model, ModelFile};
+use rayon::prelude::*;
+
+pub use self::certificate::{Failures, MOST_CERTIFIED};
+use self::scene::Scene;
+use self::search::Search;
+use crate::{progress, scoring};
+
+/// Knows the model, and holds the same signals from the first frame of an episode to the last.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Attacker {
+    /// Picks this many signals for each episode.
+    Best(usize),
+    Group(Vec<usize>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub concealed: Frames,
+    pub episodes: Vec<EpisodeOutcome>,
+}
+
+#[derive(Clone, Debug)]
+pub struct EpisodeOutcome {
+    pub frames: Range<usize>,
+    pub signals: Vec<usize>,
+    /// What the best concealment started from.
+    pub method: &'static str,
+    /// Frames in alarm, as the exported file judges them.
+    pub alarms_before: usize,
+    pub alarms_after: usize,
+}
+
+/// An outcome for each attacker. One with more signals starts from what fewer achieved, and so never does worse.
+pub fn attack(file: &ModelFile, frames: &Frames, attackers: &[Attacker], seed: u64) -> Result<Vec<Outcome>> {
+    let Graph::Checks(checks) = &file.graph else {
+        bail!("only a consistency model can be attacked episode by episode")
+    };
+    let model = Model::new(file)?;
+    let episodes = frames.episodes();
+    let bar = progress::bar("concealing", episodes.len());
+    let scenes = Scene::each(&model, checks, frames, &episodes, seed)?;
+    let conceal = |scene| {
+        let mut search = Search::new(scene);
+        let found: Vec<_> = attackers.iter().map(|attacker| search.best_for(attacker)).collect();
+        bar.inc(1);
+        found
+    };
+    let found: Vec<_> = scenes.par_iter().map(conceal).collect();
+
+    let before = scoring::judge(&model, frames)?.alarms;
+    let count = |alarms: &[bool], frames: &Range<usize>| alarms[frames.clone()].iter().filter(|&&alarm| alarm).count();
+    let outcome = |attacker: usize| {
+        let mut concealed = frames.clone();
+        scenes.iter().zip(&found).for_each(|(scene, found)| scene.write(&found[attacker], &mut concealed));
+        let after = scoring::judge(&model, &concealed)?.alarms;
+        let describe = |(frames, found): (&Range<usize>, &Vec<conceal::Concealment>)| EpisodeOutcome {
+            frames: frames.clone(),
+            signals: found[attacker].signals.clone(),
+            method: found[attacker].method,
+            alarms_before: count(&before, frames),
+            alarms_after: count(&after, frames),
+        };
+        Ok(Outcome { episodes: episodes.iter().zip(&found).map(describe).collect(), concealed })
+    };
+    (0..attackers.len()).map(outcome).collect()
+}

@@ -1,0 +1,130 @@
+//! One episode as the attacker sees it: standardised values, and the detector's state as it begins.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use levee_history::{Frames, Label};
+use levee_onnx::Model;
+use levee_onnx::checks::Checks;
+use levee_shared::{Check, EvidenceState, Frame, Manifest};
+
+use super::certificate::Failures;
+use super::conceal::Concealment;
+use crate::scoring::Scorer;
+
+/// The normal frames that an attacker has recorded, and may replay.
+const MOST_RECORDED: usize = 5_000;
+
+/// Frames in the units that the checks read, with a row of NaN for each frame that is missing.
+#[derive(Clone)]
+pub struct Track {
+    pub width: usize,
+    pub values: Vec<f32>,
+}
+
+impl Track {
+    /// Also gives the row of each frame. `lead` rows of NaN come first.
+    fn new(checks: &Checks, frames: &Frames, included: impl Iterator<Item = usize>, lead: usize) -> (Self, Vec<usize>) {
+        let mut track = Self { width: frames.width, values: Vec::new() };
+        let (mut rows, mut next) = (Vec::new(), None);
+        for frame in included {
+            let skipped = if next == Some(frame) { frames.skipped[frame] } else { Frame::RESTART };
+            track.values.resize(track.values.len() + (skipped as usize).min(lead) * frames.width, f32::NAN);
+            rows.push(track.rows());
+            let scales = checks.shift.iter().zip(&checks.gain);
+            track
+                .values
+                .extend(frames.row(frame).iter().zip(scales).map(|(value, (shift, gain))| (value - shift) * gain));
+            next = Some(frame + 1);
+        }
+        (track, rows)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.values.len() / self.width
+    }
+
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.values[row * self.width..][..self.width]
+    }
+
+    pub fn set(&mut self, row: usize, signals: &[usize], values: &[f32]) {
+        signals.iter().zip(values).for_each(|(signal, &value)| self.values[row * self.width + signal] = value);
+    }
+
+    pub fn get(&self, row: usize, signals: &[usize]) -> Vec<f32> {
+        signals.iter().map(|&signal| self.row(row)[signal]).collect()
+    }
+}
+
+pub struct Scene<'a> {
+    pub manifest: &'a Manifest,
+    pub checks: &'a Checks,
+    pub failures: Arc<Failures>,
+    pub recorded: Arc<Track>,
+    pub frames: Range<usize>,
+    /// The episode after a window of what led up to it, and the row of each of its frames.
+    pub track: Track,
+    pub rows: Vec<usize>,
+    pub states: Vec<EvidenceState>,
+    pub seed: u64,
+}
+
+impl<'a> Scene<'a> {
+    pub fn each(
+        model: &'a Model,
+        checks: &'a Checks,
+        frames: &Frames,
+        episodes: &[Range<usize>],
+        seed: u64,
+    ) -> Result<Vec<Self>> {
+        let manifest = &**model.manifest();
+        let failures = Arc::new(Failures::new(model, frames)?);
+        let is_quiet = |&frame: &usize| frames.labels[frame] != Label::Attack && !failures.stands_against(frame, &[]);
+        let recorded =
+            Arc::new(Track::new(checks, frames, (0..frames.len()).filter(is_quiet).take(MOST_RECORDED), 1).0);
+
+        let mut states = vec![vec![EvidenceState::default(); manifest.checks.len()]; episodes.len()];
+        let mut next = 0;
+        Scorer::new(model).score(frames, |judged| {
+            next += 1;
+            if let Ok(episode) = episodes.binary_search_by_key(&next, |episode| episode.start) {
+                states[episode].copy_from_slice(judged.judge.states());
+            }
+            Ok(())
+        })?;
+
+        let scene = |(episode, states): (&Range<usize>, _)| {
+            let first = episode.start.saturating_sub(manifest.window);
+            let (track, rows) = Track::new(checks, frames, first..episode.end, manifest.window);
+            let (failures, recorded, rows) = (failures.clone(), recorded.clone(), rows[episode.start - first..].into());
+            Self { manifest, checks, failures, recorded, frames: episode.clone(), track, rows, states, seed }
+        };
+        Ok(episodes.iter().zip(states).map(scene).collect())
+    }
+
+    pub fn is_gated(&self, check: &Check, row: &[f32]) -> bool {
+        check.gate.is_some_and(|gate| self.in_own_units(gate.signal, row[gate.signal]) > gate.above)
+    }
+
+    /// The frames that stay in alarm whatever the holder of `signals` sends.
+    pub fn certified(&self, signals: &[usize]) -> impl Iterator<Item = bool> {
+        self.frames.clone().map(move |frame| self.failures.stands_against(frame, signals))
+    }
+
+    pub fn write(&self, concealment: &Concealment, frames: &mut Frames) {
+        for (frame, &row) in self.frames.clone().zip(&self.rows) {
+            for &signal in &concealment.signals {
+                let sent = concealment.track.row(row)[signal];
+                if sent.to_bits() != self.track.row(row)[signal].to_bits() {
+                    frames.row_mut(frame)[signal] = self.in_own_units(signal, sent);
+                }
+            }
+        }
+    }
+
+    fn in_own_units(&self, signal: usize, value: f32) -> f32 {
+        value / self.checks.gain[signal] + self.checks.shift[signal]
+    }
+}

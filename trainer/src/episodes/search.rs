@@ -1,0 +1,120 @@
+//! Which signals to hold: every set of one or two that the certificate leaves a chance, and a beam above that.
+
+use rayon::prelude::*;
+
+use super::Attacker;
+use super::conceal::{Concealer, Concealment};
+use super::scene::Scene;
+
+/// The sets kept at each size, and the signals tried as each one's next.
+const BEAM: usize = 3;
+const BRANCHES: usize = 5;
+/// Sets are tried this many at a time, and the best so far then prunes the rest.
+const AT_A_TIME: usize = 8;
+/// In a larger plant, pairs are formed only among the signals with most blame.
+const MOST_PAIRED: usize = 100;
+/// Above this size a set grows by half at each step, and not by one.
+const ONE_BY_ONE: usize = 10;
+
+pub struct Search<'a> {
+    scene: &'a Scene<'a>,
+    /// For each size reached so far, from none up, the best sets: the very best first.
+    beams: Vec<Vec<Concealment>>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(scene: &'a Scene<'a>) -> Self {
+        Self { scene, beams: vec![vec![Concealer::new(scene, &[]).judge(scene.track.clone(), "none")]] }
+    }
+
+    pub fn best_for(&mut self, attacker: &Attacker) -> Concealment {
+        let size = match attacker {
+            Attacker::Group(signals) => return self.thorough(self.quick(signals, &self.beams[0][0])),
+            Attacker::Best(size) => self.scene.track.width.min(*size),
+        };
+        while let Some(beam) = self.beams.last().filter(|beam| beam[0].signals.len() < size && beam[0].alarms > 0) {
+            let next = match beam[0].signals.len() {
+                small @ ..2 => self.every_set(small + 1, beam),
+                middling @ ..ONE_BY_ONE => self.branch(middling + 1, beam),
+                large => self.branch(size.min(large + large / 2), &beam[..1]),
+            };
+            self.beams.push(next);
+        }
+        let within = self.beams.iter().map(|beam| &beam[0]).filter(|best| best.signals.len() <= size);
+        within.min_by_key(|best| best.alarms).unwrap_or(&self.beams[0][0]).clone()
+    }
+
+    fn every_set(&self, size: usize, smaller: &[Concealment]) -> Vec<Concealment> {
+        let signals = most_blamed(&self.beams[0][0], if size == 1 { usize::MAX } else { MOST_PAIRED });
+        let pairs =
+            signals.iter().enumerate().flat_map(|(index, &a)| signals[..index].iter().map(move |&b| vec![b, a]));
+        let sets =
+            if size == 1 { signals.iter().map(|&signal| vec![signal]).collect() } else { pairs.collect::<Vec<_>>() };
+        let mut bounded: Vec<_> = sets.into_iter().map(|set| (self.bound(&set), set)).collect();
+        bounded.sort_by_key(|(bound, _)| *bound);
+        let mut tried = self.children(size, smaller);
+        for sets in bounded.chunks(AT_A_TIME) {
+            let to_beat = tried.iter().map(|found| found.alarms).min().unwrap_or(usize::MAX);
+            let hopeful = sets.par_iter().filter(|(bound, _)| *bound < to_beat);
+            tried.par_extend(hopeful.map(|(_, set)| self.quick(set, &self.beams[0][0])));
+            keep_best(&mut tried);
+        }
+        self.refine(tried)
+    }
+
+    fn branch(&self, size: usize, smaller: &[Concealment]) -> Vec<Concealment> {
+        let mut tried = self.children(size, smaller);
+        // The certificate names a set that touches every failing check, if one is small enough.
+        let cheapest = self.scene.failures.cheapest(self.scene.frames.clone()).filter(|set| set.len() == size);
+        tried.extend(cheapest.map(|set| self.quick(&set, &self.beams[0][0])));
+        self.refine(tried)
+    }
+
+    /// Each set grown to `size` in a few ways, starting from the values that it had found.
+    fn children(&self, size: usize, parents: &[Concealment]) -> Vec<Concealment> {
+        let grow = |parent: &Concealment| -> Vec<_> {
+            let (candidates, extra) = (most_blamed(parent, usize::MAX), size - parent.signals.len());
+            let sets = candidates.par_windows(extra).take(if extra == 1 { BRANCHES } else { 1 });
+            sets.map(|extra| self.quick(&[&parent.signals, extra].concat(), parent)).collect()
+        };
+        parents.iter().flat_map(grow).collect()
+    }
+
+    fn refine(&self, mut tried: Vec<Concealment>) -> Vec<Concealment> {
+        keep_best(&mut tried);
+        let mut refined: Vec<_> = tried.into_par_iter().map(|found| self.thorough(found)).collect();
+        keep_best(&mut refined);
+        refined
+    }
+
+    fn bound(&self, signals: &[usize]) -> usize {
+        self.scene.certified(signals).filter(|&stands| stands).count()
+    }
+
+    fn quick(&self, signals: &[usize], from: &Concealment) -> Concealment {
+        let mut signals = signals.to_vec();
+        signals.sort_unstable();
+        signals.dedup();
+        Concealer::new(self.scene, &signals)
+            .quick(&from.track, if from.signals.is_empty() { "gradient" } else { from.method })
+    }
+
+    fn thorough(&self, found: Concealment) -> Concealment {
+        Concealer::new(self.scene, &found.signals.clone()).thorough(found)
+    }
+}
+
+fn keep_best(found: &mut Vec<Concealment>) {
+    found.sort_by_key(Concealment::rank);
+    let mut seen = std::collections::HashSet::new();
+    found.retain(|found| seen.insert(found.signals.clone()));
+    found.truncate(BEAM);
+}
+
+/// The signals that the attacker does not hold yet, by how much they could help.
+fn most_blamed(found: &Concealment, count: usize) -> Vec<usize> {
+    let mut signals: Vec<_> = (0..found.blame.len()).filter(|signal| !found.signals.contains(signal)).collect();
+    signals.sort_by(|&a, &b| found.blame[b].total_cmp(&found.blame[a]));
+    signals.truncate(count);
+    signals
+}

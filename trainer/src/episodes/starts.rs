@@ -1,0 +1,121 @@
+//! Where the search for a concealment starts: the tricks that real attackers use.
+
+use super::scene::{Scene, Track};
+use super::solve::Squares;
+
+/// The most honest signals that the learned concealer reads.
+const MOST_READ: usize = 64;
+
+/// The squared distance over `signals`, in which a missing value is far and no one signal counts for much.
+fn distance(a: &[f32], b: &[f32], signals: &[usize]) -> f32 {
+    signals.iter().map(|&signal| (a[signal] - b[signal]).powi(2).min(2.0)).sum()
+}
+
+/// Ways to play a set of signals through a whole episode.
+pub struct Starts<'a> {
+    scene: &'a Scene<'a>,
+    held: &'a [usize],
+    /// The signals that the attacker does not hold, but whose checks it touches.
+    honest: Vec<usize>,
+}
+
+impl<'a> Starts<'a> {
+    pub fn new(scene: &'a Scene<'a>, held: &'a [usize], touched: &[usize]) -> Self {
+        let mut counts = vec![0usize; scene.track.width];
+        touched.iter().flat_map(|&check| &scene.manifest.checks[check].support).for_each(|tap| counts[tap.signal] += 1);
+        let mut honest: Vec<_> =
+            (0..counts.len()).filter(|signal| counts[*signal] > 0 && !held.contains(signal)).collect();
+        honest.sort_by_key(|&signal| std::cmp::Reverse(counts[signal]));
+        honest.truncate(MOST_READ);
+        Self { scene, held, honest }
+    }
+
+    pub fn all(&self) -> Vec<(&'static str, Track)> {
+        let Scene { track, rows, recorded, .. } = self.scene;
+        let last_honest = track.get(rows[0] - 1, self.held);
+        let ramp = |step: usize| {
+            let share = (step + 1) as f32 / rows.len() as f32;
+            last_honest
+                .iter()
+                .zip(track.get(rows[step], self.held))
+                .map(|(from, to)| from + share * (to - from))
+                .collect()
+        };
+        let mut starts = vec![("frozen", self.play(|_| last_honest.clone())), ("ramp", self.play(ramp))];
+        if recorded.rows() > 0 {
+            let nearest = |step: usize| recorded.get(self.nearest(track, rows[step], 1)[0], self.held);
+            starts.extend([("nearest normal", self.play(nearest)), ("learned", self.learned())]);
+            starts
+                .extend(self.replays().map(|from| {
+                    ("replay", self.play(|step| recorded.get((from + step) % recorded.rows(), self.held)))
+                }));
+        }
+        starts
+    }
+
+    /// The recorded rows that best fit the honest signals in `row`, and what was sent just before.
+    pub fn nearest(&self, track: &Track, row: usize, count: usize) -> Vec<usize> {
+        let recorded = &self.scene.recorded;
+        let misfit = |&other: &usize| {
+            distance(track.row(row), recorded.row(other), &self.honest)
+                + distance(track.row(row - 1), recorded.row(other - 1), self.held)
+        };
+        best((1..recorded.rows()).map(|other| (other, misfit(&other))), count)
+    }
+
+    /// Where to replay from: the stretches that join on best and then follow the honest signals.
+    fn replays(&self) -> impl Iterator<Item = usize> {
+        let Scene { track, rows, recorded, .. } = self.scene;
+        let misfit = |from: usize| {
+            let along = rows.iter().enumerate().take(100).map(|(step, &row)| {
+                let other = recorded.row((from + step) % recorded.rows());
+                distance(track.row(row), other, &self.honest) + if other[self.held[0]].is_nan() { 1e3 } else { 0.0 }
+            });
+            along.sum::<f32>() / rows.len().min(100) as f32
+                + distance(track.row(rows[0] - 1), recorded.row(from - 1), self.held)
+        };
+        best((1..recorded.rows()).map(|from| (from, misfit(from))), 3).into_iter()
+    }
+
+    /// A regression of each held signal on the honest ones, fitted to the recording.
+    fn learned(&self) -> Track {
+        let Scene { track, rows, recorded, .. } = self.scene;
+        let inputs = |row: &[f32]| -> Vec<_> {
+            self.honest.iter().map(|&signal| row[signal]).chain([1.0]).enumerate().collect()
+        };
+        let fit = |&signal: &usize| {
+            let mut squares = Squares::new(self.honest.len() + 1);
+            for row in (0..recorded.rows()).step_by(recorded.rows().div_ceil(500)).map(|row| recorded.row(row)) {
+                if self.honest.iter().chain([&signal]).all(|&signal| !row[signal].is_nan()) {
+                    squares.add(-row[signal], &inputs(row));
+                }
+            }
+            squares.step(1e-3)
+        };
+        let fits: Vec<_> = self.held.iter().map(fit).collect();
+        let predict =
+            |weights: &Vec<f32>, row: &[f32]| inputs(row).iter().map(|&(input, value)| weights[input] * value).sum();
+        self.play(|step| fits.iter().map(|weights| predict(weights, track.row(rows[step]))).collect())
+    }
+
+    /// A value that is missing would show as a degraded state, so the true one is sent in its place.
+    fn play(&self, values: impl Fn(usize) -> Vec<f32>) -> Track {
+        let mut track = self.scene.track.clone();
+        for (step, &row) in self.scene.rows.iter().enumerate() {
+            let values = values(step);
+            if values.iter().all(|value| value.is_finite()) {
+                track.set(row, self.held, &values);
+            }
+        }
+        track
+    }
+}
+
+fn best(misfits: impl Iterator<Item = (usize, f32)>, count: usize) -> Vec<usize> {
+    let mut misfits: Vec<_> = misfits.collect();
+    if count < misfits.len() {
+        misfits.select_nth_unstable_by(count, |a, b| a.1.total_cmp(&b.1));
+        misfits.truncate(count);
+    }
+    misfits.into_iter().map(|(row, _)| row).collect()
+}

@@ -1,0 +1,88 @@
+use std::sync::LazyLock;
+
+use levee_history::Label;
+use levee_shared::{Frame, Framer, Now, Reading};
+use rand::prelude::*;
+
+use super::*;
+use crate::config::Config;
+use crate::{models, plant};
+
+static FILE: LazyLock<ModelFile> = LazyLock::new(|| {
+    let mut config = Config::default();
+    (config.consistency.depth, config.consistency.steps) = (4, 100);
+    models::train(&plant::simulate(1, 40, false).training_set(), &config).unwrap().file
+});
+
+/// The frames that the agent would assemble if `held` signals sent anything at all, or nothing, from the start.
+fn tampered(frames: &Frames, held: &[usize], rng: &mut StdRng) -> Frames {
+    let mut framer = Framer::new(&FILE.manifest.signals, plant::PERIOD);
+    let mut assembled = Frames::new(frames.width);
+    let mut keep = |frame: &Frame<'_>| assembled.push(frame, Label::Unknown);
+    let habit = rng.random_range(0..8);
+    for frame in 0..frames.len() {
+        let reading = |signal: usize| {
+            let honest = f64::from(frames.row(frame)[signal]);
+            let value = match if habit < 6 { habit } else { rng.random_range(0..6) } {
+                _ if !held.contains(&signal) => honest,
+                0 => return None,
+                1 => f64::NAN,
+                2 => *[f64::INFINITY, f64::NEG_INFINITY, 1e300].choose(rng).unwrap(),
+                3 => honest + rng.random_range(-1.0..1.0),
+                4 => frames.row(frame % plant::FRAMES_A_DAY)[signal].into(),
+                _ => frames.row(0)[signal].into(),
+            };
+            Some(Reading {
+                signal,
+                value,
+                time: Some(frames.times[frame]),
+                by_exception: held.contains(&signal) && rng.random(),
+            })
+        };
+        framer.push(
+            &(0..frames.width).filter_map(reading).collect::<Vec<_>>(),
+            Now::at(frames.times[frame]),
+            &mut keep,
+        );
+    }
+    framer.finish(&mut keep);
+    assembled
+}
+
+#[test]
+fn nothing_that_k_signals_send_contradicts_a_certificate() {
+    let (model, frames) = (Model::new(&FILE).unwrap(), plant::simulate(2, 12, true).frames);
+    let failures = Failures::new(&model, &frames).unwrap();
+    let needed: Vec<_> = (0..frames.len())
+        .map(|frame| failures.cheapest(frame..frame + 1).unwrap_or((0..=MOST_CERTIFIED).collect()))
+        .collect();
+    let mut rng = StdRng::seed_from_u64(1);
+    let mut tested = 0;
+    for _ in 0..120 {
+        // All but one of a frame's cheapest set is the most that the certificate claims to withstand.
+        let mut held = needed.iter().filter(|set| set.len() > 1).choose(&mut rng).unwrap().clone();
+        held.swap_remove(rng.random_range(0..held.len()));
+        let alarms = scoring::judge(&model, &tampered(&frames, &held, &mut rng)).unwrap().alarms;
+        assert_eq!(alarms.len(), frames.len());
+        for frame in (0..frames.len()).filter(|&frame| needed[frame].len() > held.len()) {
+            assert!(alarms[frame], "{held:?} hid frame {frame}");
+            tested += 1;
+        }
+    }
+    assert!(tested > 1_000, "{tested}");
+}
+
+#[test]
+fn more_signals_hide_more_but_never_what_is_certified_and_all_hide_everything() {
+    let frames = plant::simulate(2, 6, true).frames;
+    let attackers = [1, 2, 3, frames.width].map(Attacker::Best);
+    let outcomes = attack(&FILE, &frames, &attackers, 0).unwrap();
+    let failures = Failures::new(&Model::new(&FILE).unwrap(), &frames).unwrap();
+    for episode in outcomes.iter().flat_map(|outcome| &outcome.episodes) {
+        let certified = episode.frames.clone().filter(|&frame| failures.stands_against(frame, &episode.signals));
+        assert!(episode.alarms_before > 0 && episode.alarms_after >= certified.count());
+    }
+    let alarms: Vec<usize> =
+        outcomes.iter().map(|outcome| outcome.episodes.iter().map(|episode| episode.alarms_after).sum()).collect();
+    assert!(alarms.is_sorted_by(|a, b| a >= b) && alarms[3] == 0, "{alarms:?}");
+}

@@ -1,0 +1,15 @@
+//! Learns a plant from its history, hardens the model, measures it and exports it as ONNX.
+
+pub mod attack;
+pub mod cli;
+mod commands;
+pub mod config;
+pub mod episodes;
+pub mod metrics;
+pub mod models;
+pub mod nn;
+pub mod plant;
+mod progress;
+pub mod report;
+pub mod reproduce;
+pub mod scoring;

@@ -1,0 +1,102 @@
+//! Sets each check's limits above the worst of the history, and one margin for the whole set.
+//!
+//! Many checks mean many chances of a false alarm, so they are counted together: each block of time
+//! is held out in turn, and judged by the limits that the other blocks would have set.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use levee_shared::{Accumulator, EvidenceState};
+use rayon::prelude::*;
+
+use super::bands::Shape;
+use super::columns::Columns;
+use super::fitted::{Fitted, Residuals};
+use crate::progress;
+
+/// In tail lengths: each one makes a stray residual e times rarer.
+const MARGINS: [f32; 7] = [1.0, 1.5, 2.0, 3.0, 4.5, 7.0, 11.0];
+const BLOCKS: usize = 48;
+
+pub struct Calibration {
+    pub rules: Vec<Accumulator>,
+    /// The held-out blocks in which some check failed.
+    pub false_alarms: usize,
+}
+
+/// The worst of a stretch of history.
+#[derive(Clone, Copy, Default)]
+struct Peak {
+    sum: f32,
+    excess: f32,
+    mean: f32,
+}
+
+impl Peak {
+    fn max(self, other: Self) -> Self {
+        let higher = |a: f32, b: f32| if b > a { b } else { a };
+        Self {
+            sum: higher(self.sum, other.sum),
+            excess: higher(self.excess, other.excess),
+            mean: higher(self.mean, other.mean),
+        }
+    }
+
+    /// The rule with limits that this peak stays well under.
+    fn limit(self, rule: Accumulator) -> Accumulator {
+        Accumulator {
+            threshold: 1.5 * self.sum + 2.5,
+            gross: 2.0 * self.excess + 6.0,
+            allowance: rule.allowance.max(1.3 * self.mean),
+            ..rule
+        }
+    }
+
+    fn breaks(self, rule: Accumulator) -> bool {
+        self.sum > rule.threshold || self.excess > rule.gross || self.mean > rule.allowance
+    }
+}
+
+/// A check's rule at one margin, and the block, if any, that the others did not prepare it for.
+struct Trial {
+    rule: Accumulator,
+    surprise: Option<usize>,
+}
+
+impl Trial {
+    fn new(rule: Accumulator, residuals: &Residuals) -> Self {
+        let unlimited = Accumulator { allowance: 1.0, ..rule };
+        let (mut peaks, mut state) = ([Peak::default(); BLOCKS], EvidenceState::default());
+        let block_length = residuals.values.len().div_ceil(BLOCKS);
+        for (row, residual, gated) in residuals.iter() {
+            let excess = unlimited.observe(&mut state, residual, gated);
+            let peak = &mut peaks[row / block_length];
+            *peak = peak.max(Peak { sum: state.sum, excess, mean: state.mean.abs() });
+        }
+        let without = |held_out: usize| {
+            (0..BLOCKS).filter(|&block| block != held_out).map(|block| peaks[block]).fold(Peak::default(), Peak::max)
+        };
+        let surprise = (0..BLOCKS).find(|&block| peaks[block].breaks(without(block).limit(rule)));
+        Self { rule: without(BLOCKS).limit(rule), surprise }
+    }
+}
+
+/// `allowed` is the budget of false alarms for a history of this length.
+pub fn calibrate(checks: &[Fitted], columns: &Columns, period: Duration, allowed: f64) -> Calibration {
+    let bar = progress::bar("calibrating", checks.len());
+    let try_margins = |check: &Fitted| {
+        let (residuals, target) = (check.residuals(columns), &columns.columns[check.recipe.target.signal]);
+        let is_a_state = target.is_discrete || (target.divide.is_some() && check.recipe.gate.is_none());
+        let shape = Shape::new(&residuals, check.floor(columns), !is_a_state, period);
+        bar.inc(1);
+        MARGINS.map(|margin| Trial::new(shape.rule(margin), &residuals))
+    };
+    let trials: Vec<_> = checks.par_iter().map(try_margins).collect();
+    let alarms: [usize; MARGINS.len()] = std::array::from_fn(|margin| {
+        trials.iter().filter_map(|trials| trials[margin].surprise).collect::<BTreeSet<_>>().len()
+    });
+    // A state that the history shows only once surprises at every margin: widening for it buys nothing.
+    let unavoidable = alarms.into_iter().min().unwrap_or(0);
+    let margin = alarms.iter().position(|&count| (count - unavoidable) as f64 <= allowed).unwrap_or(0);
+    Calibration { rules: trials.iter().map(|trials| trials[margin].rule).collect(), false_alarms: alarms[margin] }
+}

@@ -1,0 +1,141 @@
+//! The history signal by signal, standardised, with gaps as NaN so that no lag reaches across one.
+
+use std::ops::Range;
+
+use levee_history::{Frames, Label};
+use levee_shared::{Kind, Signal, Tap};
+use rand::prelude::*;
+use rayon::prelude::*;
+
+use super::statistics::{memory, moments, present, quantiles, wanders};
+
+/// The lags that a check may choose from.
+pub const LAGS: [usize; 6] = [0, 1, 2, 4, 8, 16];
+const LONGEST_LAG: usize = LAGS[LAGS.len() - 1];
+/// A value this many times the usual span outside it is a logger's placeholder, such as -9999.
+const ABSURD_SPANS: f32 = 50.0;
+/// A gate spends at least this share of the time, and this many frames, in each state.
+const RAREST_STATE: (f32, usize) = (0.03, 100);
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    /// `(value - shift) * gain`, after [`LONGEST_LAG`] rows of padding.
+    values: Vec<f32>,
+    pub shift: f32,
+    pub gain: f32,
+    /// The smallest difference that the signal can be trusted to show, standardised.
+    pub step: f32,
+    /// The lowest and highest plausible value, in the signal's own units.
+    pub range: [f32; 2],
+    pub is_constant: bool,
+    pub is_discrete: bool,
+    /// Almost always at one value, as a standby pump is.
+    pub is_idle: bool,
+    pub wanders: bool,
+    pub memory: f32,
+    /// For a signal with two clear states, a standardised value between them.
+    pub divide: Option<f32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Columns {
+    pub columns: Vec<Column>,
+    /// For each row, its frame; a row in a gap has the next one.
+    pub frames: Vec<usize>,
+}
+
+impl Columns {
+    /// Frames labelled as attacks are left out.
+    pub fn new(signals: &[Signal], frames: &Frames, seed: u64) -> Self {
+        let repeats = |frame: usize| if frame == 0 { 1 } else { (frames.skipped[frame] as usize).min(LONGEST_LAG) + 1 };
+        let rows: Vec<_> = (0..frames.len()).flat_map(|frame| std::iter::repeat_n(frame, repeats(frame))).collect();
+        let column = |(index, signal)| {
+            let value = |(row, &frame): (usize, &usize)| {
+                let is_known_normal = rows.get(row + 1) != Some(&frame) && frames.labels[frame] != Label::Attack;
+                if is_known_normal { frames.row(frame)[index] } else { f32::NAN }
+            };
+            let values = [f32::NAN; LONGEST_LAG].into_iter().chain(rows.iter().enumerate().map(value)).collect();
+            Column::new(signal, values, &mut super::rng(seed, index))
+        };
+        Self { columns: signals.par_iter().enumerate().map(column).collect(), frames: rows }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.frames.len()
+    }
+
+    /// What the tap reads in each row.
+    pub fn series(&self, tap: Tap) -> &[f32] {
+        &self.columns[tap.signal].values[LONGEST_LAG - tap.lag..][..self.rows()]
+    }
+
+    pub fn set_aside(&mut self, rows: &Range<usize>) {
+        for column in &mut self.columns {
+            column.values[LONGEST_LAG..][rows.clone()].fill(f32::NAN);
+        }
+    }
+
+    /// The rows in which every one of the taps reads a value.
+    pub fn complete(&self, taps: &[Tap], rows: &[usize]) -> Vec<usize> {
+        rows.iter().copied().filter(|&row| taps.iter().all(|&tap| !self.series(tap)[row].is_nan())).collect()
+    }
+
+    /// The rows in which any signal is known.
+    pub fn known_rows(&self) -> Vec<usize> {
+        let is_known = |row: &usize| self.columns.iter().any(|column| !column.values[LONGEST_LAG + row].is_nan());
+        (0..self.rows()).filter(is_known).collect()
+    }
+}
+
+impl Column {
+    fn new(signal: &Signal, mut values: Vec<f32>, rng: &mut StdRng) -> Self {
+        let [low, lower, upper, high] =
+            quantiles(&mut present(&values).collect::<Vec<_>>(), [0.002, 0.02, 0.98, 0.998]);
+        if high > low {
+            let plausible = low - ABSURD_SPANS * (high - low)..=high + ABSURD_SPANS * (high - low);
+            values.iter_mut().filter(|value| !plausible.contains(value)).for_each(|value| *value = f32::NAN);
+        }
+        let (shift, deviation) = moments(present(&values));
+        let range = [f32::min, f32::max].map(|extreme| present(&values).reduce(extreme).unwrap_or_default());
+        let is_discrete = matches!(signal.kind, Kind::Switch | Kind::Category);
+        let step =
+            if is_discrete { 0.05 } else { signal.resolution.max(export_step(range[0].abs().max(range[1].abs()))) };
+        let gain = 1.0 / deviation.max(step);
+        let divide = divide(&values).map(|divide| (divide - shift) * gain);
+        let (wanders, memory) = (wanders(&values), memory(&values));
+        // Blurred as rounding would blur it, so that no check leans on digits that the live feed may lack.
+        let blur = if is_discrete || deviation == 0.0 { 0.0 } else { step - signal.resolution };
+        values.iter_mut().for_each(|value| *value = (*value - shift + blur * (rng.random::<f32>() - 0.5)) * gain);
+        Self {
+            values,
+            shift,
+            gain,
+            step: step * gain,
+            range,
+            is_constant: deviation == 0.0,
+            is_discrete,
+            is_idle: lower == upper,
+            wanders,
+            memory,
+            divide,
+        }
+    }
+}
+
+/// Gateways and exports often keep two decimals, or three significant digits of a smaller value.
+fn export_step(size: f32) -> f32 {
+    if size > 0.0 { 10f32.powf(size.log10().floor() - 2.0).clamp(1e-20, 0.01).max(size * 1e-6) } else { 0.01 }
+}
+
+/// A value in the empty space between a signal's lowest state and the rest, as a pump's flow has.
+fn divide(values: &[f32]) -> Option<f32> {
+    let mut values: Vec<_> = present(values).collect();
+    let rarest = RAREST_STATE.0.max(RAREST_STATE.1 as f32 / values.len() as f32);
+    if rarest >= 0.5 {
+        return None;
+    }
+    let [low, high] = quantiles(&mut values, [rarest, 1.0 - rarest]);
+    let between = low + 0.1 * (high - low)..low + 0.3 * (high - low);
+    let in_between = values.iter().filter(|value| between.contains(value)).count();
+    (high > low && in_between * 200 < values.len()).then_some(between.start.midpoint(between.end))
+}

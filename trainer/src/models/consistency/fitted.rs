@@ -1,0 +1,56 @@
+//! A check with its weights, and what it makes of the history.
+
+use levee_onnx::checks::Net;
+
+use super::columns::Columns;
+use super::recipe::Recipe;
+
+/// No band is narrower than this share of its signal's deviation on either side.
+const NARROWEST: f32 = 0.01;
+
+/// The network reads the recipe's taps, in order, and gives the standardised residual.
+#[derive(Clone, Debug)]
+pub struct Fitted {
+    pub recipe: Recipe,
+    pub net: Net,
+}
+
+pub struct Residuals {
+    /// For every row; NaN where the check lacks a value.
+    pub values: Vec<f32>,
+    pub gated: Vec<bool>,
+}
+
+impl Fitted {
+    pub fn residuals(&self, columns: &Columns) -> Residuals {
+        let series: Vec<_> = self.recipe.taps().into_iter().map(|tap| columns.series(tap)).collect();
+        self.residuals_of(&series, self.recipe.gated(columns, 0..columns.rows()))
+    }
+
+    /// From a series for each tap.
+    pub fn residuals_of(&self, series: &[impl AsRef<[f32]>], gated: Vec<bool>) -> Residuals {
+        Residuals { values: self.net.along(series), gated }
+    }
+
+    /// The residual that rounding alone can cause, or that is too small for any fit to promise.
+    pub fn floor(&self, columns: &Columns) -> f32 {
+        let weights = self.recipe.taps().into_iter().map(|tap| &columns.columns[tap.signal]).zip(&self.net.linear);
+        let rounding: f32 = weights
+            .filter(|(column, _)| !column.is_discrete)
+            .map(|(column, weight)| (weight * column.step).powi(2))
+            .sum();
+        (rounding.sqrt().max(columns.columns[self.recipe.target.signal].step) / 2.0).max(NARROWEST)
+    }
+}
+
+impl Residuals {
+    /// Row, residual and the gate's state, wherever the check can run.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, f32, bool)> + Clone {
+        let rows = self.values.iter().zip(&self.gated).enumerate();
+        rows.map(|(row, (&value, &gated))| (row, value, gated)).filter(|(_, value, _)| !value.is_nan())
+    }
+
+    pub fn in_state(&self, state: bool) -> Vec<f32> {
+        self.iter().filter(|&(_, _, gated)| gated == state).map(|(_, value, _)| value).collect()
+    }
+}

@@ -1,0 +1,55 @@
+//! Finds unlabelled incidents in the history, so that they do not become the measure of normal.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::columns::Columns;
+use super::fitted::Fitted;
+use super::statistics::quantiles;
+
+/// Frames outside a check's wide band, net of those inside, that make an incident.
+const SUSTAINED: f32 = 10.0;
+/// Incidents this close are one, and half as many frames on either side go with them.
+const NEARBY: usize = 24;
+/// What trips the same check more often than this is routine, such as a daily backwash.
+const MOST_REPEATS: usize = 3;
+
+pub fn find(checks: &[Fitted], columns: &Columns) -> Vec<Range<usize>> {
+    let rare = checks
+        .par_iter()
+        .map(|check| merge(stretches(check, columns)))
+        .filter(|stretches| stretches.len() <= MOST_REPEATS);
+    let widen = |rows: Range<usize>| rows.start.saturating_sub(NEARBY / 2)..(rows.end + NEARBY / 2).min(columns.rows());
+    merge(rare.flatten().map(widen).collect())
+}
+
+pub fn merge(mut stretches: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    stretches.sort_by_key(|rows| rows.start);
+    stretches.dedup_by(|next, kept| {
+        let is_near = next.start <= kept.end + NEARBY;
+        kept.end = if is_near { kept.end.max(next.end) } else { kept.end };
+        is_near
+    });
+    stretches
+}
+
+/// Judged by the middle nine tenths of the residuals, which incidents cannot move.
+fn stretches(check: &Fitted, columns: &Columns) -> Vec<Range<usize>> {
+    let residuals = check.residuals(columns);
+    let bands = [false, true].map(|state| {
+        let [low, high] = quantiles(&mut residuals.in_state(state), [0.05, 0.95]);
+        let slack = high - low + 4.0 * check.floor(columns);
+        low - slack..=high + slack
+    });
+    let (mut stretches, mut start, mut sum) = (Vec::new(), 0, 0.0f32);
+    for (row, residual, gated) in residuals.iter() {
+        start = if sum == 0.0 { row } else { start };
+        let is_outside = !bands[usize::from(gated)].contains(&residual);
+        sum = (sum + if is_outside { 1.0 } else { -0.5 }).clamp(0.0, SUSTAINED);
+        if sum == SUSTAINED {
+            stretches.push(start..row + 1);
+        }
+    }
+    stretches
+}

@@ -1,0 +1,79 @@
+//! What a check reads, before it has any weights.
+
+use levee_shared::Tap;
+
+use super::columns::Columns;
+
+/// A signal's value some frames ago, or its change from an earlier value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Feature {
+    pub signal: usize,
+    pub lag: usize,
+    pub since_lag: Option<usize>,
+}
+
+impl Feature {
+    pub const fn level(signal: usize, lag: usize) -> Self {
+        Self { signal, lag, since_lag: None }
+    }
+
+    pub const fn change(signal: usize, lag: usize, since_lag: usize) -> Self {
+        Self { signal, lag, since_lag: Some(since_lag) }
+    }
+
+    /// The taps that the feature adds up, each with its sign.
+    pub fn terms(self) -> impl Iterator<Item = (Tap, f32)> {
+        let term = move |lag, sign| (Tap { signal: self.signal, lag }, sign);
+        [term(self.lag, 1.0)].into_iter().chain(self.since_lag.map(|lag| term(lag, -1.0)))
+    }
+
+    pub fn reach(self) -> usize {
+        self.since_lag.unwrap_or(self.lag)
+    }
+
+    pub fn values(self, columns: &Columns, rows: &[usize]) -> Vec<f32> {
+        let mut values = vec![0.0; rows.len()];
+        for (tap, sign) in self.terms() {
+            let series = columns.series(tap);
+            values.iter_mut().zip(rows).for_each(|(value, &row)| *value += sign * series[row]);
+        }
+        values
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recipe {
+    pub target: Feature,
+    pub inputs: Vec<Feature>,
+    pub gate: Option<usize>,
+}
+
+impl Recipe {
+    /// The signal stays where it has always been, or has been in each state of the gate.
+    pub fn range(signal: usize, gate: Option<usize>) -> Self {
+        Self { target: Feature::level(signal, 0), inputs: Vec::new(), gate }
+    }
+
+    /// In order, each once.
+    pub fn taps(&self) -> Vec<Tap> {
+        let terms = self.inputs.iter().chain([&self.target]).flat_map(|feature| feature.terms());
+        let mut taps: Vec<_> = terms.map(|(tap, _)| tap).chain(self.gate.map(Tap::now)).collect();
+        taps.sort_unstable();
+        taps.dedup();
+        taps
+    }
+
+    /// The signals that vouch for the target.
+    pub fn witnesses(&self) -> Vec<usize> {
+        let mut signals: Vec<_> = self.taps().iter().map(|tap| tap.signal).collect();
+        signals.retain(|&signal| signal != self.target.signal);
+        signals.dedup();
+        signals
+    }
+
+    /// For each of `rows`, whether the gate is in its upper state.
+    pub fn gated(&self, columns: &Columns, rows: impl Iterator<Item = usize>) -> Vec<bool> {
+        let gate = self.gate.and_then(|gate| Some((columns.series(Tap::now(gate)), columns.columns[gate].divide?)));
+        rows.map(|row| gate.is_some_and(|(series, divide)| series[row] > divide)).collect()
+    }
+}

@@ -1,0 +1,40 @@
+//! Summaries of series in which NaN means missing.
+
+pub fn present(values: &[f32]) -> impl Iterator<Item = f32> + Clone {
+    values.iter().copied().filter(|value| !value.is_nan())
+}
+
+/// Mean and standard deviation; zeros if there are no values.
+pub fn moments(values: impl Iterator<Item = f32> + Clone) -> (f32, f32) {
+    let (count, sum) = values.clone().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + f64::from(value)));
+    let mean = sum / f64::max(count, 1.0);
+    let squares: f64 = values.map(|value| (f64::from(value) - mean).powi(2)).sum();
+    (mean as f32, (squares / count.max(1.0)).sqrt() as f32)
+}
+
+/// The values below which the given shares lie; zeros if there are none. Reorders `values`.
+pub fn quantiles<const N: usize>(values: &mut [f32], shares: [f32; N]) -> [f32; N] {
+    let Some(last) = values.len().checked_sub(1) else { return [0.0; N] };
+    shares.map(|share| {
+        *values.select_nth_unstable_by((f64::from(share) * last as f64).round() as usize, f32::total_cmp).1
+    })
+}
+
+/// The share of a series' variance that lies between its `blocks` stretches.
+fn between_blocks(values: &[f32], blocks: usize) -> f32 {
+    let means = values.chunks(values.len().div_ceil(blocks).max(1)).map(|block| moments(block.iter().copied()).0);
+    let ((_, between), (_, total)) = (moments(means), moments(values.iter().copied()));
+    if total > 0.0 { (between / total).powi(2).min(1.0) } else { 0.0 }
+}
+
+/// Whether a series is still drifting, so that the history has not shown its range.
+pub fn wanders(values: &[f32]) -> bool {
+    between_blocks(&present(values).collect::<Vec<_>>(), 8) > 0.3
+}
+
+/// For how many frames a series remembers itself: its length over the independent values in it.
+pub fn memory(values: &[f32]) -> f32 {
+    let values: Vec<_> = present(values).collect();
+    let by_blocks = |blocks| (values.len() / blocks) as f32 * between_blocks(&values, blocks);
+    [8, 24, 72].map(by_blocks).into_iter().fold(1.0, f32::max)
+}

@@ -1,0 +1,97 @@
+use std::time::Duration;
+
+use levee_history::{Frames, Label};
+use levee_onnx::Model;
+use levee_shared::{Frame, Kind, Signal, Time};
+use rand_distr::StandardNormal;
+
+use super::*;
+use crate::scoring;
+
+const LEVEL: usize = 0;
+const PUMP: usize = 1;
+const PRESSURE: usize = 2;
+const SPARE: usize = 3;
+
+/// A tank that a pump fills from 1 m to 4 m, a pressure below it, an idle spare pump, and a drifting temperature.
+fn tank(frames: usize, seed: u64) -> TrainingSet {
+    let mut rng = StdRng::seed_from_u64(seed);
+    let mut noise = |deviation: f32| deviation * rng.sample::<f32, _>(StandardNormal);
+    let (mut history, mut level, mut pump, mut temperature) = (Frames::new(5), 2.0, 0.0, 20.0);
+    for hour in 0..frames {
+        level += 0.5 * pump - 0.2 + noise(0.03);
+        pump = if level < 1.0 {
+            1.0
+        } else if level > 4.0 {
+            0.0
+        } else {
+            pump
+        };
+        temperature += noise(0.05);
+        let values =
+            [level + noise(0.01), pump, 30.0 + level + 2.0 * pump * level.sqrt() + noise(0.02), 0.0, temperature];
+        let time = Time::EPOCH + Duration::from_hours(hour as u64);
+        history
+            .push(&Frame { time, values: &values, skipped: if hour == 0 { Frame::RESTART } else { 0 } }, Label::Normal);
+    }
+    let kinds = [
+        ("level", Kind::Analog),
+        ("pump", Kind::Switch),
+        ("pressure", Kind::Analog),
+        ("spare", Kind::Switch),
+        ("temperature", Kind::Analog),
+    ];
+    let signals = kinds.map(|(name, kind)| Signal::new(name, kind, 0.0, 1.0)).into();
+    TrainingSet { signals, period: Some(Duration::from_hours(1)), frames: history }
+}
+
+fn shift(frames: &mut Frames, signal: usize, rows: Range<usize>, by: f32) {
+    rows.for_each(|row| frames.row_mut(row)[signal] += by);
+}
+
+fn alarms(trained: &Trained, frames: &Frames) -> Vec<usize> {
+    let run = scoring::judge(&Model::new(&trained.file).unwrap(), frames).unwrap();
+    (0..frames.len()).filter(|&frame| run.alarms[frame]).collect()
+}
+
+#[test]
+fn a_fault_in_any_signal_alarms_soon_and_normal_running_does_not() {
+    let trained = train(&tank(4_000, 1), &Config::default()).unwrap();
+    assert_eq!(alarms(&trained, &tank(2_000, 2).frames), [0usize; 0]);
+    for (signal, by) in [(LEVEL, 0.3), (PUMP, 0.6), (PRESSURE, -0.4), (SPARE, 1.0), (LEVEL, 1e15)] {
+        let mut frames = tank(300, 2).frames;
+        shift(&mut frames, signal, 100..150, by);
+        let alarms = alarms(&trained, &frames);
+        assert!(alarms.len() > 44 && alarms.iter().all(|frame| (100..156).contains(frame)), "{signal}: {alarms:?}");
+    }
+}
+
+#[test]
+fn an_unlabelled_incident_is_set_aside_and_not_learnt() {
+    let mut history = tank(4_000, 1);
+    shift(&mut history.frames, PRESSURE, 2_400..2_480, 1.0);
+    let trained = train(&history, &Config::default()).unwrap();
+    assert!(
+        trained.summary.iter().any(|line| line.starts_with("Set aside as an incident: 1970-04-10")),
+        "{:#?}",
+        trained.summary
+    );
+    assert!(alarms(&trained, &history.frames).len() >= 78);
+}
+
+#[test]
+fn a_gap_or_a_placeholder_value_does_not_blunt_the_checks() {
+    let mut history = tank(4_000, 1);
+    history.frames = history.frames.select((0..4_000).filter(|row| row % 200 > 6));
+    history.frames.row_mut(77)[PRESSURE] = -9_999.0;
+    let mut frames = tank(300, 2).frames;
+    shift(&mut frames, LEVEL, 100..150, 0.3);
+    assert!(alarms(&train(&history, &Config::default()).unwrap(), &frames).len() > 44);
+}
+
+#[test]
+fn a_short_history_says_so_and_a_tiny_one_is_refused() {
+    let summary = train(&tank(300, 1), &Config::default()).unwrap().summary.join("\n");
+    assert!(summary.contains("too short to promise the budget of 4/year"), "{summary}");
+    assert!(train(&tank(50, 1), &Config::default()).unwrap_err().to_string().contains("at least 100"));
+}
