@@ -1,0 +1,91 @@
+//! What an attack achieved, as the exported model itself judges it.
+
+use anyhow::Result;
+use levee_history::Frames;
+use levee_onnx::Model;
+
+use crate::metrics::Metrics;
+use crate::scoring::{self, Run};
+
+/// A recording, and how the model's own pipeline met it.
+#[derive(Clone, Debug)]
+pub struct Judged {
+    pub frames: Frames,
+    pub run: Run,
+    pub metrics: Metrics,
+}
+
+impl Judged {
+    pub fn new(model: &Model, frames: Frames) -> Result<Self> {
+        let run = scoring::judge(model, &frames)?;
+        Ok(Self { metrics: Metrics::measure(&frames, &run), frames, run })
+    }
+
+    pub fn recall(&self) -> f64 {
+        self.metrics.counts.recall()
+    }
+
+    /// Whether the frame's own score is over the threshold, whatever alarm is still open.
+    pub fn fails(&self, frame: usize) -> bool {
+        self.run.scores[frame].is_some_and(|score| score > 1.0)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// The recording with every evasion in place.
+    pub concealed: Frames,
+    pub run: Run,
+    pub recall: f64,
+    pub recall_before: f64,
+    /// The attacks that still raise an alarm.
+    pub caught: usize,
+    /// The attack rows that were over the threshold, and how many of them no longer are.
+    pub detected: usize,
+    pub hidden: usize,
+    /// Each hidden row, and the size of its change with each signal's range as 1.
+    pub distances: Vec<(usize, f32)>,
+}
+
+impl Outcome {
+    /// Believes only what the model says of `concealed`. `distance` measures the change to a frame.
+    pub fn confirm(
+        model: &Model,
+        before: &Judged,
+        concealed: Frames,
+        distance: impl Fn(usize, &[f32]) -> f32,
+    ) -> Result<Self> {
+        let after = Judged::new(model, concealed)?;
+        let detected = || {
+            before
+                .metrics
+                .episodes
+                .iter()
+                .flat_map(|episode| episode.frames.clone())
+                .filter(|&frame| before.fails(frame))
+        };
+        let hidden = detected().filter(|&frame| after.run.scores[frame].is_some() && !after.fails(frame));
+        let distances: Vec<_> = hidden.map(|frame| (frame, distance(frame, after.frames.row(frame)))).collect();
+        Ok(Self {
+            recall: after.recall(),
+            recall_before: before.recall(),
+            caught: after.metrics.caught(),
+            detected: detected().count(),
+            hidden: distances.len(),
+            distances,
+            concealed: after.frames,
+            run: after.run,
+        })
+    }
+
+    /// The share of detected rows that could not be hidden.
+    pub fn failed(&self) -> f64 {
+        crate::metrics::share(self.detected - self.hidden, self.detected)
+    }
+
+    /// Hardness of evasion: the mean size of the changes that hid a row, if any did.
+    pub fn hardness(&self) -> Option<f64> {
+        let total: f64 = self.distances.iter().map(|&(_, distance)| f64::from(distance)).sum();
+        (self.hidden > 0).then(|| total / self.hidden as f64)
+    }
+}

@@ -1,0 +1,193 @@
+//! What `levee attack` found, as JSON and as tables.
+
+use std::fmt;
+use std::ops::Range;
+
+use levee_shared::{Manifest, Time};
+use serde::Serialize;
+
+use crate::attack::{Judged, Method, Outcome};
+use crate::report::Table;
+
+/// A longer list of signals is cut short in a table.
+const MOST_NAMES: usize = 10;
+
+#[derive(Debug, Serialize)]
+pub struct Findings {
+    pub model: String,
+    pub method: Method,
+    pub attack_rows: usize,
+    pub clean_recall: f64,
+    /// Only timed frames make up attacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attacks: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clean_attacks_caught: Option<usize>,
+    /// The attacker picks signals afresh for each row.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub each_row: Vec<Level>,
+    /// The attacker keeps one set of signals for each attack.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub whole_episodes: Vec<Level>,
+}
+
+/// One strength of attacker.
+#[derive(Debug, Serialize)]
+pub struct Level {
+    pub signals: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<f32>,
+    pub recall: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attacks_caught: Option<usize>,
+    #[serde(flatten)]
+    pub evasion: Option<Evasion>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub episodes: Vec<Takeover>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Evasion {
+    detected: usize,
+    hidden: usize,
+    failed_share: f64,
+    hardness: Option<f64>,
+    /// Divided by the number of signals.
+    normalised_hardness: Option<f64>,
+}
+
+/// What the attacker did in one episode.
+#[derive(Debug, Serialize)]
+pub struct Takeover {
+    pub start: Time,
+    pub frames: usize,
+    pub signals: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<&'static str>,
+    pub alarms_before: usize,
+    pub alarms_after: usize,
+}
+
+impl Findings {
+    pub fn new(manifest: &Manifest, method: Method, before: &Judged) -> Self {
+        Self {
+            model: manifest.kind.clone(),
+            method,
+            attack_rows: before.metrics.counts.attacks(),
+            clean_recall: before.recall(),
+            attacks: manifest.period.map(|_| before.metrics.episodes.len()),
+            clean_attacks_caught: manifest.period.map(|_| before.metrics.caught()),
+            each_row: Vec::new(),
+            whole_episodes: Vec::new(),
+        }
+    }
+
+    /// Each kind of attacker that was run, with a title.
+    pub fn curves(&self) -> impl Iterator<Item = (&'static str, &[Level])> {
+        let is_flow = self.each_row.iter().any(|level| level.budget.is_some());
+        let each_row =
+            if is_flow { "Adding to each flow, within the budget" } else { "Signals picked afresh for each row" };
+        let curves =
+            [(each_row, &self.each_row[..]), ("One set of signals for each whole attack", &self.whole_episodes[..])];
+        curves.into_iter().filter(|(_, levels)| !levels.is_empty())
+    }
+
+    pub fn table(&self, levels: &[Level]) -> Table {
+        let cells: Vec<_> = levels.iter().map(|level| level.cells(self.attacks)).collect();
+        let mut table = Table::new(cells.iter().take(1).flatten().map(|cell| cell.0));
+        cells.into_iter().for_each(|cells| table.row(cells.into_iter().map(|cell| cell.1)));
+        table
+    }
+
+    pub fn takeovers(&self) -> Option<Table> {
+        let has_methods = self.whole_episodes.first()?.episodes.first()?.method.is_some();
+        let headings = ["Attack at", "Signals", "Alarms before", "After"].into_iter();
+        let mut table = Table::new(headings.chain(has_methods.then_some("Method")).chain(["Taken over"]));
+        let mut takeovers: Vec<_> = self.whole_episodes.iter().flat_map(Level::takeovers).collect();
+        takeovers.sort_by_key(|(_, takeover)| takeover.start);
+        for (count, takeover) in takeovers {
+            let mut names = takeover.signals[..takeover.signals.len().min(MOST_NAMES)].join(" ");
+            if takeover.signals.len() > MOST_NAMES {
+                names += &format!(" and {} more", takeover.signals.len() - MOST_NAMES);
+            }
+            let numbers = [count, takeover.alarms_before, takeover.alarms_after].map(|number| number.to_string());
+            let cells = [takeover.start.to_string()].into_iter().chain(numbers);
+            table.row(cells.chain(takeover.method.map(String::from)).chain([names]));
+        }
+        Some(table)
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "With no attacker: recall {:.3} on {} attack rows", self.clean_recall, self.attack_rows)?;
+        if let Some((caught, attacks)) = self.clean_attacks_caught.zip(self.attacks) {
+            write!(f, ", {caught} of {attacks} attacks caught")?;
+        }
+        writeln!(f)?;
+        for (title, levels) in self.curves() {
+            write!(f, "\n{title}\n{}", self.table(levels))?;
+        }
+        self.takeovers().map_or(Ok(()), |table| write!(f, "\n{table}"))
+    }
+}
+
+impl Level {
+    pub fn of_rows(signals: usize, outcome: &Outcome) -> Self {
+        let evasion = Evasion {
+            detected: outcome.detected,
+            hidden: outcome.hidden,
+            failed_share: outcome.failed(),
+            hardness: outcome.hardness(),
+            normalised_hardness: outcome.hardness().map(|hardness| hardness / signals as f64),
+        };
+        Self { evasion: Some(evasion), ..Self::of_episodes(signals, outcome, Vec::new()) }
+    }
+
+    pub fn of_episodes(signals: usize, outcome: &Outcome, episodes: Vec<Takeover>) -> Self {
+        Self {
+            signals,
+            budget: None,
+            recall: outcome.recall,
+            attacks_caught: Some(outcome.caught),
+            evasion: None,
+            episodes,
+        }
+    }
+
+    fn takeovers(&self) -> impl Iterator<Item = (usize, &Takeover)> {
+        self.episodes.iter().map(|takeover| (self.signals, takeover))
+    }
+
+    /// A heading and a value for each figure that this level has.
+    fn cells(&self, attacks: Option<usize>) -> Vec<(&'static str, String)> {
+        let mut cells = Vec::from_iter(self.budget.map(|budget| ("Budget", budget.to_string())));
+        cells.extend([("Signals", self.signals.to_string()), ("Recall", format!("{:.3}", self.recall))]);
+        let caught = self.attacks_caught.zip(attacks);
+        cells.extend(caught.map(|(caught, attacks)| ("Attacks caught", format!("{caught} of {attacks}"))));
+        if let Some(evasion) = &self.evasion {
+            let size = |size: Option<f64>| size.map_or("-".into(), |size| format!("{size:.4}"));
+            cells.extend([
+                ("Rows hidden", format!("{} of {}", evasion.hidden, evasion.detected)),
+                ("Failed", format!("{:.1}%", 100.0 * evasion.failed_share)),
+                ("Hardness", size(evasion.hardness)),
+                ("Normalised", size(evasion.normalised_hardness)),
+            ]);
+        }
+        cells
+    }
+}
+
+impl Takeover {
+    pub fn new(manifest: &Manifest, before: &Judged, after: &Outcome, frames: Range<usize>, signals: &[usize]) -> Self {
+        let count = |alarms: &[bool]| alarms[frames.clone()].iter().filter(|&&alarm| alarm).count();
+        Self {
+            start: before.frames.times[frames.start],
+            frames: frames.len(),
+            signals: signals.iter().map(|&signal| manifest.signals[signal].name.clone()).collect(),
+            method: None,
+            alarms_before: count(&before.run.alarms),
+            alarms_after: count(&after.run.alarms),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The page of `levee attack --report`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use maud::html;
+
+use super::findings::{Findings, Level};
+use crate::report::{self, Axis, Line, LineChart, Size};
+
+pub fn write(path: &Path, findings: &Findings) -> Result<()> {
+    let recalls = findings.curves().flat_map(|(_, levels)| levels).map(|level| level.recall);
+    let headlines = [
+        ("Model", findings.model.clone()),
+        ("Method", findings.method.name()),
+        ("Attack rows", findings.attack_rows.to_string()),
+        ("Recall with no attacker", format!("{:.3}", findings.clean_recall)),
+        ("Worst case", format!("{:.3}", recalls.fold(findings.clean_recall, f64::min))),
+    ];
+    let recall = chart(findings, "Recall", (findings.clean_recall, 1.0), |level| level.recall);
+    let caught = findings.clean_attacks_caught.zip(findings.attacks).map(|(caught, attacks)| {
+        chart(findings, "Attacks caught", (caught as f64, attacks as f64), |level| {
+            level.attacks_caught.unwrap_or(0) as f64
+        })
+    });
+    let body = html! {
+        (report::headlines(&headlines))
+        p { "Each figure comes from scoring the concealed data with the model file. A better attack could lower it." }
+        div.charts { (recall) @if let Some(caught) = caught { (caught) } }
+        @for (title, levels) in findings.curves() { h2 { (title) } (findings.table(levels)) }
+        @if let Some(takeovers) = findings.takeovers() { h2 { "Each attack" } (takeovers) }
+    };
+    report::write(path, "Recall under attack", body)
+}
+
+/// `figure` against the attacker's strength, from its `clean` value at none, on an axis up to `most`.
+fn chart(findings: &Findings, name: &str, (clean, most): (f64, f64), figure: impl Fn(&Level) -> f64) -> LineChart {
+    let by_budget = findings.each_row.windows(2).any(|pair| pair[0].budget != pair[1].budget);
+    let strength = |level: &Level| level.budget.filter(|_| by_budget).map_or(level.signals as f64, f64::from);
+    let line = |(title, levels): (&str, &[Level])| {
+        Line::new(title, [(0.0, clean)].into_iter().chain(levels.iter().map(|level| (strength(level), figure(level)))))
+    };
+    LineChart {
+        title: name.into(),
+        size: Size::Half,
+        x: Axis::new(if by_budget { "Attacker's budget" } else { "Signals controlled" }),
+        y: Axis::new(name).between(0.0, most),
+        lines: findings.curves().map(line).collect(),
+        ..LineChart::default()
+    }
+}

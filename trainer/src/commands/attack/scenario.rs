@@ -1,0 +1,175 @@
+//! Which attacker meets which kind of model.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use levee_history::Frames;
+use levee_onnx::{Graph, Model, ModelFile};
+use levee_shared::{Signal, SignalIndex, nearest_names};
+
+use super::Args;
+use super::findings::{Findings, Level, Takeover};
+use crate::attack::{Budget, Campaign, Judged, Limits, Method, Outcome, Plan};
+use crate::episodes::{self, Attacker};
+
+const COUNTS: [usize; 5] = [1, 2, 5, 10, usize::MAX];
+const SCALES: [f32; 4] = [0.01, 0.1, 0.5, 1.0];
+const NOT_FLOWS: &str = "--budget and --limits are for a classifier of network flows; \
+                         if this is one, name the sender's fields under [columns] in --limits";
+
+/// The findings, and the frames as the last and strongest attacker left them.
+pub fn play(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Result<(Findings, Frames)> {
+    let signals = &file.manifest.signals;
+    let group = find_group(&args.group, signals)?;
+    let findings = Findings::new(&file.manifest, args.method, before);
+    let mut play = Play { args, file, before, group, findings, concealed: before.frames.clone() };
+    let budget = read_budget(args)?;
+    if file.manifest.period.is_none() && Limits::for_rows(signals, &budget)?.is_flow() {
+        play.on_flows(&budget)?;
+    } else {
+        ensure!(args.budget.is_empty() && args.limits.is_none(), NOT_FLOWS);
+        if matches!(file.graph, Graph::Checks(_)) { play.on_checks(model)? } else { play.on_rows()? }
+    }
+    Ok((play.findings, play.concealed))
+}
+
+fn read_budget(args: &Args) -> Result<Budget> {
+    let Some(path) = &args.limits else { return Ok(Budget::default()) };
+    let read = || Ok::<_, anyhow::Error>(toml::from_str(&fs::read_to_string(path)?)?);
+    read().with_context(|| format!("cannot read the limits {}", path.display()))
+}
+
+fn find_group(names: &[String], signals: &[Signal]) -> Result<Option<Vec<usize>>> {
+    let index = SignalIndex::new(signals);
+    let find = |name: &String| {
+        index.find(name.trim()).with_context(|| {
+            let near = nearest_names(name, signals.iter().map(|signal| signal.name.as_str()));
+            let hint =
+                if near.is_empty() { "`levee inspect` lists them".into() } else { format!("try {}", near.join(", ")) };
+            format!("the model has no signal {name:?}; {hint}")
+        })
+    };
+    let mut group = names.iter().map(find).collect::<Result<Vec<_>>>()?;
+    group.sort_unstable();
+    group.dedup();
+    Ok((!group.is_empty()).then_some(group))
+}
+
+struct Play<'a> {
+    args: &'a Args,
+    file: &'a ModelFile,
+    before: &'a Judged,
+    group: Option<Vec<usize>>,
+    findings: Findings,
+    concealed: Frames,
+}
+
+impl Play<'_> {
+    /// The consistency model, with its lags and evidence, is attacked a whole episode at a time.
+    fn on_checks(&mut self, model: &Model) -> Result<()> {
+        ensure!(
+            self.args.method == Method::Default,
+            "a consistency model is attacked with every method at once; leave out --method"
+        );
+        let limits = self.narrowed(Limits::in_range(&self.file.manifest.signals))?;
+        let counts = self.counts(&limits, &COUNTS);
+        let attacker = |&count: &usize| self.group.clone().map_or(Attacker::Best(count), Attacker::Group);
+        let attackers: Vec<_> = counts.iter().map(attacker).collect();
+        let found = episodes::attack(self.file, &self.before.frames, &attackers, self.args.seed)?;
+        for (count, found) in counts.into_iter().zip(found) {
+            let outcome = Outcome::confirm(model, self.before, found.concealed, |_, _| 0.0)?;
+            let takeover = |episode: &episodes::EpisodeOutcome| Takeover {
+                method: Some(episode.method),
+                ..Takeover::new(&self.file.manifest, self.before, &outcome, episode.frames.clone(), &episode.signals)
+            };
+            let episodes = found.episodes.iter().map(takeover).collect();
+            self.findings.whole_episodes.push(Level::of_episodes(count, &outcome, episodes));
+            self.concealed = outcome.concealed;
+        }
+        Ok(())
+    }
+
+    fn on_rows(&mut self) -> Result<()> {
+        let manifest = &self.file.manifest;
+        let limits = self.narrowed(Limits::in_range(&manifest.signals))?;
+        let counts = self.counts(&limits, &COUNTS);
+        let campaign = Campaign::new(self.file, self.before.frames.clone())?;
+        for (&count, outcome) in counts.iter().zip(campaign.by_signals(&limits, &counts, &self.plan())?) {
+            self.record(count, None, outcome);
+        }
+        if manifest.period.is_some() && self.args.method == Method::Default {
+            // With every signal in hand there is no set to keep to.
+            let counts = &counts[..counts.partition_point(|&count| count < limits.signals().len())];
+            for (&count, steady) in counts.iter().zip(campaign.by_episode(&limits, counts)?) {
+                let episodes = self.before.frames.episodes().into_iter().zip(&steady.signals);
+                let episodes = episodes
+                    .map(|(frames, signals)| Takeover::new(manifest, self.before, &steady.outcome, frames, signals));
+                self.findings.whole_episodes.push(Level::of_episodes(count, &steady.outcome, episodes.collect()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Either the budget or the number of signals varies.
+    fn on_flows(&mut self, budget: &Budget) -> Result<()> {
+        let by_signals = self.args.signals.len() > 1;
+        let mut scales = self.args.budget.clone();
+        if scales.is_empty() {
+            scales.extend(if by_signals { &[1.0][..] } else { &SCALES[..] });
+        }
+        scales.sort_by(f32::total_cmp);
+        scales.dedup();
+        ensure!(!by_signals || scales.len() == 1, "give several values to --signals or to --budget, not to both");
+        let limits = scales
+            .iter()
+            .map(|&scale| self.narrowed(Limits::for_rows(&self.file.manifest.signals, &budget.scaled(scale))?));
+        let limits = limits.collect::<Result<Vec<_>>>()?;
+        let names = limits[0].signals().into_iter().map(|signal| self.file.manifest.signals[signal].name.as_str());
+        log::info!("the attacker may only add to {}", names.collect::<Vec<_>>().join(", "));
+
+        let counts = self.counts(&limits[0], &[usize::MAX]);
+        let campaign = Campaign::new(self.file, self.before.frames.clone())?;
+        let outcomes = match counts[..] {
+            [count] => campaign.by_limits(&limits, count, &self.plan())?,
+            _ => campaign.by_signals(&limits[0], &counts, &self.plan())?,
+        };
+        for ((&count, &scale), outcome) in counts.iter().cycle().zip(scales.iter().cycle()).zip(outcomes) {
+            self.record(count, Some(scale), outcome);
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, count: usize, budget: Option<f32>, outcome: Outcome) {
+        let attacks_caught = self.file.manifest.period.map(|_| outcome.caught);
+        self.findings.each_row.push(Level { budget, attacks_caught, ..Level::of_rows(count, &outcome) });
+        self.concealed = outcome.concealed;
+    }
+
+    fn plan(&self) -> Plan {
+        Plan { seed: self.args.seed, ..Plan::of(self.args.method) }
+    }
+
+    fn narrowed(&self, limits: Limits) -> Result<Limits> {
+        let Some(group) = &self.group else { return Ok(limits) };
+        let settable = limits.signals();
+        for &signal in group {
+            let name = &self.file.manifest.signals[signal].name;
+            ensure!(
+                settable.contains(&signal),
+                "the sender of a flow cannot set {name}, only its own bytes, packets and time"
+            );
+        }
+        Ok(limits.only(group))
+    }
+
+    /// The numbers of signals to report on, ascending, and none above what there is.
+    fn counts(&self, limits: &Limits, usual: &[usize]) -> Vec<usize> {
+        let usual = if self.group.is_some() { &[usize::MAX] } else { usual };
+        let asked = if self.args.signals.is_empty() { usual } else { &self.args.signals };
+        let most = limits.signals().len();
+        let mut counts: Vec<_> = asked.iter().map(|&count| count.min(most)).collect();
+        counts.sort_unstable();
+        counts.dedup();
+        counts
+    }
+}
