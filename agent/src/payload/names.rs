@@ -4,13 +4,13 @@
 //! the signal that is its longest ending, so `plant/Ch1.PLC1.L_T1` is `PLC1.L_T1` if there is one, and else `L_T1`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use anyhow::{Result, bail};
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use levee_shared::manifest::MOST_SIGNALS;
-use levee_shared::{Signal, SignalIndex, Value, nearest_names, words};
+use levee_shared::{Signal, SignalIndex, nearest_names, words};
 
 use super::LONGEST_NAME;
 
@@ -74,17 +74,20 @@ impl Names {
         self.hasher.hash_one(source)
     }
 
-    #[inline]
-    pub fn find(&mut self, source: (Id, &str), name: &str, value: Value<'_>) -> Option<Match> {
-        let id = self.hasher.hash_one((source.0, name));
+    #[inline(always)]
+    pub fn find(&mut self, source: (Id, &str), name: &str, text: Option<&str>) -> Option<Match> {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(name.as_bytes());
+        hasher.write_u64(source.0);
+        let id = hasher.finish();
         match self.remembered.get(&id) {
             Some(&found) => found,
-            None => self.learn(id, source.1, name, value),
+            None => self.learn(id, source.1, name, text),
         }
     }
 
     #[cold]
-    fn learn(&mut self, id: Id, source: &str, name: &str, value: Value<'_>) -> Option<Match> {
+    fn learn(&mut self, id: Id, source: &str, name: &str, text: Option<&str>) -> Option<Match> {
         if source.len() + name.len() > LONGEST_NAME {
             return None;
         }
@@ -100,7 +103,7 @@ impl Names {
             }
             None if self.strangers.len() < MOST_SIGNALS => {
                 let is_word = |text: &str| text.trim().parse::<f64>().is_err() && !words::is_status(text);
-                let sends_words = matches!(value, Value::Text(text) if is_word(text));
+                let sends_words = text.is_some_and(is_word);
                 self.strangers.insert(full, Stranger { own_start, sends_words });
             }
             _ => {}

@@ -72,9 +72,10 @@ impl Sink {
         self.ended.insert(self.names.identify(source));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, name: &str, value: Value<'_>, time: Option<Time>) {
-        let Some(found) = self.names.find((self.source.0, &self.source.1), name, value) else {
+        let text = if let Value::Text(text) = value { Some(text) } else { None };
+        let Some(found) = self.names.find((self.source.0, &self.source.1), name, text) else {
             self.has_strangers = true;
             return;
         };

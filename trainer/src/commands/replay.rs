@@ -9,6 +9,9 @@ use levee_agent::payload::{Encoder, Format};
 use levee_history::{Column, History, Options, Survey, Table, Values};
 use levee_shared::{Kind, Signal, Time, Value};
 
+/// Above this, `f32` loses the decimals that a totaliser grows by.
+const LARGE_VALUE: f32 = 1e5;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// History files or folders
@@ -78,7 +81,10 @@ fn play_frames(args: &Args, history: &History) -> Result<()> {
     if args.format == Format::Bare && args.speed != Some(1.0) {
         log::warn!("bare values carry no time, so only --speed 1 gives a detector the history's own frames");
     }
-    let survey = history.survey()?;
+    let mut survey = history.survey()?;
+    // A short file may not show that a large value is a totaliser.
+    let is_large = |signal: &&mut Signal| signal.kind == Kind::Analog && signal.max > LARGE_VALUE;
+    survey.signals.iter_mut().filter(is_large).for_each(|signal| signal.kind = Kind::Counter);
     let mut totals = Totals::read(history, &survey)?;
     let mut player = Player::connect(args, survey.signals.iter().map(|signal| signal.name.clone()).collect())?;
     history.for_each_frame(&survey.signals, Some(survey.period), |frame, _| {

@@ -74,6 +74,8 @@ pub struct Layout {
     pub(super) source: Path,
     /// In a record: its values, as an object or as a list of entries.
     pub(super) values: Path,
+    /// In a record: a key that shows that its own members are no values, as in a keep-alive.
+    pub(super) header: Path,
     /// In a record: an object whose keys are the signals that could not be read.
     pub(super) errors: Path,
     /// In an entry: its name, value, time and quality.
@@ -92,6 +94,7 @@ impl Default for Layout {
             time: "time|timestamp|ts|datetime".into(),
             source: Path::default(),
             values: ".".into(),
+            header: Path::default(),
             errors: Path::default(),
             name: Path::default(),
             value: Path::default(),
@@ -119,7 +122,9 @@ impl Layout {
             }
             Format::Opcua => Self {
                 records: "Messages".into(),
+                source: "DataSetWriterId|DataSetWriterName".into(),
                 values: "Payload|.".into(),
+                header: "MessageType|DataSetWriterId|SequenceNumber".into(),
                 value: "Value|Body".into(),
                 value_time: "SourceTimestamp|ServerTimestamp".into(),
                 quality: "Status.Code|StatusCode.Code|Status.Symbol|StatusCode.Symbol|Status|StatusCode".into(),

@@ -65,6 +65,9 @@ impl Walk<'_> {
         let stamp = layout.time.find(record);
         let details = Details { time: read_time(stamp)?, is_good: values == record || self.is_good(record) };
         self.enter(record)?;
+        if values == record && layout.header.find(record).is_some() {
+            return Ok(());
+        }
         if values.is_array() || layout.value.find(record).is_some() && values == record {
             self.nested(values, details)?;
         } else {

@@ -202,9 +202,42 @@ impl Parser<'_> {
             [b't', b'r', b'u', b'e', ..] => (Content::Number(1.0), 4),
             [b'f', b'a', b'l', b's', b'e', ..] => (Content::Number(0.0), 5),
             [b'n', b'u', b'l', b'l', ..] => (Content::Null, 4),
-            rest => fast_float2::parse_partial(rest).map(|(number, length)| (Content::Number(number), length)).ok()?,
+            rest => {
+                let (number, length) = short_decimal(rest).or_else(|| fast_float2::parse_partial(rest).ok())?;
+                (Content::Number(number), length)
+            }
         };
         self.at += length;
         Some(content)
+    }
+}
+
+/// The usual number, and its length. Up to 15 digits and their power of ten are exact, so one division rounds right.
+#[inline(always)]
+fn short_decimal(bytes: &[u8]) -> Option<(f64, usize)> {
+    const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    let (mut digits, mut point) = (0_i64, None);
+    for (at, &byte) in bytes.iter().take(POWERS.len() + 1).enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            b'.' if at > 0 && point.is_none() => point = Some(at + 1),
+            b',' | b'}' if at > 0 => return Some((digits as f64 / POWERS[at - point.unwrap_or(at)], at)),
+            _ => break,
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_decimal_is_what_the_standard_library_reads() {
+        for (seed, decimals) in (0..50_000_u64).zip((0..14).cycle()) {
+            let digits = seed.wrapping_mul(0x9E37_79B9_7F4A_7C15) % 10_u64.pow(14);
+            let text = format!("{:.decimals$}", digits as f64 / 10_f64.powi(decimals as i32));
+            assert_eq!(short_decimal(format!("{text},").as_bytes()), Some((text.parse().unwrap(), text.len())));
+        }
     }
 }

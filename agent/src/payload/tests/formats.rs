@@ -48,6 +48,8 @@ fn each_preset_reads_its_makers_shape() {
     reads(Format::Opcua, r#"{"a": 1, "b": {"Value": {"Type": 11, "Body": 2}, "Status": {}}}"#, "a=1 b=2");
     reads(Format::Opcua, r#"{"Payload": {"a": {"Value": 1, "StatusCode": 1073741824}}}"#, "a=NaN");
 
+    reads(Format::Opcua, r#"{"Messages": [{"MessageType": "ua-keepalive", "SequenceNumber": 7}]}"#, "");
+
     let neuron = r#""timestamp": 1767225600000, "node": "plc1", "group": "g""#;
     reads(Format::Neuron, &format!(r#"{{{neuron}, "values": {{"a": 1}}, "errors": {{"b": 2014}}}}"#), "a=1@0 b=NaN@0");
     let tags = r#"[{"name": "a", "value": 1}, {"name": "b", "error": 2014}]"#;
