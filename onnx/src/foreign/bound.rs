@@ -1,0 +1,91 @@
+//! Bounds the memory and the arithmetic of one row.
+//!
+//! tract evaluates constant parts of a graph as it analyses them. So this goes first, node by node, and lets a node
+//! be evaluated only once the shapes of its outputs are known to be small.
+
+use tract_onnx::pb::NodeProto;
+use tract_onnx::tract_hir::infer::Factoid;
+use tract_onnx::tract_hir::internal::*;
+
+use super::screen::MOST_AXES;
+use crate::forest::ensemble::find;
+
+/// In all the values that operators make.
+const MOST_NUMBERS: u64 = 1 << 23;
+const MOST_MULTIPLICATIONS: u64 = 1 << 28;
+
+/// `nodes` are the ONNX form of the model's last nodes. Those before them are its input and constants.
+pub(super) fn bound(model: &mut InferenceModel, nodes: &[NodeProto]) -> TractResult<()> {
+    let (mut numbers, mut multiplications) = (0u64, 0u64);
+    for (id, node) in (model.nodes.len() - nodes.len()..).zip(nodes) {
+        let (operator, mut op) = (node.op_type.as_str(), model.node(id).op.clone());
+        let context = || format!("in the {operator} {:?}", model.node(id).name);
+        let (inputs, outputs) = model.node_facts(id)?;
+        let shapes: Vec<_> = inputs.iter().map(|fact| shape(fact)).collect::<TractResult<_>>().with_context(context)?;
+        verify_integers(node, &inputs, &shapes).with_context(context)?;
+        let (_, shaped, _) = op.infer_facts(inputs.clone(), outputs.clone(), tvec![]).with_context(context)?;
+        for fact in &shaped {
+            let size = volume(&shape(fact).with_context(context)?);
+            ensure!(size == 1 || fact.datum_type.concretize() != Some(DatumType::String), "it computes with text");
+            numbers = numbers.saturating_add(size);
+            multiplications = multiplications.saturating_add(size.saturating_mul(depth(operator, &shapes)));
+        }
+        ensure!(numbers <= MOST_NUMBERS, "it needs more than {MOST_NUMBERS} numbers of memory for one row");
+        ensure!(multiplications <= MOST_MULTIPLICATIONS, "it needs more than {MOST_MULTIPLICATIONS} steps for one row");
+        let (_, evaluated, _) = op.infer(inputs, outputs, tvec![]).with_context(context)?;
+        for (slot, fact) in evaluated.into_iter().enumerate() {
+            model.set_outlet_fact(OutletId::new(id, slot), fact)?;
+        }
+    }
+    Ok(())
+}
+
+fn shape(fact: &InferenceFact) -> TractResult<TVec<usize>> {
+    let shape = fact.shape.as_concrete_finite()?.filter(|shape| shape.len() <= MOST_AXES);
+    shape.with_context(|| format!("a value has no fixed shape of at most {MOST_AXES} axes"))
+}
+
+/// An empty axis counts as 1, so that it hides no huge one.
+pub(super) fn volume(shape: &[usize]) -> u64 {
+    shape.iter().fold(1, |volume, &dim| volume.saturating_mul(dim.max(1) as u64))
+}
+
+/// At least the multiplications behind each number that the operator makes.
+fn depth(operator: &str, shapes: &[TVec<usize>]) -> u64 {
+    let last_axes = |shape: &[usize], count| volume(&shape[shape.len().saturating_sub(count)..]);
+    match (operator, shapes) {
+        ("MatMul", [left, ..]) => last_axes(left, 1),
+        ("Gemm" | "LinearClassifier" | "LinearRegressor", [left, ..]) => last_axes(left, 2),
+        ("LSTM" | "GRU", [steps, _, recurrent, ..]) => {
+            let sums = last_axes(steps, 1).saturating_add(last_axes(recurrent, 1));
+            sums.saturating_mul(4).saturating_mul(volume(&steps[..steps.len().min(1)]))
+        }
+        _ => 1,
+    }
+}
+
+/// No row may steer an index or an integer division, and fixed ones have to be in range.
+fn verify_integers(node: &NodeProto, inputs: &[&InferenceFact], shapes: &[TVec<usize>]) -> TractResult<()> {
+    let is_real = |fact: &InferenceFact| {
+        fact.datum_type.concretize().is_some_and(|kind| kind.is_float() || kind == DatumType::Bool)
+    };
+    ensure!(
+        inputs.iter().all(|fact| is_real(fact) || fact.value.is_concrete()),
+        "it computes with integers that depend on the row"
+    );
+    let range = match node.op_type.as_str() {
+        "Div" if !is_real(inputs[1]) => 1..i64::MAX,
+        "Gather" => {
+            let (axis, rank) = (find(node, "axis").map_or(0, |axis| axis.i), shapes[0].len() as i64);
+            ensure!((-rank..rank).contains(&axis), "an axis is out of range");
+            let length = shapes[0][axis.rem_euclid(rank) as usize] as i64;
+            -length..length
+        }
+        _ => return Ok(()),
+    };
+    let integers = inputs[1].value.concretize().context("an index depends on the row")?;
+    let integers = integers.cast_to::<i64>()?;
+    let are_in_range = integers.try_as_plain_ram()?.as_slice::<i64>()?.iter().all(|integer| range.contains(integer));
+    ensure!(are_in_range, "an index or a divisor is out of range");
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Puts the standard tree ensembles and classifiers in the forms that tract reads.
+
+use anyhow::{Context, Result, ensure};
+use tract_onnx::pb::NodeProto;
+
+use crate::builder::{GraphBuilder, int, ints};
+use crate::forest::ensemble::{CLASSIFIER, Ensemble, REGRESSOR, find};
+
+/// tract takes this many steps for each tree and leaf of an ensemble.
+const MOST_TREES_TIMES_LEAVES: usize = 1 << 30;
+
+pub(super) fn lower(graph: &mut GraphBuilder) -> Result<()> {
+    for mut node in std::mem::take(&mut graph.graph.node) {
+        let score = (node.op_type == REGRESSOR).then(|| as_classifier(&mut node)).transpose()?;
+        number_classes(&mut node);
+        if node.op_type == CLASSIFIER {
+            prepare_classifier(&mut node)?;
+        }
+        let scores = node.output.last().cloned().unwrap_or_default();
+        graph.graph.node.push(node);
+        if let Some(score) = score {
+            let second = graph.ints(&format!("{score}.column"), &[1], [1]);
+            graph.op_with("Gather", &[&scores, &second], [int("axis", 1)]);
+            graph.publish(&score);
+        }
+    }
+    Ok(())
+}
+
+/// A classifier of two classes with weights for one gives their sum as its second score. Returns the regressor's output.
+fn as_classifier(node: &mut NodeProto) -> Result<String> {
+    let trees = Ensemble::of(node).context("a tree's nodes are not numbered in order from its root")?.tree_count();
+    let aggregate = find(node, "aggregate_function").map_or(&b"SUM"[..], |attribute| &attribute.s);
+    let has_one_target = find(node, "n_targets").is_some_and(|targets| targets.i == 1);
+    let is_plain = find(node, "post_transform").is_none_or(|transform| transform.s == b"NONE");
+    ensure!(
+        has_one_target && is_plain && matches!(aggregate, b"SUM" | b"AVERAGE"),
+        "Levee runs a {REGRESSOR} only as the sum or average of one target"
+    );
+    let share = if aggregate == b"SUM" { 1.0 } else { 1.0 / trees as f32 };
+    for attribute in &mut node.attribute {
+        if attribute.name == "target_weights" {
+            attribute.floats.iter_mut().for_each(|weight| *weight *= share);
+        }
+        attribute.name = attribute.name.replace("target_", "class_");
+    }
+    node.attribute.push(ints("classlabels_int64s", [0, 1]));
+    node.op_type = CLASSIFIER.into();
+    let score = node.output.pop().unwrap_or_default();
+    node.output = vec![format!("{score}.label"), format!("{score}.scores")];
+    Ok(score)
+}
+
+fn prepare_classifier(node: &mut NodeProto) -> Result<()> {
+    let trees = Ensemble::of(node).map_or(0, |ensemble| ensemble.tree_count());
+    let leaves = find(node, "class_weights").map_or(0, |weights| weights.floats.len());
+    ensure!(trees.saturating_mul(leaves) <= MOST_TREES_TIMES_LEAVES, "its tree ensemble is too large to run unfused");
+    // Boosted trees for two classes come with one base value, and tract wants one for each class.
+    let base =
+        node.attribute.iter_mut().find(|attribute| attribute.name == "base_values" && attribute.floats.len() == 1);
+    base.into_iter().for_each(|base| base.floats.push(0.0));
+    Ok(())
+}
+
+/// tract cannot predict a label that is text, and only the scores are used.
+fn number_classes(node: &mut NodeProto) {
+    let name = if node.op_type == CLASSIFIER { "classlabels_int64s" } else { "classlabels_ints" };
+    for labels in node.attribute.iter_mut().filter(|attribute| attribute.name == "classlabels_strings") {
+        *labels = ints(name, Vec::from_iter(0..labels.strings.len() as i64));
+    }
+}

@@ -1,0 +1,104 @@
+//! Graphs that match no family, on tract's own operators; and [`Source`], which makes one from a model trained elsewhere.
+//!
+//! Such a graph is untrusted. It is screened and bounded before tract evaluates any of it, and it only ever sees one
+//! row at a time: so the bounds hold for any batch, and no row's verdict depends on its neighbours.
+
+mod bound;
+mod lower;
+mod screen;
+mod source;
+#[cfg(test)]
+mod tests;
+mod trees;
+mod wrap;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::Result;
+pub use source::Source;
+use tract_onnx::pb::tensor_proto::DataType;
+use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
+use tract_onnx::pb::{ModelProto, ValueInfoProto, type_proto};
+use tract_onnx::tract_core::model::typed::TypedSimplePlan;
+use tract_onnx::tract_hir::internal::*;
+pub use wrap::Scores;
+
+use crate::builder::{GraphBuilder, Widths};
+use crate::fused::{self, Kernel};
+
+/// Without a fixed `batch` the model takes any number of rows.
+pub(crate) fn model(proto: &ModelProto, inputs: usize, batch: Option<usize>) -> Result<TypedModel> {
+    if batch == Some(1) {
+        return one_row(proto, inputs);
+    }
+    let rows = RowByRow::new(proto, inputs)?;
+    fused::model(rows.widths, Arc::new(rows), batch)
+}
+
+fn one_row(proto: &ModelProto, inputs: usize) -> Result<TypedModel> {
+    let mut builder = GraphBuilder { graph: proto.graph.clone().context("it has no graph")? };
+    lower::lower(&mut builder)?;
+    // The declared input and outputs give way to ours. Their shapes are worked out, not believed.
+    let expected = usize::from(builder.graph.output.len() > 1);
+    let graph = builder.finish(Widths { input: inputs, checks: 1, expected });
+    screen::screen(&graph)?;
+    let proto = ModelProto { graph: Some(graph), opset_import: proto.opset_import.clone(), ..ModelProto::default() };
+    let translate = || {
+        let onnx = tract_onnx::onnx().with_ignore_output_shapes(true).with_ignore_value_info(true);
+        let mut model = onnx.model_for_proto_model(&proto)?.with_input_fact(0, f32::fact([1, inputs]).into())?;
+        bound::bound(&mut model, proto.graph.as_ref().map_or(&[], |graph| &graph.node))?;
+        model.into_optimized()
+    };
+    // tract takes some attributes on trust, and panics where they do not fit the shapes.
+    catch_unwind(AssertUnwindSafe(translate)).unwrap_or_else(|_| bail!("its operators do not fit together"))
+}
+
+#[derive(Debug)]
+struct RowByRow {
+    plan: Arc<TypedSimplePlan>,
+    widths: Widths,
+}
+
+impl RowByRow {
+    fn new(proto: &ModelProto, input: usize) -> Result<Self> {
+        let model = one_row(proto, input)?;
+        let width = |output| -> Result<usize> {
+            Ok(if output < model.outputs.len() { model.output_fact(output)?.shape.volume().to_usize()? } else { 0 })
+        };
+        let widths = Widths { input, checks: width(0)?, expected: width(1)? };
+        ensure!(widths.checks > 0, "its output is empty");
+        Ok(Self { plan: TypedSimplePlan::new(model)?, widths })
+    }
+}
+
+impl Kernel for RowByRow {
+    fn run(&self, input: &[f32], checks: &mut [f32], expected: &mut [f32], _: &mut Vec<f32>) -> Result<()> {
+        let mut state = self.plan.spawn()?;
+        for (index, row) in input.chunks_exact(self.widths.input).enumerate() {
+            state.run_reuse(&mut tvec![Tensor::from_shape(&[1, row.len()], row)?.into()])?;
+            for (output, rows) in
+                [&mut *checks, &mut *expected].into_iter().enumerate().filter(|(_, rows)| !rows.is_empty())
+            {
+                let values = state.output(output)?.try_as_plain_ram()?.as_slice::<f32>()?;
+                let place = rows.get_mut(index * values.len()..(index + 1) * values.len());
+                place.context("an output changes its size")?.copy_from_slice(values);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The axes of a value that is declared with elements of `kind`; `None` for an axis of no fixed size.
+fn declared(value: &ValueInfoProto, kind: DataType) -> Option<Vec<Option<usize>>> {
+    let type_proto::Value::TensorType(tensor) = value.r#type.as_ref()?.value.as_ref()?;
+    let size = |axis: &Dimension| match axis.value {
+        Some(dimension::Value::DimValue(size @ 1..)) => usize::try_from(size).ok(),
+        _ => None,
+    };
+    (tensor.elem_type == kind as i32).then(|| tensor.shape.iter().flat_map(|shape| &shape.dim).map(size).collect())
+}
+
+/// The width of a value that is declared as `[batch, width]`.
+pub(crate) fn declared_width(value: &ValueInfoProto) -> Option<usize> {
+    if let [_, width] = declared(value, DataType::Float)?[..] { width } else { None }
+}

@@ -1,0 +1,117 @@
+//! What a graph may consist of. Nothing here evaluates anything, and nothing else sees a graph that fails.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::{Result, bail, ensure};
+use tract_onnx::pb::tensor_proto::DataType;
+use tract_onnx::pb::{GraphProto, NodeProto, TensorProto};
+
+use crate::builder::INPUT;
+use crate::forest::ensemble::{CLASSIFIER, Ensemble, find};
+use crate::graph::ML_DOMAIN;
+
+pub(super) const MOST_NODES: usize = 2000;
+const MOST_CONSTANTS: usize = 4000;
+pub(super) const MOST_AXES: usize = 6;
+
+/// Operators by the fewest inputs that they take. None has a subgraph, is random, or has an output whose size
+/// depends on the row.
+const STANDARD: [&str; 4] = [
+    "Constant",
+    "Abs Cast Celu Clip Concat ConstantOfShape Dropout Elu Erf Exp Flatten Gelu HardSigmoid HardSwish Identity \
+     LeakyRelu Log LogSoftmax Max Min Mish Neg Reciprocal ReduceL1 ReduceL2 ReduceLogSumExp ReduceMax ReduceMean \
+     ReduceMin ReduceSum ReduceSumSquare Relu Selu Shape Sigmoid Sign Slice Softmax Softplus Softsign Sqrt Squeeze \
+     Sum Tanh Transpose Unsqueeze",
+    "Add Div Equal Expand Gather Gemm Greater LayerNormalization Less MatMul Mul Pow PRelu Reshape Sub",
+    "BatchNormalization GRU LSTM Where",
+];
+const MACHINE_LEARNING: [&str; 4] = ["LinearClassifier", "LinearRegressor", "Normalizer", CLASSIFIER];
+
+pub(super) fn screen(graph: &GraphProto) -> Result<()> {
+    let unsupported = graph.node.iter().filter(|node| fewest_inputs(node).is_none());
+    let names: BTreeSet<_> = unsupported.map(|node| node.op_type.escape_debug().to_string()).collect();
+    ensure!(names.is_empty(), "it uses operators that Levee does not run: {}", Vec::from_iter(names).join(", "));
+    ensure!(graph.node.len() <= MOST_NODES, "it has more than {MOST_NODES} operators");
+    ensure!(graph.initializer.len() <= MOST_CONSTANTS, "it has more than {MOST_CONSTANTS} constants");
+    let attributes = graph.node.iter().flat_map(|node| &node.attribute);
+    graph.initializer.iter().chain(attributes.flat_map(|attribute| &attribute.t)).try_for_each(screen_tensor)?;
+    graph.node.iter().try_for_each(screen_node)?;
+    screen_wiring(graph)
+}
+
+fn fewest_inputs(node: &NodeProto) -> Option<usize> {
+    match node.domain.as_str() {
+        "" | "ai.onnx" => STANDARD.iter().position(|names| names.split(' ').any(|name| name == node.op_type)),
+        ML_DOMAIN => MACHINE_LEARNING.contains(&node.op_type.as_str()).then_some(1),
+        _ => None,
+    }
+}
+
+fn screen_node(node: &NodeProto) -> Result<()> {
+    let operator = node.op_type.as_str();
+    let inputs = node.input.iter().take_while(|input| !input.is_empty()).count();
+    let is_wired = Some(inputs) >= fewest_inputs(node) && node.output.iter().any(|output| !output.is_empty());
+    ensure!(is_wired && node.input.len().max(node.output.len()) <= MOST_NODES, "a {operator} is not well connected");
+    match operator {
+        CLASSIFIER => {
+            let is_finite = Ensemble::of(node).and_then(|ensemble| ensemble.is_finite());
+            ensure!(is_finite == Some(true), "a tree's nodes are not numbered in order from its root");
+        }
+        "LinearClassifier" => {
+            let classes = node.attribute.iter().filter(|attribute| attribute.name.starts_with("classlabels"));
+            let classes = classes.map(|labels| labels.ints.len() + labels.strings.len()).min();
+            ensure!(classes > Some(0), "a {operator} has no classes");
+        }
+        // tract would ignore these, and give other numbers than the model's author saw.
+        "LSTM" | "GRU" => {
+            let ignored = ["activations", "clip", "input_forget"].into_iter().find(|name| find(node, name).is_some());
+            ensure!(ignored.is_none(), "Levee does not run an {operator} with `{}`", ignored.unwrap_or_default());
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// A constant has to lie in the file itself, with as many values as its shape says.
+fn screen_tensor(tensor: &TensorProto) -> Result<()> {
+    ensure!(
+        tensor.external_data.is_empty() && tensor.data_location.unwrap_or(0) == 0,
+        "it keeps weights in another file; export it as one file (in PyTorch, with external_data=False)"
+    );
+    let (bytes, listed) = match DataType::try_from(tensor.data_type) {
+        Ok(DataType::Float) => (4, tensor.float_data.len()),
+        Ok(DataType::Double) => (8, tensor.double_data.len()),
+        Ok(DataType::Int64) => (8, tensor.int64_data.len()),
+        Ok(DataType::Int32) => (4, tensor.int32_data.len()),
+        Ok(DataType::Bool) => (1, tensor.int32_data.len()),
+        _ => bail!("the constant {:?} is not of floats, integers or booleans", tensor.name),
+    };
+    let held = if tensor.raw_data.is_empty() { listed * bytes } else { tensor.raw_data.len() };
+    let needed = tensor.dims.iter().try_fold(bytes, |size, &dim| size.checked_mul(usize::try_from(dim).ok()?));
+    ensure!(
+        needed == Some(held) && tensor.dims.len() <= MOST_AXES,
+        "the constant {:?} does not fit its shape",
+        tensor.name
+    );
+    Ok(())
+}
+
+/// Every value is made once, and before it is used. So there is no loop.
+fn screen_wiring(graph: &GraphProto) -> Result<()> {
+    let mut made = HashSet::from([INPUT]);
+    for constant in &graph.initializer {
+        ensure!(made.insert(&constant.name), "two values are named {:?}", constant.name);
+    }
+    for node in &graph.node {
+        for input in node.input.iter().filter(|name| !name.is_empty()) {
+            ensure!(made.contains(input.as_str()), "{input:?} is used before anything makes it");
+        }
+        for output in node.output.iter().filter(|name| !name.is_empty()) {
+            ensure!(made.insert(output), "two values are named {output:?}");
+        }
+    }
+    for output in &graph.output {
+        ensure!(made.contains(output.name.as_str()), "nothing makes the output {:?}", output.name);
+    }
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! Trees as the attribute lists of ONNX's tree ensemble operators.
+
+use tract_onnx::pb::attribute_proto::AttributeType;
+use tract_onnx::pb::{AttributeProto, NodeProto};
+
+use super::{Growth, Node, Tree};
+use crate::builder::{attribute, int, ints};
+
+pub(crate) const REGRESSOR: &str = "TreeEnsembleRegressor";
+pub(crate) const CLASSIFIER: &str = "TreeEnsembleClassifier";
+const SPLIT: &[u8] = b"BRANCH_LEQ";
+const LEAF: &[u8] = b"LEAF";
+
+/// The attributes of a regressor that averages `trees`.
+pub(super) fn attributes(trees: &[Tree]) -> Vec<AttributeProto> {
+    let places = || {
+        trees.iter().zip(0..).flat_map(|(tree, id)| tree.nodes().iter().zip(0..).map(move |(&node, at)| (id, at, node)))
+    };
+    let of_splits = |field: fn(usize, usize) -> usize| -> Vec<i64> {
+        let value = |node| if let Node::Split { input, low, .. } = node { field(input, low) as i64 } else { 0 };
+        places().map(|(_, _, node)| value(node)).collect()
+    };
+    let (modes, thresholds) = places()
+        .map(|(_, _, node)| match node {
+            Node::Leaf(_) => (LEAF.to_vec(), 0.0),
+            Node::Split { threshold, .. } => (SPLIT.to_vec(), threshold),
+        })
+        .unzip();
+    let (tree_ids, node_ids): (Vec<i64>, Vec<i64>) = places().map(|(tree, at, _)| (tree, at)).unzip();
+    let (leaf_trees, leaf_nodes, weights): (Vec<i64>, Vec<i64>, Vec<f32>) = places()
+        .filter_map(|(tree, at, node)| if let Node::Leaf(weight) = node { Some((tree, at, weight)) } else { None })
+        .collect();
+    let floats = |name, floats| AttributeProto { floats, ..attribute(name, AttributeType::Floats) };
+    vec![
+        AttributeProto { s: b"AVERAGE".into(), ..attribute("aggregate_function", AttributeType::String) },
+        int("n_targets", 1),
+        ints("nodes_treeids", tree_ids),
+        ints("nodes_nodeids", node_ids),
+        AttributeProto { strings: modes, ..attribute("nodes_modes", AttributeType::Strings) },
+        ints("nodes_featureids", of_splits(|input, _| input)),
+        floats("nodes_values", thresholds),
+        ints("nodes_truenodeids", of_splits(|_, low| low)),
+        ints("nodes_falsenodeids", of_splits(|_, low| low + 1)),
+        ints("target_ids", vec![0; weights.len()]),
+        ints("target_treeids", leaf_trees),
+        ints("target_nodeids", leaf_nodes),
+        floats("target_weights", weights),
+    ]
+}
+
+pub(crate) fn find<'a>(node: &'a NodeProto, name: &str) -> Option<&'a AttributeProto> {
+    node.attribute.iter().find(|attribute| attribute.name == name)
+}
+
+/// An untrusted ensemble whose nodes are numbered from 0 in each tree, tree after tree.
+pub(crate) struct Ensemble<'a> {
+    node: &'a NodeProto,
+    /// Where each tree's nodes start in the lists, and where the last one's end.
+    starts: Vec<usize>,
+}
+
+impl<'a> Ensemble<'a> {
+    pub fn of(node: &'a NodeProto) -> Option<Self> {
+        let (tree_ids, node_ids) = (&find(node, "nodes_treeids")?.ints, &find(node, "nodes_nodeids")?.ints);
+        let mut starts = vec![0];
+        for (tree, id) in tree_ids.chunk_by(i64::eq).zip(0..) {
+            let start = *starts.last()?;
+            let numbers = node_ids.get(start..start + tree.len())?;
+            if tree[0] != id || !numbers.iter().copied().eq(0..tree.len() as i64) {
+                return None;
+            }
+            starts.push(start + tree.len());
+        }
+        Some(Self { node, starts })
+    }
+
+    pub fn tree_count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// Whether every split leads on to later nodes of its own tree, so that every walk ends.
+    pub fn is_finite(&self) -> Option<bool> {
+        let modes = &find(self.node, "nodes_modes")?.strings;
+        let (lows, highs) = (&find(self.node, "nodes_truenodeids")?.ints, &find(self.node, "nodes_falsenodeids")?.ints);
+        let mut nodes = modes.iter().zip(lows).zip(highs);
+        Some(self.starts.windows(2).map(|tree| (tree[1] - tree[0]) as i64).all(|size| {
+            (0..size).all(|at| {
+                let later = at + 1..size;
+                nodes
+                    .next()
+                    .is_some_and(|((mode, low), high)| mode == LEAF || later.contains(low) && later.contains(high))
+            })
+        }))
+    }
+
+    /// For each node, the sum of its weights for the classes or targets that `counts`.
+    pub fn weights(&self, counts: impl Fn(i64) -> bool) -> Option<Vec<f32>> {
+        let prefix = if self.node.op_type == REGRESSOR { "target" } else { "class" };
+        let list = |name: &str| find(self.node, &format!("{prefix}_{name}"));
+        let places = list("treeids")?.ints.iter().zip(&list("nodeids")?.ints);
+        let mut sums = vec![0.0; *self.starts.last()?];
+        for (((&tree, &at), &id), weight) in places.zip(&list("ids")?.ints).zip(&list("weights")?.floats) {
+            let place = self.place(usize::try_from(tree).ok()?, at)?;
+            sums[place] += if counts(id) { *weight } else { 0.0 };
+        }
+        Some(sums)
+    }
+
+    /// The trees, with `leaves[node]` at their leaves and `threshold(input, as written)` at their splits.
+    pub fn trees(&self, leaves: &[f32], threshold: impl Fn(usize, f32) -> Option<f32>) -> Option<Vec<Tree>> {
+        let names = ["nodes_modes", "nodes_featureids", "nodes_values", "nodes_truenodeids", "nodes_falsenodeids"];
+        let [Some(modes), Some(inputs), Some(values), Some(lows), Some(highs)] =
+            names.map(|name| find(self.node, name))
+        else {
+            return None;
+        };
+        // A node that is reached twice belongs to a loop, or to a shared branch that would unfold without bound.
+        let mut reached = vec![false; leaves.len()];
+        let mut grow = |tree, at| {
+            let place = self.place(tree, at)?;
+            if std::mem::replace(reached.get_mut(place)?, true) {
+                return None;
+            }
+            match modes.strings.get(place)?.as_slice() {
+                LEAF => Some(Growth::Leaf(leaves[place])),
+                SPLIT => {
+                    let input = usize::try_from(*inputs.ints.get(place)?).ok()?;
+                    let threshold = threshold(input, *values.floats.get(place)?)?;
+                    Some(Growth::Split { input, threshold, low: *lows.ints.get(place)?, high: *highs.ints.get(place)? })
+                }
+                _ => None,
+            }
+        };
+        (0..self.tree_count()).map(|tree| Tree::unfold(0, |at| grow(tree, at))).collect()
+    }
+
+    fn place(&self, tree: usize, at: i64) -> Option<usize> {
+        let &[start, end] = self.starts.get(tree..)?.first_chunk()?;
+        start.checked_add(usize::try_from(at).ok()?).filter(|&place| place < end)
+    }
+}

@@ -1,0 +1,71 @@
+//! One decision tree, well formed by construction.
+
+use std::collections::VecDeque;
+use std::iter::successors;
+use std::ops::Range;
+
+/// A split's children then lie within 16 bits of it, which keeps the kernel's nodes small.
+pub const MOST_LEAVES: usize = u16::MAX as usize;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Node {
+    /// The probability of attack.
+    Leaf(f32),
+    /// Goes on to node `low` if the input is at most `threshold`, and otherwise (NaN too) to node `low + 1`.
+    Split { input: usize, threshold: f32, low: usize },
+}
+
+/// What a part of a tree turns out to be, in [`Tree::unfold`].
+#[derive(Debug)]
+pub enum Growth<Part> {
+    Leaf(f32),
+    Split { input: usize, threshold: f32, low: Part, high: Part },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tree {
+    nodes: Vec<Node>,
+}
+
+impl Tree {
+    /// Builds a tree level by level, asking `grow` about each part. Gives `None` if `grow` does, or for
+    /// a leaf that is no probability, a threshold that is no number, or more than [`MOST_LEAVES`].
+    pub fn unfold<Part>(root: Part, mut grow: impl FnMut(Part) -> Option<Growth<Part>>) -> Option<Self> {
+        let (mut nodes, mut waiting, mut leaves) = (Vec::new(), VecDeque::from([root]), 1);
+        while let Some(part) = waiting.pop_front() {
+            nodes.push(match grow(part)? {
+                Growth::Leaf(probability) if (0.0..=1.0).contains(&probability) => Node::Leaf(probability),
+                Growth::Split { input, threshold, low, high } if leaves < MOST_LEAVES && !threshold.is_nan() => {
+                    waiting.extend([low, high]);
+                    leaves += 1;
+                    Node::Split { input, threshold, low: 2 * leaves - 3 }
+                }
+                _ => return None,
+            });
+        }
+        Some(Self { nodes })
+    }
+
+    /// Level by level, the root first.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The most splits on the way to a leaf.
+    pub fn depth(&self) -> usize {
+        let splits = |level: &[Node]| level.iter().filter(|node| matches!(node, Node::Split { .. })).count();
+        let next_level = |level: &Range<usize>| level.end..level.end + 2 * splits(&self.nodes[level.clone()]);
+        successors(Some(0..1), |level| Some(next_level(level)).filter(|next| !next.is_empty())).count() - 1
+    }
+
+    /// The leaf that `row` falls in, by a plain walk.
+    pub fn probability(&self, row: &[f32]) -> f32 {
+        let mut at = 0;
+        loop {
+            match self.nodes[at] {
+                Node::Leaf(probability) => return probability,
+                Node::Split { input, threshold, low } => at = if row[input] <= threshold { low } else { low + 1 },
+            }
+        }
+    }
+}

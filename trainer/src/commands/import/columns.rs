@@ -1,0 +1,104 @@
+//! The data as the imported model was given it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use levee_history::{Column, History, Label, Values};
+use levee_shared::{Kind, Signal, SignalIndex, words};
+
+use crate::models::TrainingSet;
+
+const MOST_STATES: usize = 1000;
+const MOST_LISTED: usize = 60;
+const TRIAL_ROWS: usize = 500;
+
+/// The signals of a table's columns. Their ranges are left to [`read`].
+pub(super) fn of_table(history: &History) -> Result<Vec<Signal>> {
+    let table = history.table()?;
+    let signal = |Column { name, values }: Column| match values {
+        Values::Numbers(numbers) => {
+            let is_whole = numbers.iter().all(|number| number.is_nan() || number.fract() == 0.0);
+            Signal { resolution: f32::from(is_whole), ..Signal::new(name, Kind::Analog, 0.0, 0.0) }
+        }
+        Values::Texts { words, .. } => {
+            Signal { states: words, resolution: 1.0, ..Signal::new(name, Kind::Category, 0.0, 0.0) }
+        }
+    };
+    Ok(table
+        .columns
+        .into_iter()
+        .filter(|column| table.time_column.as_ref() != Some(&column.name))
+        .map(signal)
+        .collect())
+}
+
+/// The frames of the `named` signals, or else of all those `offered`.
+pub(super) fn read(
+    history: &History,
+    offered: Vec<Signal>,
+    named: &[String],
+    inputs: usize,
+    period: Option<Duration>,
+) -> Result<TrainingSet> {
+    let mut signals = choose(offered, named, inputs)?;
+    signals.iter_mut().try_for_each(as_exported)?;
+    let frames = history.frames(&signals, period)?;
+    for (position, signal) in signals.iter_mut().enumerate() {
+        let values = || frames.values.iter().skip(position).step_by(inputs).copied().filter(|value| value.is_finite());
+        let range = values().reduce(f32::min).zip(values().reduce(f32::max));
+        (signal.min, signal.max) = range.with_context(|| format!("the column {:?} has no value", signal.name))?;
+    }
+    Ok(TrainingSet { signals, period, frames })
+}
+
+/// The rows with no missing value whose label `counts`, end to end.
+pub(super) fn complete_rows(data: &TrainingSet, counts: impl Fn(Label) -> bool) -> Result<Vec<f32>> {
+    let rows = data.frames.values.chunks(data.frames.width).zip(&data.frames.labels);
+    let complete = rows.filter(|(row, label)| counts(**label) && row.iter().all(|value| value.is_finite()));
+    let values: Vec<_> = complete.flat_map(|(row, _)| row).copied().collect();
+    ensure!(!values.is_empty(), "no row to calibrate on has all of its values; `levee inspect` shows what is missing");
+    Ok(values)
+}
+
+/// Some rows from all along `rows`, to try a model on.
+pub(super) fn trial_rows(rows: &[f32], width: usize) -> Vec<f32> {
+    rows.chunks(width).step_by((rows.len() / width).div_ceil(TRIAL_ROWS)).flatten().copied().collect()
+}
+
+fn choose(offered: Vec<Signal>, named: &[String], inputs: usize) -> Result<Vec<Signal>> {
+    let index = SignalIndex::new(&offered);
+    let find = |name: &String| {
+        index
+            .find(name)
+            .map(|position| offered[position].clone())
+            .with_context(|| format!("--columns names {name:?}, which the data does not have"))
+    };
+    let signals = if named.is_empty() { offered } else { named.iter().map(find).collect::<Result<_>>()? };
+    let names: Vec<_> = signals.iter().take(MOST_LISTED).map(|signal| signal.name.as_str()).collect();
+    let listed = names.join(", ") + if signals.len() > MOST_LISTED { ", ..." } else { "" };
+    ensure!(
+        signals.len() == inputs,
+        "it takes {inputs} values a row, not {} ({listed}); name its inputs with --columns, or leave some out with --ignore",
+        signals.len()
+    );
+    log::info!("inputs, in order: {listed}");
+    Ok(signals)
+}
+
+/// Another tool reads a totaliser as it stands, and numbers texts in their sorted order.
+fn as_exported(signal: &mut Signal) -> Result<()> {
+    if signal.kind == Kind::Counter {
+        signal.kind = Kind::Analog;
+    }
+    if signal.kind == Kind::Category {
+        let name = &signal.name;
+        ensure!(signal.states.len() <= MOST_STATES, "the column {name:?} has more than {MOST_STATES} different texts");
+        signal.states.sort();
+        signal.unset = signal.states.iter().position(|state| words::is_unset(state)).map(|code| code as f32);
+        log::info!(
+            "{name} is text: its {} values are numbered in sorted order, as by OrdinalEncoder",
+            signal.states.len()
+        );
+    }
+    Ok(())
+}
