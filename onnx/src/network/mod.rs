@@ -1,0 +1,90 @@
+//! Dense and recurrent networks: the autoencoder, the MLP and the LSTM.
+//!
+//! The kernels are public, so that training and attacks run the very code that the gateway runs.
+
+mod forward;
+mod kernel;
+mod operators;
+mod product;
+mod scaling;
+mod stack;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+pub use forward::{Packed, combine, pad_rows};
+pub use kernel::mean_squared_error;
+pub use product::{Aligned, Left, TILE_ROWS, multiply, padded, vectorised};
+pub use scaling::{Repeated, Scaling};
+pub use stack::{Activation, Layer, Stack, Stage, gate};
+use tract_onnx::pb::GraphProto;
+
+use crate::builder::{GraphBuilder, Widths};
+use crate::fused::Kernel;
+use crate::graph::Family;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Network {
+    pub scaling: Scaling,
+    pub stack: Stack,
+    /// Layer after layer, each laid out as [`Stage`] describes.
+    pub parameters: Vec<f32>,
+    pub head: Head,
+}
+
+/// What becomes of the stack's outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Head {
+    /// `checks` is their mean squared error in scaled units, and `expected` is them in engineering units.
+    Reconstruction,
+    /// There is one, a logit, and `checks` is its sigmoid.
+    Probability,
+}
+
+#[inline]
+pub fn sigmoid(logit: f32) -> f32 {
+    1.0 / (1.0 + (-logit).exp())
+}
+
+impl Network {
+    /// Verifies everything that the kernels take on trust.
+    pub fn verify(&self) -> Result<()> {
+        let Self { scaling, stack, parameters, head } = self;
+        stack.verify()?;
+        let count = |stage: Stage| (stage.gates * stage.units) as u64 * stage.depth() as u64;
+        ensure!(
+            stack.stages().map(count).sum::<u64>() == parameters.len() as u64,
+            "the parameters do not fit the layers"
+        );
+        let columns = [scaling.log.len(), scaling.shift.len(), scaling.gain.len()];
+        ensure!(columns == [stack.inputs; 3], "the scaling does not fit the inputs");
+        let head_fits = match head {
+            Head::Reconstruction => stack.outputs() == stack.inputs && !scaling.has_logs(),
+            Head::Probability => stack.outputs() == 1,
+        };
+        ensure!(head_fits, "the head does not fit the network");
+        Ok(())
+    }
+}
+
+impl Family for Network {
+    fn widths(&self) -> Widths {
+        let input = self.stack.inputs;
+        Widths { input, checks: 1, expected: if self.head == Head::Reconstruction { input } else { 0 } }
+    }
+
+    fn emit(&self, graph: &mut GraphBuilder) {
+        operators::emit(self, graph);
+    }
+
+    fn recover(graph: &GraphProto) -> Option<Self> {
+        operators::recover(graph)
+    }
+
+    fn kernel(&self) -> Result<Arc<dyn Kernel>> {
+        self.verify()?;
+        Ok(Arc::new(kernel::Fused::new(self)))
+    }
+}

@@ -1,0 +1,201 @@
+//! The one matrix product behind inference, training and attacks.
+//!
+//! Rows of the right factor and of the result are padded to whole vectors. The left factor is read a
+//! number at a time, so it needs no padding and is transposed for free. Every result is summed in the
+//! same order whichever tile it falls in, so a row scores the same alone as in a batch.
+
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut};
+
+use pulp::{Arch, Simd, WithSimd};
+
+/// Numbers in the widest vector that is used.
+pub(super) const LANES: usize = 8;
+/// Batches of a multiple of this many rows are multiplied fastest.
+pub const TILE_ROWS: usize = 3;
+
+pub const fn padded(width: usize) -> usize {
+    width.next_multiple_of(LANES)
+}
+
+/// Runs loops with the widest vectors that this processor has. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorised<T>(loops: impl FnOnce() -> T) -> T {
+    Arch::new().dispatch(loops)
+}
+
+/// Numbers that start on a vector boundary, so that no load straddles two cache lines.
+#[derive(Debug)]
+pub struct Aligned {
+    storage: Vec<f32>,
+    start: usize,
+}
+
+impl Aligned {
+    pub fn zeroed(length: usize) -> Self {
+        Self::reusing(vec![0.0; length + LANES], length)
+    }
+
+    /// Holds whatever `storage` held, and allocates only if that is too small.
+    pub(super) fn reusing(mut storage: Vec<f32>, length: usize) -> Self {
+        storage.resize(length + LANES, 0.0);
+        let start = storage.as_ptr().align_offset(LANES * size_of::<f32>()).min(LANES);
+        Self { storage, start }
+    }
+
+    pub(super) fn into_storage(self) -> Vec<f32> {
+        self.storage
+    }
+}
+
+impl Clone for Aligned {
+    fn clone(&self) -> Self {
+        let mut copy = Self::zeroed(self.len());
+        copy.copy_from_slice(self);
+        copy
+    }
+}
+
+impl Deref for Aligned {
+    type Target = [f32];
+
+    #[inline]
+    fn deref(&self) -> &[f32] {
+        &self.storage[self.start..][..self.storage.len() - LANES]
+    }
+}
+
+impl DerefMut for Aligned {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [f32] {
+        let length = self.storage.len() - LANES;
+        &mut self.storage[self.start..][..length]
+    }
+}
+
+/// The left factor of a product.
+#[derive(Clone, Copy, Debug)]
+pub struct Left<'a> {
+    values: &'a [f32],
+    row_stride: usize,
+    column_stride: usize,
+}
+
+impl<'a> Left<'a> {
+    /// Multiplying by this sums the rows of the right factor.
+    pub const ONES: Self = Self { values: &[1.0], row_stride: 0, column_stride: 0 };
+
+    /// Rows that start `stride` numbers apart.
+    pub fn rows(values: &'a [f32], stride: usize) -> Self {
+        Self { values, row_stride: stride, column_stride: 1 }
+    }
+
+    pub fn transposed(self) -> Self {
+        Self { row_stride: self.column_stride, column_stride: self.row_stride, ..self }
+    }
+}
+
+/// Sets `out` to `left x right` plus `bias`, or without a bias adds `left x right` to it.
+/// `right`, `bias` and `out` are rows of `width` numbers, where `width` is [`padded`].
+pub fn multiply(left: Left<'_>, right: &[f32], bias: Option<&[f32]>, out: &mut [f32], width: usize) {
+    let (rows, depth) = (out.len() / width, right.len() / width);
+    let last = |count: usize, stride: usize| count.saturating_sub(1).saturating_mul(stride);
+    let last_left = last(rows, left.row_stride).saturating_add(last(depth, left.column_stride));
+    assert!(rows == 0 || depth == 0 || last_left < left.values.len(), "the left factor is too small");
+    assert!(width == padded(width) && bias.is_none_or(|bias| bias.len() == width), "rows are not padded");
+    Arch::new().dispatch(Product { left, right, bias, out, rows, depth, width });
+}
+
+struct Product<'a> {
+    left: Left<'a>,
+    right: &'a [f32],
+    bias: Option<&'a [f32]>,
+    out: &'a mut [f32],
+    rows: usize,
+    depth: usize,
+    width: usize,
+}
+
+impl WithSimd for Product<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        let vectors = self.width / S::F32_LANES;
+        let (sixes, tiled) = (self.rows / 6 * 6, self.rows / TILE_ROWS * TILE_ROWS);
+        let mut vector = 0;
+        // Fewer than eight sums leave the multipliers idle, and four rows by three spill out of AVX2's registers.
+        while vector < vectors {
+            vector += match vectors - vector {
+                1 => {
+                    self.tiles::<S, 6, 1>(simd, 0, sixes, vector);
+                    self.tiles::<S, 3, 1>(simd, sixes, tiled, vector)
+                }
+                2 | 4 => {
+                    self.tiles::<S, 6, 2>(simd, 0, sixes, vector);
+                    self.tiles::<S, 3, 2>(simd, sixes, tiled, vector)
+                }
+                _ => self.tiles::<S, 3, 3>(simd, 0, tiled, vector),
+            };
+        }
+        vector = 0;
+        while vector < vectors {
+            vector += match vectors - vector {
+                1 => self.tiles::<S, 1, 1>(simd, tiled, self.rows, vector),
+                2 => self.tiles::<S, 1, 2>(simd, tiled, self.rows, vector),
+                3 => self.tiles::<S, 1, 3>(simd, tiled, self.rows, vector),
+                4 => self.tiles::<S, 1, 4>(simd, tiled, self.rows, vector),
+                5 => self.tiles::<S, 1, 5>(simd, tiled, self.rows, vector),
+                6 => self.tiles::<S, 1, 6>(simd, tiled, self.rows, vector),
+                7 => self.tiles::<S, 1, 7>(simd, tiled, self.rows, vector),
+                _ => self.tiles::<S, 1, 8>(simd, tiled, self.rows, vector),
+            };
+        }
+    }
+}
+
+impl Product<'_> {
+    /// Computes `VECTORS` vectors of each row in `first..end`, `ROWS` rows at a time, and returns `VECTORS`.
+    #[inline(always)]
+    fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        first: usize,
+        end: usize,
+        vector: usize,
+    ) -> usize {
+        let (width, column) = (self.width, vector * S::F32_LANES);
+        let Left { values, row_stride, column_stride } = self.left;
+        let (left, right, out) = (values.as_ptr(), self.right.as_ptr(), self.out.as_mut_ptr());
+        let (start, start_stride) = self.bias.map_or((out.cast_const(), width), |bias| (bias.as_ptr(), 0));
+        assert!(end <= self.rows && column + VECTORS * S::F32_LANES <= width);
+        let mut top = first;
+        while top + ROWS <= end {
+            // SAFETY: the tile lies within `rows` x `width`, as asserted above, and `multiply` verified that
+            // `left` holds `rows` x `depth` numbers, `right` `depth` rows, `out` `rows` rows and `bias` one.
+            unsafe {
+                let load = |row: *const f32, at: usize| row.add(column).cast::<S::f32s>().add(at).read_unaligned();
+                let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
+                for (row, sums) in sums.iter_mut().enumerate() {
+                    for (at, sum) in sums.iter_mut().enumerate() {
+                        *sum = load(start.add((top + row) * start_stride), at);
+                    }
+                }
+                for term in 0..self.depth {
+                    for (row, sums) in sums.iter_mut().enumerate() {
+                        let factor = simd.splat_f32s(*left.add((top + row) * row_stride + term * column_stride));
+                        for (at, sum) in sums.iter_mut().enumerate() {
+                            *sum = simd.mul_add_e_f32s(factor, load(right.add(term * width), at), *sum);
+                        }
+                    }
+                }
+                for (row, sums) in sums.into_iter().enumerate() {
+                    out.add((top + row) * width + column).cast::<[S::f32s; VECTORS]>().write_unaligned(sums);
+                }
+            }
+            top += ROWS;
+        }
+        VECTORS
+    }
+}

@@ -1,0 +1,51 @@
+//! The trials so far, kept on disk so that a search can be interrupted.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::search::Trial;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Journal {
+    #[serde(skip)]
+    path: PathBuf,
+    /// Of the data and settings. Trials of another search would mislead this one.
+    fingerprint: String,
+    pub trials: Vec<Trial>,
+}
+
+impl Journal {
+    /// Saves at once, so that a place that cannot be written costs no training.
+    pub fn open(path: PathBuf, fingerprint: String) -> Result<Self> {
+        let mut journal = Self { path, fingerprint, trials: Vec::new() };
+        if journal.path.exists() {
+            let name = journal.path.display();
+            let earlier = journal.earlier_trials();
+            journal.trials =
+                earlier.with_context(|| format!("cannot resume from {name}; delete it to start afresh"))?;
+        }
+        journal.save()?;
+        Ok(journal)
+    }
+
+    pub fn record(&mut self, trial: Trial) -> Result<()> {
+        self.trials.push(trial);
+        self.save()
+    }
+
+    fn earlier_trials(&self) -> Result<Vec<Trial>> {
+        let earlier: Self = serde_json::from_slice(&fs::read(&self.path)?)?;
+        ensure!(
+            earlier.trials.is_empty() || earlier.fingerprint == self.fingerprint,
+            "it is of other data or settings"
+        );
+        Ok(earlier.trials)
+    }
+
+    fn save(&self) -> Result<()> {
+        levee_onnx::write_atomically(&self.path, &serde_json::to_vec_pretty(self)?)
+    }
+}

@@ -1,0 +1,169 @@
+//! `levee tune`: a seeded search for better settings.
+
+mod bench;
+mod journal;
+mod search;
+mod space;
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use levee_history::{History, Options};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use self::bench::{Bench, Objective};
+use self::journal::Journal;
+use self::search::{Outcome, Trial};
+use self::space::Space;
+use crate::config::Config;
+use crate::models::{self, TrainingSet};
+use crate::nn::DeviceChoice;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// History files or folders to train on
+    #[arg(required = true)]
+    data: Vec<PathBuf>,
+
+    /// The settings to start from, with the search's own in a [tune] table
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+
+    /// Where to write the best config [default: beside the config, as NAME.tuned.toml]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// A labelled recording to score trials on; may be repeated [default: 30% of the data]
+    #[arg(long, value_name = "FILE")]
+    validation: Vec<PathBuf>,
+
+    /// How many trials in all, those of an interrupted search included [default: 30]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    trials: Option<u32>,
+
+    /// What to make as high as possible [default: detection]
+    #[arg(long)]
+    objective: Option<Objective>,
+
+    #[command(flatten)]
+    device: DeviceChoice,
+
+    #[command(flatten)]
+    history: Options,
+}
+
+/// The `[tune]` table of a config.
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    trials: u32,
+    objective: Objective,
+    /// How many signals the attacker controls, for robustness.
+    signals: usize,
+    space: Space,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { trials: 30, objective: Objective::default(), signals: 1, space: Space::default() }
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    args.device.select()?;
+    let (base, settings) =
+        read_config(&args).with_context(|| format!("cannot use the config {}", args.config.display()))?;
+    let output = args.output.clone().unwrap_or_else(|| args.config.with_extension("tuned.toml"));
+    ensure!(!is_input(&output, &args), "{} is one of the inputs; choose another --output", output.display());
+
+    let bench = prepare_bench(&args, &base, &settings)?;
+    let default_space = Space::default_for(&base, bench.training.signals.len());
+    let space = if settings.space.is_empty() { &default_space } else { &settings.space };
+    let mut journal =
+        Journal::open(output.with_extension("trials.json"), fingerprint(&bench, &base, &settings, space))?;
+    if !journal.trials.is_empty() {
+        log::info!("resuming after {} trials", journal.trials.len());
+    }
+    while journal.trials.len() < settings.trials as usize {
+        let trial = run_trial(&bench, &base, space, &journal.trials)?;
+        log::info!("trial {} of {}: {}", journal.trials.len() + 1, settings.trials, describe(&trial, space));
+        journal.record(trial)?;
+    }
+
+    let (best, score) = search::best(&journal.trials).context("no trial gave a model")?;
+    let config = toml::to_string(&space.config(&base, &journal.trials[best].point)?)?;
+    levee_onnx::write_atomically(&output, config.as_bytes())?;
+    let given = journal.trials[0].score().unwrap_or(0.0);
+    log::info!("trial {} is best: {score:.4} against {given:.4} as given; wrote {}", best + 1, output.display());
+    Ok(write!(io::stdout(), "{config}")?)
+}
+
+fn read_config(args: &Args) -> Result<(Config, Settings)> {
+    let mut table: toml::Table = fs::read_to_string(&args.config)?.parse()?;
+    let mut settings: Settings = table.remove("tune").map(toml::Value::try_into).transpose()?.unwrap_or_default();
+    settings.trials = args.trials.unwrap_or(settings.trials);
+    settings.objective = args.objective.unwrap_or(settings.objective);
+    ensure!(settings.trials > 0 && settings.signals > 0, "tune.trials and tune.signals must be at least 1");
+
+    let mut config: Config = table.try_into()?;
+    config.label = args.history.label.clone().or(config.label);
+    config.ignore.extend(args.history.ignore.iter().cloned());
+    models::verify_hardening(&config)?;
+    settings.space.verify(&config)?;
+    Ok((config, settings))
+}
+
+fn is_input(output: &Path, args: &Args) -> bool {
+    let inputs = args.data.iter().chain(&args.validation).chain([&args.config]);
+    output.canonicalize().is_ok_and(|output| inputs.flat_map(|input| input.canonicalize()).any(|input| input == output))
+}
+
+fn prepare_bench(args: &Args, config: &Config, settings: &Settings) -> Result<Bench> {
+    let options = Options { label: config.label.clone(), ignore: config.ignore.clone(), ..args.history.clone() };
+    let data = TrainingSet::read(&History::open(&args.data, &options)?, config)?;
+    let read_validation = || History::open(&args.validation, &options)?.frames(&data.signals, data.period);
+    let validation = (!args.validation.is_empty()).then(read_validation).transpose()?;
+    Bench::new(data, validation, settings.objective, settings.signals, config.seed)
+}
+
+/// Covers all that a trial's score depends on. The number of trials may grow.
+fn fingerprint(bench: &Bench, base: &Config, settings: &Settings, space: &Space) -> String {
+    let described = (env!("CARGO_PKG_VERSION"), base, settings.objective, settings.signals, space);
+    let mut hash = Sha256::new_with_prefix(format!("{described:?}"));
+    for frames in [&bench.training.frames, &bench.validation.frames] {
+        hash.update(pulp::bytemuck::cast_slice::<f32, u8>(&frames.values));
+        hash.update(frames.labels.iter().map(|&label| label as u8).collect::<Vec<_>>());
+    }
+    hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Settings that cannot be trained are a failed trial, unless they are the ones that were given.
+fn run_trial(bench: &Bench, base: &Config, space: &Space, earlier: &[Trial]) -> Result<Trial> {
+    let point = search::suggest(&space.distributions(), earlier, base.seed)?;
+    let mut config = space.config(base, &point)?;
+    config.classifier.suspects_file = None;
+    let early = bench.score(&bench.part, &config).ok();
+    let outcome = if early.is_some_and(|early| search::should_prune(early, earlier)) {
+        Outcome::Pruned
+    } else {
+        match bench.score(&bench.training, &config) {
+            Ok(score) => Outcome::Scored(score),
+            Err(error) if earlier.is_empty() => return Err(error),
+            Err(error) => Outcome::Failed(format!("{error:#}")),
+        }
+    };
+    Ok(Trial { point, early, outcome })
+}
+
+fn describe(trial: &Trial, space: &Space) -> String {
+    let settings: Vec<_> = space.settings(&trial.point).map(|(key, value)| format!("{key} = {value}")).collect();
+    let settings = if settings.is_empty() { "the config as given".into() } else { settings.join(", ") };
+    match &trial.outcome {
+        Outcome::Scored(score) => format!("{score:.4} with {settings}"),
+        Outcome::Pruned => format!("pruned with {settings}"),
+        Outcome::Failed(reason) => format!("failed with {settings}: {reason}"),
+    }
+}

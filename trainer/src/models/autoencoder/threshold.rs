@@ -1,0 +1,85 @@
+//! Where the reconstruction error becomes an alarm.
+
+use std::f64::consts::LN_2;
+
+use anyhow::{Result, ensure};
+use levee_history::Label;
+
+use crate::metrics::Confusion;
+
+/// The share of normal scores that the tail is fitted to.
+const TAIL: f64 = 0.05;
+/// Up to this many peaks, each this many times the tail's forecast, are taken for incidents that nobody labelled.
+const MOST_INCIDENTS: usize = 3;
+const INCIDENT_FACTOR: f32 = 3.0;
+/// A thousandth of each signal's range, squared. Below that, rounding alone would raise alarms.
+const LOWEST: f32 = 1e-6;
+
+/// A frame of normal running and its score.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Scored {
+    pub frame: usize,
+    pub score: f32,
+}
+
+#[derive(Debug)]
+pub(super) struct Calibration {
+    pub threshold: f32,
+    /// The worst frame of each excursion that was too large to be taken for normal running.
+    pub incidents: Vec<usize>,
+}
+
+/// The threshold that frames like these would pass `allowed` times.
+///
+/// That is usually less than once, so the highest score will not do: the peaks of the excursions are
+/// extrapolated as a Pareto tail, fitted by their median so that a few wild ones cannot stretch it.
+pub(super) fn from_budget(normal: &[Scored], allowed: f64, off_delay: usize) -> Calibration {
+    let mut scores: Vec<_> = normal.iter().map(|scored| scored.score).collect();
+    scores.sort_by(|a, b| b.total_cmp(a));
+    let floor = scores.get((scores.len() as f64 * TAIL) as usize).map_or(LOWEST, |score| score.max(LOWEST));
+    let peaks = peaks_above(floor, normal, off_delay);
+
+    let median = peaks.get(peaks.len() / 2).map_or(floor, |peak| peak.score);
+    let shape = f64::from(median / floor).ln() / LN_2;
+    let forecast = floor * (peaks.len() as f64 / allowed).max(1.0).powf(shape) as f32;
+
+    let wild = peaks.iter().take(MOST_INCIDENTS).take_while(|peak| peak.score > INCIDENT_FACTOR * forecast);
+    let incidents: Vec<_> = wild.map(|peak| peak.frame).collect();
+    let observed = peaks.get(incidents.len().max(allowed as usize)).map_or(floor, |peak| peak.score);
+    Calibration { threshold: forecast.max(observed), incidents }
+}
+
+/// The worst frame of each alarm that `level` would raise, highest first.
+fn peaks_above(level: f32, normal: &[Scored], off_delay: usize) -> Vec<Scored> {
+    let above: Vec<_> = normal.iter().copied().filter(|scored| scored.score > level).collect();
+    let alarms = above.chunk_by(|a, b| b.frame - a.frame - 1 <= off_delay);
+    let mut peaks: Vec<_> =
+        alarms.filter_map(|alarm| alarm.iter().copied().max_by(|a, b| a.score.total_cmp(&b.score))).collect();
+    peaks.sort_by(|a, b| b.score.total_cmp(&a.score));
+    peaks
+}
+
+/// The threshold with the highest F1, and that F1. A frame whose score is NaN never alarms.
+pub(super) fn from_best_f1(scores: &[f32], labels: &[Label]) -> Result<(f32, f64)> {
+    let mut counts = Confusion::count(labels.iter().map(|&label| (label, false)));
+    let judged =
+        scores.iter().copied().zip(labels).filter(|(score, label)| !score.is_nan() && **label != Label::Unknown);
+    let mut ranked: Vec<_> = judged.map(|(score, &label)| (score.min(f32::MAX), label == Label::Attack)).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+
+    let mut best = (LOWEST, 0.0);
+    for (rank, &(score, is_attack)) in ranked.iter().enumerate() {
+        counts.true_positives += usize::from(is_attack);
+        counts.false_negatives -= usize::from(is_attack);
+        counts.false_positives += usize::from(!is_attack);
+        let next = ranked.get(rank + 1).map_or(0.0, |next| next.0);
+        if next < score && counts.f1() > best.1 {
+            best = (score.midpoint(next).min(score.next_down()), counts.f1());
+        }
+    }
+    ensure!(
+        best.1 > 0.0 && labels.contains(&Label::Normal),
+        "a best-F1 threshold needs frames labelled normal and frames labelled as attacks; pass --label, or use the false-alarm budget"
+    );
+    Ok(best)
+}

@@ -1,0 +1,127 @@
+//! The burn extension: a whole stack as one op of the flex backend, with its own backward pass.
+
+use std::sync::Arc;
+
+use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::CheckpointStrategy};
+use burn::backend::autodiff::grads::Gradients;
+use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
+use burn::backend::flex::FlexTensor;
+use burn::backend::tensor::FloatTensor;
+use burn::backend::{Autodiff, Backend, Flex, backend_extension};
+use burn::tensor::TensorData;
+use levee_onnx::network::{Aligned, Packed, Stack, combine, pad_rows};
+use rayon::prelude::*;
+
+use super::backward::{Pass, Transposed, unpad_rows};
+use super::tiles::Tiling;
+
+#[backend_extension(Autodiff, Flex)]
+pub(super) trait FusedOps: Backend {
+    fn run_stack(parameters: FloatTensor<Self>, input: FloatTensor<Self>, stack: &Stack) -> FloatTensor<Self>;
+}
+
+impl FusedOps for Flex {
+    fn run_stack(parameters: FloatTensor<Self>, input: FloatTensor<Self>, stack: &Stack) -> FloatTensor<Self> {
+        Recording::forward(stack, &parameters, &input, false).1
+    }
+}
+
+impl<C: CheckpointStrategy> FusedOps for Autodiff<Flex, C> {
+    fn run_stack(parameters: FloatTensor<Self>, input: FloatTensor<Self>, stack: &Stack) -> FloatTensor<Self> {
+        let (nodes, parameters, input) = ([parameters.node(), input.node()], parameters.primitive(), input.primitive());
+        match StackBackward.prepare::<C>(nodes).compute_bound().stateful() {
+            OpsKind::Tracked(op) => {
+                let (recording, output) = Recording::forward(stack, parameters, input, true);
+                op.finish(Arc::new(recording), output)
+            }
+            OpsKind::UnTracked(op) => op.finish(Recording::forward(stack, parameters, input, false).1),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct StackBackward;
+
+impl Backward<Flex, 2> for StackBackward {
+    type State = Arc<Recording>;
+
+    fn backward(self, ops: Ops<Self::State, 2>, gradients: &mut Gradients, _: &mut Checkpointer) {
+        let by_output = gradients.consume::<Flex>(&ops.node).to_contiguous();
+        let found = ops.state.backward(numbers(&by_output), ops.parents.each_ref().map(Option::is_some));
+        for (parent, gradient) in ops.parents.into_iter().zip(found) {
+            if let Some(parent) = parent {
+                gradients.register::<Flex>(parent.id, gradient);
+            }
+        }
+    }
+}
+
+/// A forward pass over a batch, with a tape for each tile.
+#[derive(Debug)]
+struct Recording {
+    stack: Stack,
+    packed: Packed,
+    parameters: FlexTensor,
+    input: FlexTensor,
+    tiling: Tiling,
+    tapes: Vec<Aligned>,
+}
+
+impl Recording {
+    fn forward(stack: &Stack, parameters: &FlexTensor, input: &FlexTensor, keep_tapes: bool) -> (Self, FlexTensor) {
+        let (parameters, input) = (parameters.to_contiguous(), input.to_contiguous());
+        let packed = Packed::new(stack, numbers(&parameters));
+        let (rows, width) = (numbers(&input).len() / stack.inputs, packed.last().units);
+        let tiling = Tiling::new(&packed, rows);
+        let mut output = vec![0.0; rows * width];
+        let run = |(input, output): (&[f32], &mut [f32])| {
+            let mut tape = Aligned::zeroed(packed.tape_length(input.len() / stack.inputs));
+            unpad_rows(packed.forward(input, &mut tape), width, output, width);
+            if keep_tapes { tape } else { Aligned::zeroed(0) }
+        };
+        let tapes =
+            tiling.split(numbers(&input), stack.inputs).zip(tiling.split_mut(&mut output, width)).map(run).collect();
+        (Self { stack: stack.clone(), packed, parameters, input, tiling, tapes }, rows_of(output, width))
+    }
+
+    /// The gradients by the parameters and by the input. One that is not wanted is empty.
+    fn backward(&self, by_output: &[f32], [wants_parameters, wants_input]: [bool; 2]) -> [FlexTensor; 2] {
+        let Self { stack, packed, tiling, .. } = self;
+        let transposed = Transposed::new(stack, numbers(&self.parameters));
+        let stages = if wants_parameters { &packed.stages[..] } else { &[] };
+        let run = |((input, by_output), tape): ((&[f32], &[f32]), &Aligned)| {
+            let mut by_weights: Vec<_> =
+                stages.iter().map(|stage| Aligned::zeroed(stage.gates * stage.depth() * stage.width())).collect();
+            let mut by_input = vec![0.0; if wants_input { input.len() } else { 0 }];
+            let delta = pad_rows(by_output, packed.last().units);
+            transposed.backward(Pass { packed, input, tape }, delta, &mut by_weights, &mut by_input);
+            (by_weights, by_input)
+        };
+        let tiles = tiling.split(numbers(&self.input), stack.inputs).zip(tiling.split(by_output, packed.last().units));
+        let tiles: Vec<_> = tiles.zip(&self.tapes).map(run).collect();
+        let (by_weights, by_input): (Vec<_>, Vec<_>) = tiles.into_iter().unzip();
+
+        let mut by_parameters = vec![0.0; if wants_parameters { stack.parameters() } else { 0 }];
+        for (stage, total) in stages.iter().zip(by_weights.into_iter().reduce(add).unwrap_or_default()) {
+            unpad_rows(&total, stage.units, &mut by_parameters[stage.parameters()], stage.units);
+        }
+        let shape = [by_parameters.len()];
+        [FlexTensor::from_data(TensorData::new(by_parameters, shape)), rows_of(by_input.concat(), stack.inputs)]
+    }
+}
+
+fn add(mut totals: Vec<Aligned>, parts: Vec<Aligned>) -> Vec<Aligned> {
+    for (total, part) in totals.iter_mut().zip(&parts) {
+        combine(total, part, part, |total, part, _| total + part);
+    }
+    totals
+}
+
+pub(super) fn numbers(tensor: &FlexTensor) -> &[f32] {
+    tensor.as_slice().expect("the tensor was made contiguous, and networks use f32")
+}
+
+pub(super) fn rows_of(values: Vec<f32>, width: usize) -> FlexTensor {
+    let shape = [values.len() / width, width];
+    FlexTensor::from_data(TensorData::new(values, shape))
+}

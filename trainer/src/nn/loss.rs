@@ -1,0 +1,102 @@
+//! Losses, each one op on the flex backend. As plain ops they would keep the other cores waiting.
+
+use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::CheckpointStrategy};
+use burn::backend::autodiff::grads::Gradients;
+use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
+use burn::backend::flex::FlexTensor;
+use burn::backend::tensor::FloatTensor;
+use burn::backend::{Autodiff, Backend, Dispatch, Flex, backend_extension};
+use burn::tensor::activation::log_sigmoid;
+use burn::tensor::{Device, Tensor, TensorData};
+use levee_onnx::network::{mean_squared_error, sigmoid};
+
+use super::fused::{numbers, rows_of};
+
+/// The mean over all values.
+pub fn squared_error(output: Tensor<2>, target: Tensor<2>) -> Tensor<1> {
+    Loss::Squared.mean(output, target)
+}
+
+/// The mean binary cross-entropy, for targets from 0 to 1.
+pub fn cross_entropy(logits: Tensor<2>, targets: Tensor<2>) -> Tensor<1> {
+    Loss::CrossEntropy.mean(logits, targets)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Loss {
+    Squared,
+    CrossEntropy,
+}
+
+impl Loss {
+    pub fn mean(self, output: Tensor<2>, target: Tensor<2>) -> Tensor<1> {
+        if output.device() != Device::flex() || output.dims() != target.dims() {
+            return self.plain(output, target);
+        }
+        Tensor::from_dispatch(<Dispatch as LossOps>::mean_loss(output.into_dispatch(), target.into_dispatch(), self))
+    }
+
+    pub fn plain(self, output: Tensor<2>, target: Tensor<2>) -> Tensor<1> {
+        match self {
+            Self::Squared => (output - target).square().mean(),
+            Self::CrossEntropy => (target.neg().add_scalar(1.0) * output.clone() - log_sigmoid(output)).mean(),
+        }
+    }
+
+    fn value(self, outputs: &[f32], targets: &[f32]) -> f32 {
+        let entropy =
+            |(&logit, &target): (&f32, &f32)| logit.max(0.0) - logit * target + (1.0 + (-logit.abs()).exp()).ln();
+        match self {
+            Self::Squared => mean_squared_error(outputs, targets),
+            Self::CrossEntropy => outputs.iter().zip(targets).map(entropy).sum::<f32>() / outputs.len() as f32,
+        }
+    }
+
+    /// Each pair's slope by its output, or else by its target, times `weight`.
+    fn slopes(self, outputs: &[f32], targets: &[f32], by_output: bool, weight: f32) -> Vec<f32> {
+        let pairs = outputs.iter().zip(targets);
+        match (self, by_output) {
+            (Self::Squared, true) => pairs.map(|(output, target)| 2.0 * weight * (output - target)).collect(),
+            (Self::Squared, false) => pairs.map(|(output, target)| 2.0 * weight * (target - output)).collect(),
+            (Self::CrossEntropy, true) => pairs.map(|(&logit, target)| weight * (sigmoid(logit) - target)).collect(),
+            (Self::CrossEntropy, false) => outputs.iter().map(|logit| -weight * logit).collect(),
+        }
+    }
+}
+
+#[backend_extension(Autodiff, Flex)]
+trait LossOps: Backend {
+    fn mean_loss(output: FloatTensor<Self>, target: FloatTensor<Self>, loss: Loss) -> FloatTensor<Self>;
+}
+
+impl LossOps for Flex {
+    fn mean_loss(output: FloatTensor<Self>, target: FloatTensor<Self>, loss: Loss) -> FloatTensor<Self> {
+        let value = loss.value(numbers(&output.to_contiguous()), numbers(&target.to_contiguous()));
+        FlexTensor::from_data(TensorData::new(vec![value], [1]))
+    }
+}
+
+impl<C: CheckpointStrategy> LossOps for Autodiff<Flex, C> {
+    fn mean_loss(output: FloatTensor<Self>, target: FloatTensor<Self>, loss: Loss) -> FloatTensor<Self> {
+        let pair = [output.primitive().to_contiguous(), target.primitive().to_contiguous()];
+        let value = Flex::mean_loss(pair[0].clone(), pair[1].clone(), loss);
+        match loss.prepare::<C>([output.node(), target.node()]).compute_bound().stateful() {
+            OpsKind::Tracked(op) => op.finish(pair, value),
+            OpsKind::UnTracked(op) => op.finish(value),
+        }
+    }
+}
+
+impl Backward<Flex, 2> for Loss {
+    type State = [FlexTensor; 2];
+
+    fn backward(self, ops: Ops<Self::State, 2>, gradients: &mut Gradients, _: &mut Checkpointer) {
+        let ([outputs, targets], width) = (ops.state.each_ref().map(numbers), ops.state[0].layout().shape()[1]);
+        let weight = numbers(&gradients.consume::<Flex>(&ops.node).to_contiguous())[0] / outputs.len() as f32;
+        for (parent, by_output) in ops.parents.into_iter().zip([true, false]) {
+            if let Some(parent) = parent {
+                gradients.register::<Flex>(parent.id, rows_of(self.slopes(outputs, targets, by_output, weight), width));
+            }
+        }
+    }
+}
