@@ -93,6 +93,8 @@ fn train(history: &Simulation, seed: u64, model: &Path) -> Result<()> {
 fn watch(plant: &Simulation, model: &Path, state: &Path, changes: usize) -> Result<()> {
     let url = broker::start()?;
     log::info!("Replaying {ATTACK_DAYS} later days to the agent through a broker on port {}", url.port);
+    // The agent's own log would repeat every alarm.
+    log::set_max_level(log::max_level().min(log::LevelFilter::Warn));
     let broker = Broker::from(url);
     let mut config = levee_agent::Config::new(broker.clone(), vec![DetectorConfig::new(model, PLANT_TOPIC)]);
     (config.id, config.state_dir) = ("demo".into(), Some(state.to_owned()));

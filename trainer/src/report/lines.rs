@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use maud::{Markup, Render, html};
 
-use super::axis::{Axis, Ruler};
+use super::axis::{Axis, Ruler, Scale};
 use super::plot::{Plot, Size, Surround, colour};
 
 /// A line with no more points than this shows each as a dot.
@@ -101,10 +101,10 @@ impl Render for LineChart {
             @for (left, width) in bands(&self.alarms, &x) {
                 rect.alarm x=(left) y=(plot.top - 7.0) width=(format!("{width:.1}")) height="5" {}
             }
+            @for (index, line) in self.lines.iter().enumerate() { g class=(colour(index)) { (line.draw(&x, &y)) } }
             @if let Some(level) = self.threshold.map(|threshold| y.pixel(threshold)) {
                 line.threshold x1=(plot.left) x2=(plot.right) y1=(level) y2=(level) {}
             }
-            @for (index, line) in self.lines.iter().enumerate() { g class=(colour(index)) { (line.draw(&x, &y)) } }
         };
         let mut legend: Vec<_> =
             self.lines.iter().enumerate().map(|(index, line)| (colour(index), &*line.name)).collect();
@@ -114,8 +114,9 @@ impl Render for LineChart {
             ("alarm", !self.alarms.is_empty()),
         ];
         legend.extend(extras.into_iter().filter(|&(_, is_shown)| is_shown).map(|(name, _)| (name.to_owned(), name)));
+        let x_ticks = x.ticks(if self.x.scale == Scale::Time { 80.0 } else { 50.0 });
         let (x_label, y_label) = (&self.x.label, &self.y.label);
-        plot.draw(&Surround { title: &self.title, legend, x_label, x_ticks: x.ticks(80.0), y_label, y: &y }, marks)
+        plot.draw(&Surround { title: &self.title, legend, x_label, x_ticks, y_label, y: &y }, marks)
     }
 }
 

@@ -20,9 +20,11 @@ impl Table {
         self.rows.push(cells.into_iter().map(Into::into).collect());
     }
 
-    /// For each column, whether most of what it holds starts with a digit.
+    /// For each column, whether most of what it holds starts with a digit and is no time.
     fn numeric_columns(&self) -> Vec<bool> {
-        let is_number = |cell: &&String| cell.trim_start_matches(['-', '+']).starts_with(|c: char| c.is_ascii_digit());
+        let is_number = |cell: &&String| {
+            cell.trim_start_matches(['-', '+']).starts_with(|c: char| c.is_ascii_digit()) && !cell.contains(':')
+        };
         let is_numeric = |column: usize| {
             let cells = self.rows.iter().filter_map(|row| row.get(column)).filter(|cell| !cell.is_empty());
             2 * cells.clone().filter(is_number).count() > cells.count()

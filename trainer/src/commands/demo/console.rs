@@ -35,6 +35,7 @@ impl Console {
         self.listen_until("the agent did not come online", |console| console.is_agent_online)?;
         let names = plant.signals.iter().map(|signal| signal.name.clone()).collect();
         let mut encoder = Encoder::new(Format::Json, PLANT_TOPIC, names)?;
+        let mut next = Instant::now();
         for index in 0..plant.frames.len() {
             let frame = plant.frames.frame(index);
             if let Some(attack) = plant.attacks.iter().find(|attack| attack.frames.start == index) {
@@ -42,9 +43,9 @@ impl Console {
             }
             let values: Vec<_> = frame.values.iter().map(|&value| Value::Number(value.into())).collect();
             for message in encoder.encode(Some(frame.time), &values)? {
-                self.client.publish(&message.topic, &message.payload, Delivery::AtMostOnce)?;
+                self.client.send(&message.topic, &message.payload, Delivery::AtMostOnce)?;
             }
-            let next = Instant::now() + PACE;
+            next += PACE;
             while let Some(wait) = next.checked_duration_since(Instant::now()) {
                 self.listen(wait)?;
             }
@@ -74,7 +75,10 @@ impl Console {
         for event in events {
             let event = event?;
             self.changes += usize::from(event.state != Change::Updated);
-            writeln!(io::stdout(), "{}  {}", minute(event.time), describe(&event))?;
+            // One update is enough to show an alarm spreading.
+            if event.state != Change::Updated || event.sequence == 1 {
+                writeln!(io::stdout(), "{}  {}", minute(event.time), describe(&event))?;
+            }
         }
         Ok(())
     }

@@ -28,8 +28,8 @@ pub fn write(path: &Path, data: &str, evaluation: &Evaluation, against: Option<&
     let models = || [evaluation].into_iter().chain(against);
     let body = html! {
         p {
-            (figures::basis(evaluation)) " Model " (evaluation.model.id()) ": " (manifest.kind) ", "
-            (manifest.signals.len()) " signals, " (manifest.checks.len()) " checks."
+            (figures::basis(evaluation)) " The " (manifest.kind) " model " (evaluation.model.id()) " reads "
+            (manifest.signals.len()) " signals."
         }
         (report::headlines(&figures::headlines(evaluation)))
         @for model in models() {
