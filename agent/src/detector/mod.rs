@@ -5,6 +5,7 @@
 //! ```
 
 mod assessor;
+mod echoes;
 mod incident;
 mod sight;
 #[cfg(test)]
@@ -26,6 +27,7 @@ use crate::mqtt::is_shared;
 use crate::payload::{Intake, Message, Publication, Refusal};
 use crate::shelves::Shelf;
 use crate::telemetry::Meter;
+use echoes::Echoes;
 use incident::Incident;
 use sight::View;
 use watch::{Stopwatch, Watch};
@@ -58,6 +60,7 @@ pub struct Detector {
     name: String,
     settings: DetectorConfig,
     intake: Intake,
+    echoes: Echoes,
     /// `None` for a classifier, whose every record is a frame of its own.
     framer: Option<Framer>,
     row: Vec<f32>,
@@ -80,6 +83,7 @@ impl Detector {
         let incident = manifest.period.is_none().then(|| Incident::new(settings.quiet));
         Ok(Self {
             intake: Intake::new(&settings.payload, &manifest.signals, manifest.period)?,
+            echoes: Echoes::default(),
             framer: framer(settings, &manifest),
             row: Vec::new(),
             watch: Watch::new(format!("{agent}/{name}"), scorer, incident),
@@ -116,15 +120,16 @@ impl Detector {
         outcome.meter.decode.record(stopwatch.decode);
         outcome.events.extend(taken.requests.iter().cloned().map(Event::Request));
         let mut judge = |frame: &Frame<'_>| self.watch.judge(frame, now, stopwatch, outcome);
+        let is_echo = self.framer.is_some() && self.echoes.is_echo(message, taken.readings);
         if let Some(framer) = &mut self.framer {
             taken.lost.iter().for_each(|&signal| framer.lose(signal));
-            framer.push(taken.readings, now, &mut judge);
+            framer.push(if is_echo { &[] } else { taken.readings }, now, &mut judge);
         } else if let Some(first) = taken.readings.first() {
             self.row.clear();
             self.row.extend(taken.readings.iter().map(|reading| reading.value as f32));
             judge(&Frame { time: first.time.unwrap_or(now.wall), values: &self.row, skipped: Frame::RESTART });
         }
-        if let Some(refusal) = taken.refusal {
+        if let Some(refusal) = taken.refusal.or(is_echo.then_some(Refusal::Repeated)) {
             self.count_refusal(refusal, message.topic, outcome);
         }
         self.count_framer_drops(outcome);

@@ -159,6 +159,14 @@ fn a_step_of_the_wall_clock_costs_only_a_few_frames() {
 }
 
 #[test]
+fn frames_that_are_sent_again_do_not_clear_an_alarm() {
+    let mut bench = Bench::plant();
+    let frame = |second| format!(r#"{{"time": {second}, "a": {}, "b": 1, "c": 0}}"#, if second < 120 { 1 } else { 5 });
+    (100..=120).chain(101..=120).for_each(|second| bench.receive(&frame(second)));
+    assert_eq!((bench.alarms().len(), bench.outcome.meter.drops.get("repeated")), (1, 20));
+}
+
+#[test]
 fn a_scan_is_one_incident_with_a_count() {
     let mut bench = Bench::new(None);
     for _ in 0..10_000 {

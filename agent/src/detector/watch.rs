@@ -153,7 +153,7 @@ impl Watch {
             self.last_failure = occasion;
         }
         let change = match &mut self.incident {
-            Some(_) if verdict.score.is_none() => {
+            Some(_) if verdict.masked > 0 && occasion.score <= 1.0 => {
                 outcome.meter.drops.add("incomplete", 1);
                 None
             }

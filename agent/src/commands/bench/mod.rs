@@ -38,6 +38,9 @@ pub struct Args {
     /// Score these model inputs (raw little-endian f32) instead of variations on the model's self-tests
     #[arg(long, value_name = "FILE")]
     rows: Option<PathBuf>,
+    /// Write the model's checks for those rows to this file, in the same form
+    #[arg(long, value_name = "FILE", requires = "rows")]
+    answers: Option<PathBuf>,
     /// Also time batches of this many rows
     #[arg(long, value_name = "ROWS", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     batch: Option<u32>,
@@ -91,6 +94,13 @@ pub fn run(args: Args) -> Result<()> {
         Some(path) => workload::read_rows(path, manifest.inputs())?,
         None => workload::made_up_rows(manifest),
     };
+    if let Some(path) = &args.answers {
+        let mut answers = Vec::new();
+        for row in rows.chunks(manifest.inputs()) {
+            answers.extend(runner.run(row)?.checks.iter().flat_map(|check| check.to_le_bytes()));
+        }
+        levee_onnx::write_atomically(path, &answers)?;
+    }
     let each_row = || rows.chunks(manifest.inputs()).cycle().take(MOST_RUNS);
     let inference = time(each_row(), |row| runner.run(row).map(|outputs| _ = black_box(outputs)))?;
     let (decode, total) = time_messages(&model, each_row())?;
