@@ -142,8 +142,8 @@ fn a_request_that_does_not_fit_is_refused_with_the_reason() {
     let folder = flows("forest");
     let attack = |options| levee(&folder, &format!("attack flows.onnx flows.csv --label label {options}"));
     attack("--method pgd").fails(1, "needs gradients");
-    attack("--group orig_byte").fails(1, "try orig_bytes");
-    attack("--group resp_bytes").fails(1, "cannot set resp_bytes");
+    attack("--group duratoin").fails(1, "try duration");
+    attack("--group resp_bytes").fails(1, "cannot set dst_bytes");
     attack("--write flows.csv").fails(1, "is an input");
     attack("--signals 0").fails(2, "from 1");
     folder.levee(["reproduce", PAPER, "--data", "."]).fails(1, "holds no BATADAL_dataset03.csv");

@@ -52,7 +52,7 @@ pub(super) struct Attacker<'a> {
 impl Attacker<'_> {
     /// For each room, the best attempt with at most each of `counts` signals. `ids` seed the rooms' random rows.
     pub fn conceal(&mut self, rooms: &[Room<'_>], ids: &[usize], counts: &[usize]) -> Result<Vec<Vec<Attempt>>> {
-        if matches!(self.plan.method, Method::Default | Method::WhiteBox | Method::BlackBox) {
+        if self.plan.method.is_search() {
             let found = rooms.iter().zip(ids).map(|(room, &id)| self.search(room, id as u64, counts));
             let mut found = found.collect::<Result<Vec<_>>>()?;
             if self.plan.method != Method::BlackBox && self.target.has_gradients() {

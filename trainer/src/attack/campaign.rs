@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::attacker::Attacker;
 use super::search::normal::Normals;
+use super::transfer::reuse_evasions;
 use super::{Attempt, Budget, Judged, Limits, Method, Outcome, Plan, Subject};
 use crate::models::classifier::gan;
 use crate::progress;
@@ -130,7 +131,12 @@ impl<'a> Campaign<'a> {
             bar.inc(groups.len() as u64);
             found
         });
-        Ok(batches.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        let mut found: Vec<_> = batches.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        if plan.method.is_search() && counts.last().is_some_and(|&count| count >= limits.signals().len()) {
+            let rooms = groups.iter().map(|&group| limits.room(self.before.frames.row(self.twins[group][0])));
+            reuse_evasions(&self.subject, rooms.zip(found.iter_mut().filter_map(|found| found.last_mut())).collect())?;
+        }
+        Ok(found)
     }
 }
 

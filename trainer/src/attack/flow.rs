@@ -1,6 +1,7 @@
 //! What keeps a network flow valid: its sender can add bytes, packets and time, and nothing else.
 
 use anyhow::{Context, Result, ensure};
+use levee_shared::words::flow_field;
 use levee_shared::{Kind, Signal, SignalIndex};
 use serde::{Deserialize, Serialize};
 
@@ -75,8 +76,9 @@ impl FlowLimits {
         let is_amount = |amount: &f32| amount.is_finite() && *amount >= 0.0;
         ensure!(budget.amounts().iter().all(is_amount), "an attacker's budget must be finite and not negative");
         let index = SignalIndex::new(signals);
-        let number = |name: &str| index.find(name).filter(|&signal| signals[signal].kind != Kind::Category);
-        let find = |named: &Option<String>, usual: &[&str]| match named {
+        let named = |name: &str| index.find(name).or_else(|| index.find(flow_field(name)));
+        let number = |name: &str| named(name).filter(|&signal| signals[signal].kind != Kind::Category);
+        let find = |given: &Option<String>, usual: &[&str]| match given {
             Some(name) => number(name).map(Some).with_context(|| format!("the model has no numeric column {name:?}")),
             None => Ok(usual.iter().find_map(|name| number(name))),
         };

@@ -16,6 +16,7 @@ mod subject;
 mod target;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod walk;
 
 pub use attacker::Plan;

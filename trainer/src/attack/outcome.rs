@@ -4,7 +4,7 @@ use anyhow::Result;
 use levee_history::Frames;
 use levee_onnx::Model;
 
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, share};
 use crate::scoring::{self, Run};
 
 /// A recording, and how the model's own pipeline met it.
@@ -80,12 +80,19 @@ impl Outcome {
 
     /// The share of detected rows that could not be hidden.
     pub fn failed(&self) -> f64 {
-        crate::metrics::share(self.detected - self.hidden, self.detected)
+        share(self.detected - self.hidden, self.detected)
     }
 
     /// Hardness of evasion: the mean size of the changes that hid a row, if any did.
     pub fn hardness(&self) -> Option<f64> {
         let total: f64 = self.distances.iter().map(|&(_, distance)| f64::from(distance)).sum();
         (self.hidden > 0).then(|| total / self.hidden as f64)
+    }
+
+    /// A few rows that have to undo a pump's whole flow can make up most of the mean.
+    pub fn median_hardness(&self) -> Option<f64> {
+        let mut distances: Vec<_> = self.distances.iter().map(|&(_, distance)| f64::from(distance)).collect();
+        distances.sort_by(f64::total_cmp);
+        distances.get(self.hidden / 2).copied()
     }
 }

@@ -63,6 +63,11 @@ impl Method {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
 
+    /// Whether it is Levee's own search, or a part of it.
+    pub(super) fn is_search(self) -> bool {
+        matches!(self, Self::Default | Self::WhiteBox | Self::BlackBox)
+    }
+
     pub(super) fn textbook(self) -> Option<Run> {
         Self::TEXTBOOK.into_iter().find(|&(method, _)| method == self).map(|(_, run)| run)
     }

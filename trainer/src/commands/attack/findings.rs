@@ -54,6 +54,7 @@ pub struct Evasion {
     hardness: Option<f64>,
     /// Divided by the number of signals.
     normalised_hardness: Option<f64>,
+    median_hardness: Option<f64>,
 }
 
 /// What the attacker did in one episode.
@@ -140,6 +141,7 @@ impl Level {
             failed_share: outcome.failed(),
             hardness: outcome.hardness(),
             normalised_hardness: outcome.hardness().map(|hardness| hardness / signals as f64),
+            median_hardness: outcome.median_hardness(),
         };
         Self { evasion: Some(evasion), ..Self::of_episodes(signals, outcome, Vec::new()) }
     }
@@ -172,6 +174,7 @@ impl Level {
                 ("Failed", format!("{:.1}%", 100.0 * evasion.failed_share)),
                 ("Hardness", size(evasion.hardness)),
                 ("Normalised", size(evasion.normalised_hardness)),
+                ("Median", size(evasion.median_hardness)),
             ]);
         }
         cells

@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use levee_history::Frames;
 use levee_onnx::{Graph, Model, ModelFile};
+use levee_shared::words::flow_field;
 use levee_shared::{Signal, SignalIndex, nearest_names};
 
 use super::Args;
@@ -42,7 +43,7 @@ fn read_budget(args: &Args) -> Result<Budget> {
 fn find_group(names: &[String], signals: &[Signal]) -> Result<Option<Vec<usize>>> {
     let index = SignalIndex::new(signals);
     let find = |name: &String| {
-        index.find(name.trim()).with_context(|| {
+        index.find(name.trim()).or_else(|| index.find(flow_field(name.trim()))).with_context(|| {
             let near = nearest_names(name, signals.iter().map(|signal| signal.name.as_str()));
             let hint =
                 if near.is_empty() { "`levee inspect` lists them".into() } else { format!("try {}", near.join(", ")) };

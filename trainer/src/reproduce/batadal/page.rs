@@ -53,7 +53,10 @@ fn table(section: &Section, models: &[String]) -> Table {
     let headings = models.iter().flat_map(|model| pair(model.clone(), "paper".into()));
     let mut table = Table::new([section.heading.to_owned()].into_iter().chain(headings));
     let decimals = section.decimals;
-    let spread = |Spread { mean, least, most }| format!("{mean:.decimals$} ({least:.decimals$} to {most:.decimals$})");
+    let spread = |Spread { mean, least, most }| {
+        let range = if least < most { format!(" ({least:.decimals$} to {most:.decimals$})") } else { String::new() };
+        format!("{mean:.decimals$}{range}")
+    };
     let published = |figure: f64| if figure < 1e-6 { format!("{figure:.1e}") } else { format!("{figure:.decimals$}") };
     for row in &section.rows {
         let cell = |cell: &Cell| {

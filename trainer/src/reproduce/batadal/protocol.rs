@@ -81,6 +81,7 @@ impl Data {
         let open = |name: &str| History::open(&[job.find(&[name])?], &options);
         let history = open(&protocol.training)?;
         let Survey { signals, period, .. } = history.survey()?;
+        let frames = history.frames(&signals, Some(period))?;
         let calendar = protocol.autoencoder.calendar.then(autoencoder::calendar_signals).unwrap_or_default();
         let inputs: Vec<Signal> = signals.iter().cloned().chain(calendar).collect();
         let labelled = |Labelled { file, attacks }: &Labelled| {
@@ -92,7 +93,6 @@ impl Data {
             Ok(frames)
         };
         let (threshold, test) = (labelled(&protocol.threshold)?, labelled(&protocol.test)?);
-        let frames = history.frames(&signals, Some(period))?;
         Ok(Self { training: TrainingSet { signals, period: Some(period), frames }, threshold, test })
     }
 }

@@ -81,7 +81,7 @@ impl Sheet<'_> {
         });
         let mut recall = vec![self.row(0, |trial| Some(trial.recall))];
         recall.extend(each(signals, |at, count| self.row(count, |trial| Some(trial.default[at].recall))));
-        let least = each(signals, |at, count| self.row(count, |trial| trial.default[at].hardness));
+        let least = each(signals, |at, count| self.row(count, |trial| trial.default[at].median_hardness));
         let duel = |name, figure: fn(&Duel) -> f64| self.row(name, |trial| Some(figure(&trial.duel)));
         let duel = vec![
             duel("share of detected rows that the paper's hides", |duel| duel.paper_hides),
@@ -95,7 +95,7 @@ impl Sheet<'_> {
             section("Table I: hardness of evasion, normalised", "Features", 4, true, hardness),
             section("Table I: failed attacks, % of attack rows", "Features", 1, true, failed),
             section("Recall under Levee's attack", "Signals", 3, true, recall),
-            section("Hardness under Levee's attack, raw", "Signals", 3, true, least),
+            section("Hardness under Levee's attack, median and raw", "Signals", 3, true, least),
             section("Both attacks with every feature and no limits", "Figure", 3, false, duel),
         ]
     }

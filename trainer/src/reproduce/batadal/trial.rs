@@ -39,6 +39,7 @@ pub struct Evasion {
     pub hidden: usize,
     pub detected: usize,
     pub hardness: Option<f64>,
+    pub median_hardness: Option<f64>,
 }
 
 /// Both attacks with the paper's freedom: every feature, and no limits.
@@ -109,7 +110,14 @@ impl Trial {
 fn evasions(counts: &[usize], outcomes: &[Outcome]) -> Vec<Evasion> {
     let evasion = |(&signals, outcome): (&usize, &Outcome)| {
         let Outcome { recall, hidden, detected, .. } = *outcome;
-        Evasion { signals, recall, hidden, detected, hardness: outcome.hardness() }
+        Evasion {
+            signals,
+            recall,
+            hidden,
+            detected,
+            hardness: outcome.hardness(),
+            median_hardness: outcome.median_hardness(),
+        }
     };
     counts.iter().zip(outcomes).map(evasion).collect()
 }
