@@ -45,74 +45,87 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    for filter in &args.topics {
-        mqtt::validate_filter(filter)?;
-        args.payload.check_topic(filter)?;
-    }
-    ensure!(args.payload.names.is_empty(), "--map has no use in a recording: rename its columns instead");
+    args.validate()?;
     let mut listener = Listener::connect(&args)?;
-    if let Some(path) = args.output.as_ref().filter(|path| path.exists()) {
-        bail!("{} exists, and a recording never overwrites; choose another name", path.display());
-    }
-    let (signals, kept) = discover(&args, &mut listener)?;
+    let (signals, backlog) = discover(&args, &mut listener)?;
     log::info!("recording {} signals", signals.len());
     let out: Box<dyn Write> = match &args.output {
         Some(path) => Box::new(File::create_new(path).with_context(|| format!("cannot create {}", path.display()))?),
         None => Box::new(io::stdout()),
     };
     let mut sheet = Sheet::new(&args.payload, &signals, args.period, out)?;
-    for (heard, now) in kept {
+    for (heard, now) in backlog.heard {
         sheet.advance(now)?;
-        match heard {
-            Some(publication) => {
-                _ = sheet.take(Message { retained: publication.retain, ..publication.as_message() }, now)
-            }
-            None => sheet.lose_sources(),
-        }
+        sheet.hear(heard.as_ref().map(|kept| Message { retained: kept.retain, ..kept.as_message() }), now);
     }
-    while let Some(now) = listener.listen(|heard, now| match heard {
-        Some(message) => sheet.take(message, now),
-        None => {
-            sheet.lose_sources();
-            Vec::new()
-        }
-    })? {
+    while let Some(now) = listener.listen(|heard, now| sheet.hear(heard, now))? {
         sheet.advance(now)?;
     }
     sheet.finish()
 }
 
-/// A message, or `None` where the connection broke, and when.
-type Kept = (Option<Publication>, Now);
+impl Args {
+    fn validate(&self) -> Result<()> {
+        for filter in &self.topics {
+            mqtt::validate_filter(filter)?;
+            self.payload.check_topic(filter)?;
+        }
+        ensure!(self.payload.names.is_empty(), "--map has no use in a recording: rename its columns instead");
+        if let Some(path) = self.output.as_ref().filter(|path| path.exists()) {
+            bail!("{} exists, and a recording never overwrites; choose another name", path.display());
+        }
+        Ok(())
+    }
+}
 
-/// Learns which signals there are, and keeps the messages so that the recording starts with them.
-fn discover(args: &Args, listener: &mut Listener<'_>) -> Result<(Vec<Signal>, Vec<Kept>)> {
+/// A message, or `None` where the connection broke.
+type Heard<'a> = Option<Message<'a>>;
+
+/// What was heard before the columns were fixed, so that the recording starts with it.
+#[derive(Default)]
+struct Backlog {
+    heard: Vec<(Option<Publication>, Now)>,
+    bytes: usize,
+}
+
+impl Backlog {
+    fn keep(&mut self, heard: Heard<'_>, now: Now) {
+        let copy = |it: Message<'_>| Publication { retain: it.retained, ..Publication::new(it.topic, it.payload) };
+        self.heard.push((heard.map(copy), now));
+        self.bytes += size_of::<(Publication, Now)>() + heard.map_or(0, |it| it.topic.len() + it.payload.len());
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes > MOST_KEPT_BYTES
+    }
+}
+
+/// Learns which signals there are.
+fn discover(args: &Args, listener: &mut Listener<'_>) -> Result<(Vec<Signal>, Backlog)> {
     let mut intake = Intake::new(&args.payload, &[], Some(args.period))?;
-    let (mut kept, mut kept_bytes, mut first_value, mut is_explained) = (Vec::new(), 0, None, false);
+    let (mut backlog, mut first_value, mut is_explained) = (Backlog::default(), None, false);
     while let Some(now) = listener.listen(|heard, now| {
-        kept.push((heard.map(|it| Publication { retain: it.retained, ..Publication::new(it.topic, it.payload) }), now));
-        kept_bytes += heard.map_or(0, |message| size_of::<Kept>() + message.topic.len() + message.payload.len());
+        backlog.keep(heard, now);
         let Some(message) = heard else {
             intake.lose_sources();
             return Vec::new();
         };
         intake.take(message, now).requests.to_vec()
     })? {
-        if intake.strangers().is_empty() {
-            // Nothing so far could be read, so there is nothing to keep.
-            kept.retain(|_| kept_bytes < MOST_KEPT_BYTES);
-            kept_bytes %= MOST_KEPT_BYTES;
-            if let Some(diagnosis) = intake.diagnosis().filter(|_| !is_explained) {
-                log::warn!("{diagnosis}");
-                is_explained = true;
+        if !intake.strangers().is_empty() {
+            if now.uptime >= *first_value.get_or_insert(now.uptime) + args.listen || backlog.is_full() {
+                break;
             }
-        } else if now.uptime >= *first_value.get_or_insert(now.uptime) + args.listen || kept_bytes > MOST_KEPT_BYTES {
-            break;
+        } else if backlog.is_full() {
+            backlog = Backlog::default();
+        } else if let Some(diagnosis) = intake.diagnosis().filter(|_| !is_explained) {
+            log::warn!("{diagnosis}");
+            is_explained = true;
         }
     }
     let silence = || format!("no message came on {:?}; check --topic", args.topics);
     ensure!(!intake.strangers().is_empty(), "nothing to record: {}", intake.diagnosis().unwrap_or_else(silence));
-    Ok((columns::signals(intake.strangers()), kept))
+    Ok((columns::signals(intake.strangers()), backlog))
 }
 
 /// A subscription that comes back after its connection breaks.
@@ -130,7 +143,7 @@ impl<'a> Listener<'a> {
     }
 
     /// Hands over what comes in the next moment, and publishes the answers. Returns the time, until it is time to stop.
-    fn listen(&mut self, mut hear: impl FnMut(Option<Message<'_>>, Now) -> Vec<Publication>) -> Result<Option<Now>> {
+    fn listen(&mut self, mut hear: impl FnMut(Heard<'_>, Now) -> Vec<Publication>) -> Result<Option<Now>> {
         let now = self.clock.now();
         if self.control.is_stopping() || self.args.duration.is_some_and(|duration| now.uptime >= duration) {
             return Ok(None);

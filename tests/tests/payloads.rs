@@ -72,14 +72,13 @@ fn folder_with_pipe_model() -> Folder {
 /// Bare values carry no time, so they play at the plant's own pace and the alarm has the time of arrival.
 #[test]
 #[ignore = "needs mosquitto"]
-fn bare_values_raise_an_alarm_that_names_the_attacked_signal() {
+fn bare_values_raise_an_alarm_for_the_attack_and_not_for_a_stale_retained_value() {
     let (folder, broker) = (folder_with_pipe_model(), Mosquitto::start());
     folder.write("attack.csv", pipe(9, 4..9));
-    let (alarms, states) = (Subscriber::start(&broker, Agent::ALARMS), Subscriber::start(&broker, Agent::STATES));
+    let alarms = Subscriber::start(&broker, Agent::ALARMS);
     alarms.publish("plant/outflow", "9999", true);
     let _agent = Agent::start(&folder, &broker, &["--model", "plant.onnx", "--format", "bare", "--topic", "plant/#"]);
     replay(&folder, &broker, "attack.csv", &["--format", "bare", "--topic", "plant", "--speed", "1"]);
-    states.wait_for("the normal state", |state| state.json()["state"] == "normal");
     let alarm = alarms.wait_for("an alarm", |_| true).json();
     let outflow = alarm["suspects"].as_array().unwrap().iter().find(|suspect| suspect["signal"] == "outflow");
     assert!((13.0..17.0).contains(&outflow.unwrap()["observed"].as_f64().unwrap()), "{alarm}");

@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use levee_shared::words::spreadsheet_safe;
 use levee_shared::{Framer, Kind, Now, Reading, Signal, Time};
 
-use crate::payload::{Config, Intake, Message, Publication, Refusal};
+use super::Heard;
+use crate::payload::{Config, Intake, Publication, Refusal};
 
 /// What a cell holds while its signal is missing. An empty one would read as "unchanged".
 const MISSING: &str = "NaN";
@@ -69,7 +70,12 @@ impl<W: Write> Sheet<W> {
     }
 
     /// Returns what to publish in answer.
-    pub fn take(&mut self, message: Message<'_>, now: Now) -> Vec<Publication> {
+    pub fn hear(&mut self, heard: Heard<'_>, now: Now) -> Vec<Publication> {
+        let Some(message) = heard else {
+            self.intake.lose_sources();
+            self.framer.lose_sources();
+            return Vec::new();
+        };
         let taken = self.intake.take(message, now);
         self.unread += u64::from(!matches!(taken.refusal, None | Some(Refusal::Retained | Refusal::Repeated)));
         taken.lost.iter().for_each(|&signal| self.framer.lose(signal));
@@ -82,11 +88,6 @@ impl<W: Write> Sheet<W> {
             self.framer.push(&tickets, now, &mut |frame| self.rows.push(redeem(&self.cloakrooms, frame)));
         }
         taken.requests.to_vec()
-    }
-
-    pub fn lose_sources(&mut self) {
-        self.intake.lose_sources();
-        self.framer.lose_sources();
     }
 
     /// Closes the rows that are due, and writes them out.
@@ -162,7 +163,7 @@ mod tests {
             r#"{"time": "2026-01-01T00:00:01Z", "=total": 123456789013, "mode": "@SUM(A1)"}"#,
             r#"{"time": "2026-01-01T00:00:02Z", "=total": null, "mode": "Auto"}"#,
         ] {
-            sheet.take(Publication::new("plant", payload).as_message(), Now::at(Time::EPOCH));
+            sheet.hear(Some(Publication::new("plant", payload).as_message()), Now::at(Time::EPOCH));
         }
         sheet.finish().unwrap();
         let expected = "time,'=total,mode\n\

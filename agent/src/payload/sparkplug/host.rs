@@ -6,10 +6,11 @@ use foldhash::HashMap;
 use prost::Message as _;
 
 use super::catalog::{Catalog, Stamping};
-use super::proto::{self, Datum, Metric, Payload, datatype};
+use super::proto::{self, Datum, Metric, Outline, Payload, datatype};
 use super::{BIRTH_NUMBER, REBIRTH, Topic, node_topic};
 use crate::payload::{Decoder, LONGEST_NAME, Message, Publication, Refusal, Sink};
 
+const MOST_METRICS: usize = 30_000;
 const MOST_NODES: usize = 1000;
 /// Devices, aliases and integer types, over all nodes.
 const MOST_DECLARATIONS: usize = 100_000;
@@ -132,6 +133,15 @@ impl Host {
     }
 }
 
+/// An empty metric is two bytes in a message and over a hundred in memory, so a large message is counted first.
+fn parse(bytes: &[u8]) -> Result<Payload, Refusal> {
+    let malformed = |_| Refusal::Malformed("it is not a Sparkplug B payload");
+    if bytes.len() > 2 * MOST_METRICS && Outline::decode(bytes).map_err(malformed)?.count_metrics() > MOST_METRICS {
+        return Err(Refusal::Limit("30,000 metrics in a message"));
+    }
+    Payload::decode(bytes).map_err(malformed)
+}
+
 fn ask_rebirth(node: &mut Node, topic: Topic<'_>, cause: &Payload, sink: &mut Sink) {
     if node.asked.is_none_or(|asked| sink.uptime.saturating_sub(asked) >= REBIRTH_INTERVAL) {
         node.asked = Some(sink.uptime);
@@ -155,8 +165,7 @@ impl Decoder for Host {
             // A kept birth may declare the aliases of an earlier life.
             _ if message.retained => Err(Refusal::Retained),
             ("NBIRTH" | "NDATA" | "NDEATH", None) | ("DBIRTH" | "DDATA" | "DDEATH", Some(_)) => {
-                let payload = Payload::decode(message.payload);
-                self.follow(topic, &payload.map_err(|_| Refusal::Malformed("it is not a Sparkplug B payload"))?, sink)
+                self.follow(topic, &parse(message.payload)?, sink)
             }
             _ => Err(Refusal::Malformed("its topic has no Sparkplug message type")),
         }

@@ -75,6 +75,25 @@ pub struct PropertyValue {
     pub long_value: Option<u64>,
 }
 
+/// A payload or a template with nothing but its nesting, which takes little memory to decode.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Outline {
+    #[prost(message, repeated, tag = "2")]
+    metrics: Vec<MetricOutline>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+struct MetricOutline {
+    #[prost(message, optional, boxed, tag = "18")]
+    template: Option<Box<Outline>>,
+}
+
+impl Outline {
+    pub fn count_metrics(&self) -> usize {
+        self.metrics.iter().map(|metric| 1 + metric.template.as_deref().map_or(0, Self::count_metrics)).sum()
+    }
+}
+
 /// The schema's `DataType`.
 pub mod datatype {
     pub const INT8: u32 = 1;

@@ -41,3 +41,9 @@ fn a_flood_of_names_does_not_crowd_out_the_plant() {
     assert_eq!(plant.send("plant", r#"{"a": 1}"#), "a=1");
     assert_eq!(plant.intake.strangers().len(), 10_000);
 }
+
+#[test]
+fn a_sparkplug_message_of_countless_empty_metrics_is_refused() {
+    let mut plant = Plant::new(Format::Sparkplug, &["a"]);
+    assert_eq!(plant.send("spBv1.0/g/NBIRTH/n", [0x12, 0].repeat(500_000)), "past_limit");
+}
