@@ -9,6 +9,7 @@ use levee_shared::{Frame, Framer, Now, Reading, Signal, Time};
 
 use crate::limits::MOST_FRAMES;
 use crate::rows::{Router, Row, Target};
+use crate::sheet::Depth;
 use crate::stream::Stream;
 use crate::{History, Label, names};
 
@@ -38,7 +39,7 @@ impl<'a> Framing<'a> {
             "{}: at a period of {period:?} it makes more than {MOST_FRAMES} frames; train with a longer --period",
             stream.name
         );
-        history.note_faults(stream, signals);
+        framing.note_slow_rows();
         Ok(framing)
     }
 
@@ -63,6 +64,7 @@ impl<'a> Framing<'a> {
             router: Router::default(),
             longest_silence: is_on_change.then(|| self.stream.tally.longest_silence(self.period)),
             time: None,
+            has_faults: false,
             readings: Vec::new(),
             latest: vec![f64::NAN; self.signals.len()],
             outlet: Outlet {
@@ -78,7 +80,27 @@ impl<'a> Framing<'a> {
         self.stream.for_each_row(self.history, self.period, |row| feed.take(&row))?;
         feed.push();
         feed.framer.finish(&mut |frame| feed.outlet.emit(frame));
-        feed.outlet.outcome
+        feed.outlet.outcome?;
+        match self.stream.depth {
+            Depth::Values => self.history.note_faults(self.stream, self.signals),
+            Depth::Times if feed.has_faults => {
+                self.history.note_faults(&self.stream.deepened(self.history)?, self.signals)
+            }
+            Depth::Times => {}
+        }
+        Ok(())
+    }
+
+    fn note_slow_rows(&self) {
+        let Self { history, stream, period, .. } = *self;
+        let is_held = stream.tally.is_on_change() || self.signals.iter().any(|signal| signal.hold.is_some());
+        let step = stream.tally.steps.period(0.5).filter(|&step| step > period * 3 / 2);
+        if let Some(step) = step.filter(|_| !is_held && stream.is_timed(history)) {
+            history.notes.warn(format!(
+                "{}: its rows are {step:?} apart and the model's frames {period:?}, so most frames are missing",
+                stream.name
+            ));
+        }
     }
 }
 
@@ -89,6 +111,8 @@ struct Feed<'a> {
     router: Router,
     longest_silence: Option<Duration>,
     time: Option<Time>,
+    /// Whether a value has been missing or infinite, or a time has come twice.
+    has_faults: bool,
     readings: Vec<Reading>,
     latest: Vec<f64>,
     outlet: Outlet<'a>,
@@ -97,7 +121,9 @@ struct Feed<'a> {
 impl Feed<'_> {
     fn take(&mut self, row: &Row<'_>) -> Result<()> {
         let Framing { history, signals, slots, by_exception, .. } = self.framing;
-        if self.time != Some(row.time) {
+        if self.time == Some(row.time) {
+            self.has_faults = true;
+        } else {
             self.move_to(row.time)?;
         }
         for &(column, target) in self.router.routes(row, history, |name| slots.get(name).copied()) {
@@ -105,6 +131,7 @@ impl Feed<'_> {
                 (Target::Slot(signal), Some(value)) => {
                     let excuse = |error| if history.excluded.contain(row.time) { Ok(f64::NAN) } else { Err(error) };
                     let value = row.encode(value, column, &signals[signal]).or_else(excuse)?;
+                    self.has_faults |= !value.is_finite();
                     self.latest[signal] = value;
                     self.readings.push(Reading {
                         signal,
@@ -113,12 +140,10 @@ impl Feed<'_> {
                         by_exception: by_exception[signal],
                     });
                 }
-                (Target::Slot(_), None) => {}
+                (Target::Slot(_), None) => self.has_faults = true,
                 (Target::Label, None) if self.longest_silence.is_some() => {}
-                // Counting has already refused any label that is not excluded and cannot be read.
-                (Target::Label, _) => {
-                    self.outlet.mark(row.time, row.label_in(column).ok().flatten().unwrap_or(Label::Unknown))
-                }
+                (Target::Label, _) if history.excluded.contain(row.time) => {}
+                (Target::Label, _) => self.outlet.mark(row.time, row.label_in(column)?.unwrap_or(Label::Unknown)),
             }
         }
         Ok(())

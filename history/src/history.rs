@@ -9,9 +9,10 @@ use levee_shared::{Frame, Signal, Time};
 use log::Level;
 
 use crate::framing::Framing;
+use crate::layout::Role;
 use crate::limits::MOST_VALUES;
 use crate::notes::Notes;
-use crate::sheet::Sheet;
+use crate::sheet::{Depth, Sheet};
 use crate::source::{self, Source};
 use crate::spans::Spans;
 use crate::stream::Stream;
@@ -27,6 +28,8 @@ pub struct History {
     pub(crate) excluded: Spans,
     pub(crate) notes: Notes,
     streams: OnceLock<Vec<Stream>>,
+    /// The streams as their times alone show them.
+    outline: OnceLock<Vec<Stream>>,
 }
 
 impl History {
@@ -54,6 +57,7 @@ impl History {
             excluded: Spans::excluded(options, order)?,
             notes,
             streams: OnceLock::new(),
+            outline: OnceLock::new(),
         };
         history.note_columns();
         Ok(history)
@@ -113,12 +117,26 @@ impl History {
 
     /// The first call reads every file.
     pub(crate) fn streams(&self) -> Result<&[Stream]> {
-        if let Some(streams) = self.streams.get() {
+        self.read_once(&self.streams, Depth::Values)
+    }
+
+    /// Enough of the streams to make frames. Dense files only have to prove to be in order, so their values are parsed once.
+    fn outline(&self) -> Result<&[Stream]> {
+        let is_dense = self.options.on_change != Some(true) && self.sheets.iter().all(|sheet| sheet.starts_dense);
+        if is_dense && self.streams.get().is_none() {
+            self.read_once(&self.outline, Depth::Times)
+        } else {
+            self.streams()
+        }
+    }
+
+    fn read_once<'a>(&self, kept: &'a OnceLock<Vec<Stream>>, depth: Depth) -> Result<&'a [Stream]> {
+        if let Some(streams) = kept.get() {
             return Ok(streams);
         }
-        let streams = Stream::read_all(self)?;
+        let streams = Stream::read_all(self, depth)?;
         self.note_streams(&streams);
-        Ok(self.streams.get_or_init(|| streams))
+        Ok(kept.get_or_init(|| streams))
     }
 
     /// A file with a row for each reading has no whole rows until it is resampled.
@@ -147,12 +165,19 @@ impl History {
     }
 
     fn framings<'a>(&'a self, signals: &'a [Signal], period: Duration) -> Result<Vec<Framing<'a>>> {
-        self.streams()?.iter().map(|stream| Framing::new(self, stream, signals, period)).collect()
+        self.outline()?.iter().map(|stream| Framing::new(self, stream, signals, period)).collect()
     }
 
     fn note_columns(&self) {
         for layout in self.sheets.iter().map(|sheet| &sheet.layout) {
-            for (column, name) in layout.columns(crate::layout::Role::Label) {
+            if let Some(long) = layout.long {
+                let [tag, value] = [long.tag, long.value].map(|column| &layout.names[column]);
+                self.notes.tell(format!("each row is one reading: {tag} names the signal and {value} holds its value"));
+                for (_, name) in layout.columns(Role::Spare) {
+                    self.notes.warn(format!("{name} is not read; if each column is a signal, pass --ignore {tag}"));
+                }
+            }
+            for (column, name) in layout.columns(Role::Label) {
                 match layout.label == Some(column) {
                     true => self.note_label(name),
                     false => self.notes.tell(format!("{name} is recognised as another label, and is not a signal")),

@@ -42,6 +42,8 @@ pub enum Role {
     /// The label in use, or another one.
     Label,
     Ignored,
+    /// In a long file, anything but the tag, the value and its quality.
+    Spare,
 }
 
 #[derive(Clone, Debug)]
@@ -84,6 +86,9 @@ impl Layout {
             _ if options.ignores(name) => Role::Ignored,
             Some(time) if time.column == column || holds_times(sample, column) => Role::Time,
             Some(_) if is_time_name(name) && name.len() > 2 => Role::Time,
+            _ if long.is_some_and(|long| ![Some(long.tag), Some(long.value), long.quality].contains(&Some(column))) => {
+                Role::Spare
+            }
             _ => Role::Value,
         };
         Ok(Self { roles: names.iter().enumerate().map(role).collect(), names, time, label, long })

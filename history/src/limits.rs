@@ -10,7 +10,7 @@ pub const MOST_FRAMES: u64 = 200_000_000;
 pub const MOST_VALUES: u64 = 1_000_000_000;
 
 /// Beyond this many bytes, compressed data may grow by no more than [`MOST_EXPANSION`].
-const FREELY_UNPACKED: u64 = 64 << 20;
+const FREELY_UNPACKED: u64 = 16 << 20;
 const MOST_EXPANSION: u64 = 250;
 
 pub fn check_columns(columns: usize) -> Result<()> {

@@ -9,7 +9,7 @@ use levee_shared::{Kind, Signal, Time, Value, words};
 
 use crate::layout::Role;
 use crate::notes::quoted;
-use crate::sheet::Sheet;
+use crate::sheet::{Depth, Sheet};
 use crate::text::{Block, number};
 use crate::time::WallClock;
 use crate::{DateOrder, History, Label, labels};
@@ -44,6 +44,7 @@ impl History {
         &self,
         number: usize,
         timing: Timing,
+        depth: Depth,
         mut visit: impl FnMut(TimedBlock) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let sheet = &self.sheets[number];
@@ -56,7 +57,7 @@ impl History {
             |block: &Block| (0..block.rows()).map(|row| column?.read(block, row, order)).collect::<Vec<_>>();
         let mut clock = WallClock::new(self.options.time_zone.clone());
         let mut counted = timing.start;
-        sheet.for_each_block(read_stamps, |block, stamps| {
+        sheet.for_each_block(depth, read_stamps, |block, stamps| {
             let mut times = Vec::with_capacity(stamps.len());
             for (row, stamp) in stamps.into_iter().enumerate() {
                 let tag = sheet.layout.long.map_or("", |long| block.text(row, long.tag));
@@ -81,7 +82,7 @@ impl History {
         timing: Timing,
         mut visit: impl FnMut(Row<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.for_each_timed_block(sheet, timing, |block| {
+        self.for_each_timed_block(sheet, timing, Depth::Values, |block| {
             (0..block.times.len()).try_for_each(|index| visit(self.row(&block, index))).map(ControlFlow::Continue)
         })
     }
@@ -139,7 +140,7 @@ pub fn not_a_number(text: &str, place: &str) -> anyhow::Error {
             "{place}: cannot tell what the marks in {text} mean; pass --decimal comma or point, and keep to one"
         ),
         false => anyhow!(
-            "{place}: {text} is not a number; if it stands for no value pass --missing {text}, or else correct it"
+            "{place}: {text} is not a number; if it stands for no value pass --missing {text}, or else correct it or --ignore the column"
         ),
     }
 }

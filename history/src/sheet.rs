@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
-use crate::layout::Layout;
+use crate::layout::{Layout, Role};
 use crate::notes::Notes;
 use crate::source::{Format, Source};
 use crate::text::{Block, Chunks, Dialect, Head};
@@ -17,12 +17,21 @@ use crate::{DecimalMark, Options};
 /// How many blocks each thread parses while the last ones are being used.
 const BLOCKS_A_THREAD: usize = 8;
 
+/// How much of each row a pass needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    Times,
+    Values,
+}
+
 pub struct Sheet {
     pub source: Source,
     pub dialect: Dialect,
     pub layout: Layout,
     /// The bytes and the lines before the first row of data.
     pub start: (u64, u64),
+    /// Whether each of the first rows has every value, as no export on change does.
+    pub starts_dense: bool,
     /// Whether the first rows have dates such as 03/04/26.
     has_doubtful_dates: bool,
 }
@@ -31,7 +40,7 @@ impl Sheet {
     pub fn open(path: &Path, options: &Options, notes: &Notes) -> Result<Self> {
         let source = Source::open(path, notes)?;
         let Head { mut dialect, names, start, skipped_lines, sample } = Head::read(&source, options)?;
-        let sample = Block::parse(&sample, &dialect);
+        let sample = Block::parse(&sample, &dialect, dialect.width);
         let layout = Layout::new(&names, &sample, options)?;
         dialect.verbatim = layout.long.map(|long| long.tag);
         if skipped_lines > 0 {
@@ -42,7 +51,12 @@ impl Sheet {
         }
         let mut dates = (0..sample.rows()).filter_map(|row| layout.time?.spelled(&sample, row)?.date);
         let has_doubtful_dates = dates.any(|date| date.order.is_none());
-        Ok(Self { source, dialect, layout, start, has_doubtful_dates })
+        // A nameless column without values comes of a separator at the end of each line.
+        let has_holes = |column: usize| {
+            sample.has_empty_cell_in(column) && (!names[column].is_empty() || sample.value(0, column).is_some())
+        };
+        let starts_dense = layout.long.is_none() && !layout.columns(Role::Value).any(|(column, _)| has_holes(column));
+        Ok(Self { source, dialect, layout, start, starts_dense, has_doubtful_dates })
     }
 
     /// Reads dates only until they prove their order, which most files do in their first block.
@@ -50,6 +64,7 @@ impl Sheet {
         let mut dates = Dates::default();
         if let Some(time) = self.layout.time.filter(|_| self.has_doubtful_dates) {
             self.for_each_block(
+                Depth::Times,
                 |_| (),
                 |block, ()| {
                     for row in 0..block.rows() {
@@ -67,6 +82,7 @@ impl Sheet {
     /// Visits blocks in order, each with what `prepare` made of it on another thread.
     pub fn for_each_block<T: Send>(
         &self,
+        depth: Depth,
         prepare: impl Fn(&Block) -> T + Sync,
         mut visit: impl FnMut(Block, T) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
@@ -74,12 +90,13 @@ impl Sheet {
         io::copy(&mut text.by_ref().take(self.start.0), &mut io::sink())?;
         let mut chunks = Chunks::new(text);
         let mut line = self.source.first_line() + self.start.1;
-        let mut batch = self.parse_next(&mut chunks, 1, &prepare)?;
+        let width = self.width_at(depth);
+        let mut batch = self.parse_next(&mut chunks, 1, width, &prepare)?;
         while !batch.is_empty() {
             let (mut next, size) =
                 (Ok(Vec::new()), (4 * batch.len()).min(BLOCKS_A_THREAD * rayon::current_num_threads()));
             let flow = rayon::in_place_scope(|scope| {
-                scope.spawn(|_| next = self.parse_next(&mut chunks, size, &prepare));
+                scope.spawn(|_| next = self.parse_next(&mut chunks, size, width, &prepare));
                 for (mut block, prepared) in batch {
                     block.first_line = line;
                     line += block.line_count;
@@ -117,15 +134,25 @@ impl Sheet {
         format!("{}, line {line}, column {}", self.source.name, self.layout.names[column])
     }
 
+    fn width_at(&self, depth: Depth) -> usize {
+        match (depth, self.layout.long) {
+            (Depth::Times, None) => {
+                1 + self.layout.time.map_or(0, |time| time.column.max(time.clock_column.unwrap_or(0)))
+            }
+            _ => self.dialect.width,
+        }
+    }
+
     fn parse_next<T: Send>(
         &self,
         chunks: &mut Chunks<impl Read>,
         count: usize,
+        width: usize,
         prepare: &(impl Fn(&Block) -> T + Sync),
     ) -> Result<Vec<(Block, T)>> {
         let chunks = chunks.take(count).collect::<Result<Vec<_>>>().with_context(|| self.source.name.clone())?;
         let parse = |chunk: Vec<u8>| {
-            let mut block = Block::parse(&chunk, &self.dialect);
+            let mut block = Block::parse(&chunk, &self.dialect, width);
             if let Some(long) = self.layout.long {
                 long.apply_quality(&mut block);
             }

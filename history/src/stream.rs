@@ -8,6 +8,7 @@ use levee_shared::Time;
 
 use crate::notes::list;
 use crate::rows::{Row, TimedBlock, Timing};
+use crate::sheet::Depth;
 use crate::survey::{Counting, Tally};
 use crate::{History, limits, names};
 
@@ -16,6 +17,8 @@ pub struct Stream {
     /// As messages name it.
     pub name: String,
     pub tally: Tally,
+    /// Whether the tally has seen the values, or only the times.
+    pub depth: Depth,
     /// The rows of the files before, if this one has no times of its own.
     rows_before: u64,
     /// Only what is out of order is kept in memory.
@@ -30,11 +33,11 @@ struct Sorted {
 
 impl Stream {
     /// Reads every file once, and puts the streams in order of time.
-    pub fn read_all(history: &History) -> Result<Vec<Self>> {
+    pub fn read_all(history: &History, depth: Depth) -> Result<Vec<Self>> {
         let mut groups: Vec<Vec<Self>> = Vec::new();
         let mut rows_before = 0;
         for sheet in 0..history.sheets.len() {
-            let stream = Self::read(history, vec![sheet], rows_before)?;
+            let stream = Self::read(history, vec![sheet], rows_before, depth)?;
             rows_before += stream.tally.rows;
             let joins = |group: &&mut Vec<Self>| group.iter().all(|other| stream.complements(other, history));
             match groups.iter_mut().find(joins) {
@@ -44,7 +47,7 @@ impl Stream {
         }
         let join = |group: Vec<Self>| match <[Self; 1]>::try_from(group) {
             Ok([stream]) => Ok(stream),
-            Err(group) => Self::read(history, group.into_iter().flat_map(|stream| stream.sheets).collect(), 0),
+            Err(group) => Self::read(history, group.into_iter().flat_map(|stream| stream.sheets).collect(), 0, depth),
         };
         let mut streams = groups.into_iter().map(join).collect::<Result<Vec<_>>>()?;
         streams.retain(|stream| stream.tally.span.is_some());
@@ -62,27 +65,28 @@ impl Stream {
     ) -> Result<()> {
         match &self.sorted {
             Some(sorted) => sorted.for_each_row(history, visit),
-            None => history.for_each_row(self.sheets[0], self.timing(period), &mut visit),
+            None => history.for_each_row(self.sheets[0], timing(self.rows_before, period), &mut visit),
         }
-    }
-
-    pub fn timing(&self, period: Duration) -> Timing {
-        timing(self.rows_before, period)
     }
 
     pub fn is_timed(&self, history: &History) -> bool {
         history.sheets[self.sheets[0]].layout.time.is_some()
     }
 
-    fn read(history: &History, sheets: Vec<usize>, rows_before: u64) -> Result<Self> {
+    /// The same stream with its values tallied.
+    pub fn deepened(&self, history: &History) -> Result<Self> {
+        Self::read(history, self.sheets.clone(), self.rows_before, Depth::Values)
+    }
+
+    fn read(history: &History, sheets: Vec<usize>, rows_before: u64, depth: Depth) -> Result<Self> {
         let name = list(sheets.iter().map(|&sheet| &history.sheets[sheet].source.name));
         let timing = timing(rows_before, history.row_period());
-        let in_order = if let [sheet] = sheets[..] { tally_in_order(history, sheet, timing)? } else { None };
+        let in_order = if let [sheet] = sheets[..] { tally_in_order(history, sheet, timing, depth)? } else { None };
         let (tally, sorted) = match in_order {
             Some(tally) => (tally, None),
             None => {
                 let sorted = Sorted::load(history, &sheets, timing)?;
-                let mut counting = Counting::new(history);
+                let mut counting = Counting::new(history, Depth::Values);
                 sorted.for_each_row(history, |row| counting.add(&row))?;
                 let how = if sheets.len() > 1 { "joined by time" } else { "not in order of time, so sorted in memory" };
                 history.notes.tell(format!("{name}: {how}"));
@@ -94,7 +98,8 @@ impl Stream {
             let has_column = sheets.iter().any(|&sheet| history.sheets[sheet].layout.label.is_some());
             ensure!(has_column, "{name}: --label: it has no column or tag {}", names::with_nearest(label, tags));
         }
-        Ok(Self { sheets, name, tally, rows_before, sorted })
+        let depth = if sorted.is_some() { Depth::Values } else { depth };
+        Ok(Self { sheets, name, tally, depth, rows_before, sorted })
     }
 
     /// Whether the two have different signals for the same time, as exports tag by tag do.
@@ -118,10 +123,10 @@ fn timing(rows_before: u64, period: Duration) -> Timing {
 }
 
 /// `None` as soon as a row is out of order.
-fn tally_in_order(history: &History, sheet: usize, timing: Timing) -> Result<Option<Tally>> {
-    let mut counting = Counting::new(history);
+fn tally_in_order(history: &History, sheet: usize, timing: Timing, depth: Depth) -> Result<Option<Tally>> {
+    let mut counting = Counting::new(history, depth);
     let (mut latest, mut is_in_order) = (Time::MIN, true);
-    history.for_each_timed_block(sheet, timing, |block| {
+    history.for_each_timed_block(sheet, timing, depth, |block| {
         is_in_order = std::iter::once(&latest).chain(&block.times).is_sorted();
         if !is_in_order {
             return Ok(ControlFlow::Break(()));
@@ -139,7 +144,7 @@ impl Sorted {
         let (mut blocks, mut order, mut values) = (Vec::new(), Vec::new(), 0);
         for &number in sheets {
             let sheet = &history.sheets[number];
-            history.for_each_timed_block(number, timing, |block| {
+            history.for_each_timed_block(number, timing, Depth::Values, |block| {
                 values += (block.times.len() * sheet.dialect.width) as u64;
                 limits::check_values(values).with_context(|| format!("cannot sort {} by time", sheet.source.name))?;
                 order.extend(block.times.iter().zip(0..).map(|(&time, row)| (time, blocks.len() as u32, row)));

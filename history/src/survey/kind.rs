@@ -37,7 +37,8 @@ pub enum Verdict {
 pub fn judge(series: &Series) -> Result<Verdict> {
     let numbers = series.numbers;
     if let Some((place, text)) = &series.first_strange {
-        if numbers.count >= series.strange || (text.contains(',') && number::could_be(text)) {
+        let is_measurement = series.states.len() > MOST_STATES && number::has_unit(text);
+        if numbers.count >= series.strange || is_measurement || (text.contains(',') && number::could_be(text)) {
             return Err(not_a_number(text, place));
         }
         return Ok(judge_words(series));

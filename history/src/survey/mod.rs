@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use levee_shared::manifest::{LONGEST_PERIOD, MOST_SIGNALS};
-use levee_shared::{Kind, Signal, Time};
+use levee_shared::{Kind, Signal, SignalIndex, Time};
 
 use crate::History;
 use crate::layout::Role;
@@ -38,6 +38,8 @@ pub struct Survey {
     /// How many different times have a row, and how many of those are labelled as attacks.
     pub times: u64,
     pub attacks: Option<u64>,
+    /// Rows whose label says that it is not known.
+    pub unknown: u64,
 }
 
 /// A file, or several that were joined by time.
@@ -76,6 +78,7 @@ impl History {
             longest_gaps: Vec::new(),
             times: streams.iter().map(|stream| stream.tally.times()).sum(),
             attacks: self.has_labels().then(|| streams.iter().map(|stream| stream.tally.attacks).sum()),
+            unknown: streams.iter().map(|stream| stream.tally.unknown).sum(),
         };
         survey.find_gaps(streams, native);
         for Pooled { series, polled, expected } in pool(streams, native) {
@@ -87,7 +90,7 @@ impl History {
                         .push((1.0 - series.readings.saturating_sub(series.bad) as f64 / expected).clamp(0.0, 1.0));
                 }
                 Verdict::Dropped(reason) => {
-                    self.notes.tell(format!("{} is not a signal: {reason}", series.name));
+                    self.notes.warn(format!("{} is not a signal: {reason}", series.name));
                     survey.dropped.push((series.name, reason));
                 }
             }
@@ -107,7 +110,7 @@ impl History {
     /// Says what was wrong with the values of these signals, and what was done about it.
     pub(crate) fn note_faults(&self, stream: &Stream, signals: &[Signal]) {
         let (name, tally) = (&stream.name, &stream.tally);
-        let index = levee_shared::SignalIndex::new(signals);
+        let index = SignalIndex::new(signals);
         let warn = |count: &dyn Fn(&Series) -> u64, fault: &str| {
             let used = tally.series.iter().filter(|series| count(series) > 0 && index.find(&series.name).is_some());
             let counts = list(used.map(|series| format!("{} {}", series.name, count(series))));
@@ -133,9 +136,12 @@ impl History {
 
     fn columns_set_aside(&self) -> Vec<(String, &'static str)> {
         let mut aside = Vec::new();
-        for (role, reason) in
-            [(Role::Time, "it holds times"), (Role::Label, "it is a label"), (Role::Ignored, "--ignore names it")]
-        {
+        for (role, reason) in [
+            (Role::Time, "it holds times"),
+            (Role::Label, "it is a label"),
+            (Role::Ignored, "--ignore names it"),
+            (Role::Spare, "only one column of a long file holds values"),
+        ] {
             for (_, name) in self.sheets.iter().flat_map(|sheet| sheet.layout.columns(role)) {
                 if aside.iter().all(|(other, _)| other != name) {
                     aside.push((name.to_owned(), reason));

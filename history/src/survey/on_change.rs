@@ -43,5 +43,5 @@ fn is_stated_once(series: &Series, tally: &Tally) -> bool {
     let step = tally.steps.quantile(0.5).unwrap_or_default();
     let is_from_start = series.first_time == tally.span.map(|(start, _)| start);
     let is_rare = series.readings <= 3 && series.readings * 3 <= tally.times();
-    is_from_start && is_rare && series.bad == 0 && series.waits.count_where(|wait| wait <= step) == 0
+    is_from_start && is_rare && series.bad == 0 && series.waits.quantile(1.0).is_none_or(|longest| longest > step * 2)
 }

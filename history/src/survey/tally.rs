@@ -11,6 +11,7 @@ use super::on_change;
 use super::series::Series;
 use super::waits::Waits;
 use crate::rows::{Router, Row, Target};
+use crate::sheet::Depth;
 use crate::{History, Label, limits};
 
 const LONGEST_STEPS: usize = 5;
@@ -31,6 +32,8 @@ pub struct Tally {
     pub has_labels: bool,
     /// Times labelled as attacks.
     pub attacks: u64,
+    /// Rows whose label says that it is not known.
+    pub unknown: u64,
 }
 
 impl Tally {
@@ -51,6 +54,9 @@ impl Tally {
 
 pub struct Counting<'a> {
     history: &'a History,
+    depth: Depth,
+    /// Whether every row so far is from a file that starts dense.
+    is_dense: bool,
     router: Router,
     slots: HashMap<String, usize>,
     tally: Tally,
@@ -58,9 +64,11 @@ pub struct Counting<'a> {
 }
 
 impl<'a> Counting<'a> {
-    pub fn new(history: &'a History) -> Self {
+    pub fn new(history: &'a History, depth: Depth) -> Self {
         Self {
             history,
+            depth,
+            is_dense: true,
             router: Router::default(),
             slots: HashMap::default(),
             tally: Tally::default(),
@@ -70,11 +78,12 @@ impl<'a> Counting<'a> {
 
     pub fn add(&mut self, row: &Row<'_>) -> Result<()> {
         self.tally.rows += 1;
+        self.is_dense &= row.sheet.starts_dense;
         let is_kept = !self.history.excluded.contain(row.time);
         if is_kept {
             self.step_to(row.time);
         }
-        let Self { history, router, slots, tally, last_attack } = self;
+        let Self { history, depth, router, slots, tally, last_attack, .. } = self;
         let routes = router.routes(row, history, |name| {
             Some(*slots.entry(name.to_owned()).or_insert_with(|| {
                 tally.series.push(Series::new(name));
@@ -82,8 +91,8 @@ impl<'a> Counting<'a> {
             }))
         });
         limits::check_columns(tally.series.len()).with_context(|| row.sheet.source.name.clone())?;
-        if !is_kept {
-            tally.excluded += 1;
+        tally.excluded += u64::from(!is_kept);
+        if !is_kept || *depth == Depth::Times {
             return Ok(());
         }
         let mut is_attack = history.attacks.as_ref().is_some_and(|attacks| attacks.contain(row.time));
@@ -93,7 +102,9 @@ impl<'a> Counting<'a> {
                 (Target::Slot(_), None) => {}
                 (Target::Label, _) => {
                     tally.has_labels = true;
-                    is_attack |= row.label_in(column)? == Some(Label::Attack);
+                    let label = row.label_in(column)?;
+                    is_attack |= label == Some(Label::Attack);
+                    tally.unknown += u64::from(label == Some(Label::Unknown));
                 }
             }
         }
@@ -107,6 +118,7 @@ impl<'a> Counting<'a> {
         tally.series.iter_mut().for_each(|series| series.waits.settle());
         tally.by_exception = match self.history.options.on_change {
             Some(is_on_change) => vec![is_on_change; tally.series.len()],
+            None if self.is_dense => vec![false; tally.series.len()],
             None => on_change::detect(&tally),
         };
         tally

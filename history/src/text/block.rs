@@ -52,8 +52,10 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn parse(bytes: &[u8], dialect: &Dialect) -> Self {
-        let mut block = Self { width: dialect.width, cells: Vec::with_capacity(bytes.len() / 5), ..Self::default() };
+    /// Keeps the first `width` columns. Where that is not all of them, the rest is skipped unseen.
+    pub fn parse(bytes: &[u8], dialect: &Dialect, width: usize) -> Self {
+        let mut block =
+            Self { width, cells: Vec::with_capacity(bytes.len() / 5 * width / dialect.width), ..Self::default() };
         let mut cursor = Cursor::new(bytes, dialect.separator);
         while !cursor.rest().is_empty() && block.ragged.is_none() {
             block.read_row(&mut cursor, dialect);
@@ -64,6 +66,10 @@ impl Block {
 
     pub fn rows(&self) -> usize {
         self.lines.len()
+    }
+
+    pub fn has_empty_cell_in(&self, column: usize) -> bool {
+        (0..self.rows()).any(|row| self.value(row, column).is_none())
     }
 
     pub fn line(&self, row: usize) -> u64 {
@@ -99,22 +105,25 @@ impl Block {
     fn read_row(&mut self, cursor: &mut Cursor<'_>, dialect: &Dialect) {
         let (raw, line, start) = (cursor.rest(), cursor.lines, self.cells.len());
         let (mark, is_plain) = (dialect.decimal.unwrap_or_default(), dialect.missing.is_empty());
+        let skips_after = (self.width < dialect.width && !raw.starts_with(b"#")).then(|| self.width - 1);
+        let mut is_skipped = false;
         for column in 0.. {
             let is_verbatim = dialect.verbatim == Some(column);
             let number = if is_plain && !is_verbatim { cursor.number(mark) } else { None };
             let cell = number.map_or_else(|| self.keep(&cursor.text(), is_verbatim, dialect), Cell);
             self.cells.push(cell);
-            if !cursor.advance() {
+            is_skipped = skips_after == Some(column) && !cell.is_empty() && cursor.skip_row();
+            if is_skipped || !cursor.advance() {
                 break;
             }
         }
         let count = self.cells.len() - start;
         let used = self.cells[start..].iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-        let fits = count >= dialect.least_width && used <= dialect.width;
+        let fits = is_skipped || (count >= dialect.least_width && used <= dialect.width);
         if used == 0 || is_remark(raw[..raw.len() - cursor.rest().len()].trim_ascii(), fits, dialect) {
             self.cells.truncate(start);
         } else if fits {
-            self.cells.resize(start + dialect.width, Cell::EMPTY);
+            self.cells.resize(start + self.width, Cell::EMPTY);
             self.lines.push(line as u32);
         } else {
             self.ragged = Some((line, count));

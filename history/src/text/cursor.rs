@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::WINDOWS_1252;
-use memchr::{memchr, memchr_iter};
+use memchr::{memchr, memchr_iter, memchr3};
 
 use super::number;
 use crate::DecimalMark;
@@ -70,6 +70,17 @@ impl<'a> Cursor<'a> {
             }
             rest => !rest.is_empty(),
         }
+    }
+
+    /// Steps to the next row, unless a quote on the way may hide a line end.
+    pub fn skip_row(&mut self) -> bool {
+        let rest = &self.rest[memchr3(b'\n', b'\r', b'"', self.rest).unwrap_or(self.rest.len())..];
+        let is_plain = !rest.starts_with(b"\"");
+        if is_plain {
+            self.rest = rest;
+            self.advance();
+        }
+        is_plain
     }
 
     fn quoted(&mut self) -> Option<&'a [u8]> {

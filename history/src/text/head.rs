@@ -54,6 +54,10 @@ impl Head {
         };
         let data = &records[first..];
         let Some(last) = data.last() else { bail!("it has no rows of data") };
+        ensure!(
+            is_converted || !last.cells[0].starts_with("{\""),
+            "it looks like JSON Lines under a line that is not JSON; remove that line"
+        );
         let mut names = header.map(|header| names_in(&records[header], data, separator)).unwrap_or_default();
         let named = names.iter().rposition(|name| !name.is_empty()).map(|last| last + 1);
         let (least_width, width) =
@@ -180,15 +184,18 @@ fn find_header(records: &[Record]) -> (Option<usize>, usize) {
     };
     let numeric: Vec<_> = (0..width).filter(|&column| mostly(column, is_datum)).collect();
     let timed = numeric.iter().copied().find(|&column| mostly(column, is_time));
-    let has_values = |record: &Record| {
+    // How many more of the columns of numbers hold a number than a word, if any holds one.
+    let surplus = |record: &Record| {
         let count = |matches: fn(&str) -> bool| numeric.iter().filter(|&&column| matches(record.cell(column))).count();
-        !record.is_comment() && count(is_datum) > count(is_word)
+        count(is_datum).checked_sub(count(is_word)).filter(|_| !record.is_comment() && count(is_datum) > 0)
     };
     // pandas names columns 0, 1, 2 when nobody else has.
     let is_numbering =
         |record: &Record| width > 3 && (0..width).all(|column| record.cell(column) == column.to_string());
-    let is_data = |record: &Record| {
-        has_values(record) && timed.is_none_or(|column| !is_word(record.cell(column))) && !is_numbering(record)
+    let is_data = |record: &Record| match timed.map(|column| record.cell(column)) {
+        Some(time) if is_time(time) => !record.is_comment(),
+        Some(time) if is_word(time) => false,
+        _ => surplus(record) > Some(0) && !is_numbering(record),
     };
     let first = records.iter().position(|record| record.cells.len() * 2 > width && is_data(record)).unwrap_or(1);
 
@@ -205,8 +212,9 @@ fn find_header(records: &[Record]) -> (Option<usize>, usize) {
         candidates.filter_map(|position| Some((merit(&records[position])?, position))).max_by_key(|&(merit, _)| merit);
     let header = header.map(|(_, position)| position);
     // Values under the header are data even if their time is damaged.
-    let first =
-        header.and_then(|header| (header + 1..first).find(|&position| has_values(&records[position]))).unwrap_or(first);
+    let first = header
+        .and_then(|header| (header + 1..first).find(|&position| surplus(&records[position]).is_some()))
+        .unwrap_or(first);
     (header, first)
 }
 

@@ -59,6 +59,12 @@ pub fn could_be(text: &str) -> bool {
     parse_with(text, Point).or_else(|| parse_with(text, Comma)).is_some()
 }
 
+/// Whether the text is a number with something like a unit after it, as `4.2 bar` is.
+pub fn has_unit(text: &str) -> bool {
+    let number = text.trim_end_matches(|letter: char| !letter.is_ascii_digit());
+    (1..=8).contains(&(text.len() - number.len())) && could_be(number)
+}
+
 /// The mark that more of these cells need.
 pub fn settle_mark<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Option<DecimalMark> {
     let votes = |mark: DecimalMark, other| {
@@ -79,7 +85,12 @@ fn parse_with(text: &str, mark: DecimalMark) -> Option<f64> {
     {
         return Some(number);
     }
-    let (sign, unsigned) = text.strip_prefix(['-', '−']).map_or((1.0, text), |unsigned| (-1.0, unsigned));
+    // Spreadsheets may put a negative number in brackets, and SAP puts its sign last.
+    let negated = text
+        .strip_prefix(['-', '−'])
+        .or_else(|| text.strip_suffix('-'))
+        .or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
+    let (sign, unsigned) = negated.map_or((1.0, text), |unsigned| (-1.0, unsigned));
     let unsigned = unsigned.strip_prefix('+').unwrap_or(unsigned);
     if !unsigned.starts_with(|letter: char| letter.is_ascii_digit()) || unsigned.contains(':') {
         return None;
@@ -113,6 +124,8 @@ mod tests {
             ("1.5", Some(Comma), None),
             ("12,5", Some(Point), None),
             ("192.168.100.200", None, None),
+            ("(12.5)", None, Some(-12.5)),
+            ("12.5-", None, Some(-12.5)),
             ("NaN", None, None),
             ("-", None, None),
         ] {

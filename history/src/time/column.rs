@@ -142,21 +142,22 @@ fn numbers(sample: &Block, column: usize) -> Vec<f64> {
     (0..sample.rows()).filter_map(number).collect()
 }
 
-/// `T` may be a temperature, so small numbers must also rise; without a name they must look like this century too.
+/// `T` may be a temperature, so small numbers must also rise; under a vague name they must look like this century too.
 fn counts_time(sample: &Block, column: usize, name: &str) -> bool {
-    if !is_time_name(name) && (column > 0 || !name.is_empty()) {
+    let is_vague = !is_time_name(name);
+    if is_vague && !(name.to_ascii_lowercase().contains("time") || (column == 0 && name.is_empty())) {
         return false;
     }
     let numbers = numbers(sample, column);
     let falls = numbers.windows(2).filter(|pair| pair[1] < pair[0]).count();
     let rises = numbers.windows(2).filter(|pair| pair[1] > pair[0]).count();
     let is_rising = rises > if name == "T" { numbers.len().saturating_sub(2) } else { 8 * falls };
+    let is_this_century = |unit: &f64| (1.0..2.5).contains(&(numbers[0] / unit));
     match count(&numbers, name) {
-        Some(Count::Unix) if name.is_empty() => {
-            is_rising && [1e9, 1e12].iter().any(|unit| (1.0..2.5).contains(&(numbers[0] / unit)))
-        }
-        Some(Count::Elapsed(_)) => is_rising && !name.is_empty(),
-        count => count.is_some() && !name.is_empty(),
+        None => false,
+        Some(_) if is_vague => is_rising && [1e9, 1e12, 1e15, 1e18].iter().any(is_this_century),
+        Some(Count::Elapsed(_)) => is_rising,
+        Some(_) => true,
     }
 }
 

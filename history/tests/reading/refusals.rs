@@ -41,6 +41,11 @@ fn a_bad_first_row_is_not_taken_for_a_row_of_units() {
 }
 
 #[test]
+fn measurements_with_their_unit_are_not_dropped_as_text() {
+    Files::of(lines("flow,pressure", 50, |row| format!("{},{row}.5 bar", row % 7))).is_refused(&["line 2", "0.5 bar"]);
+}
+
+#[test]
 fn a_bad_cell_matters_only_in_a_column_that_is_used() {
     let files = with_row("2026-01-01T00:00:20Z,oops,2.5,0");
     let history = files.open().unwrap();

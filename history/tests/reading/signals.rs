@@ -47,6 +47,19 @@ fn status_text_and_bad_quality_are_missing_and_counted() {
 }
 
 #[test]
+fn scoring_without_a_survey_reads_and_reports_the_same() {
+    let level = |row| if row == 9000 { "Bad Input".into() } else { noise(row).to_string() };
+    let in_order = lines("time,level,note", 10_000, |row| format!("{},{},\"a\nb\"", at(row), level(row)));
+    let late_row = format!("{in_order}# added by hand\n{},7,\n", at(9500));
+    for text in [in_order.replace("\"a\nb\"", "c"), in_order, late_row] {
+        let files = Files::of(text);
+        let ((survey, frames), history) = (files.read(), files.open().unwrap());
+        assert_eq!(column(&history.frames(&survey.signals, Some(survey.period)).unwrap(), 0), column(&frames, 0));
+        assert!(history.notes().iter().any(|(_, note)| note.ends_with("missing: level 1")));
+    }
+}
+
+#[test]
 fn a_sensor_that_drops_out_of_a_dense_file_stays_missing() {
     let outages: [fn(usize) -> bool; 3] = [|row| (100..280).contains(&row), |row| row > 2, |row| row * 7919 % 13 == 1];
     for is_out in outages {

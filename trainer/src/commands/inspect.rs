@@ -51,7 +51,9 @@ fn show_survey(out: &mut impl Write, survey: &Survey) -> Result<()> {
     writeln!(out, "Signals  {}", survey.signals.len())?;
     writeln!(out, "Period   {}", span(survey.period))?;
     match survey.attacks {
-        Some(attacks) => writeln!(out, "Labels   {attacks} of {} times are attacks", survey.times)?,
+        Some(attacks) => {
+            writeln!(out, "Labels   {attacks} of {} times are attacks, {} unknown", survey.times, survey.unknown)?
+        }
         None => writeln!(out, "Labels   none")?,
     }
     writeln!(out, "Gaps     {}", survey.gaps)?;
