@@ -40,8 +40,41 @@ impl From<Tap> for (usize, usize) {
 #[serde(deny_unknown_fields)]
 pub struct Gate {
     pub signal: usize,
-    /// The second band applies above this value.
+    /// The signal is on above this value.
     pub above: f32,
+    pub when: When,
+}
+
+/// When the second band applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    On,
+    Starts,
+    Stops,
+}
+
+impl Gate {
+    /// The values that the gate reads.
+    pub fn taps(self) -> impl Iterator<Item = Tap> {
+        (0..=usize::from(self.when != When::On)).map(move |lag| Tap { signal: self.signal, lag })
+    }
+
+    #[inline]
+    pub(crate) fn applies_to(self, input: &[f32], signals: usize) -> bool {
+        self.applies(|tap| input[input.len() - (tap.lag + 1) * signals + tap.signal])
+    }
+
+    /// Whether the second band applies, given what each tap reads.
+    #[inline]
+    pub fn applies(self, read: impl Fn(Tap) -> f32) -> bool {
+        let is_on = |lag| read(Tap { signal: self.signal, lag }) > self.above;
+        match self.when {
+            When::On => is_on(0),
+            When::Starts => is_on(0) & !is_on(1),
+            When::Stops => !is_on(0) & is_on(1),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,10 +97,10 @@ impl Check {
         Self { target: None, scale: 1.0, support, gate: None, evidence: Evidence::Instant { threshold } }
     }
 
-    /// Whether the second band applies, given the newest frame.
+    /// Whether the second band applies, given a model's input of frames that are `signals` wide.
     #[inline]
-    pub fn is_gated(&self, frame: &[f32]) -> bool {
-        self.gate.is_some_and(|gate| frame[gate.signal] > gate.above)
+    pub fn is_gated(&self, input: &[f32], signals: usize) -> bool {
+        self.gate.is_some_and(|gate| gate.applies_to(input, signals))
     }
 
     /// The signals of the support, in order, each once.

@@ -34,7 +34,12 @@ impl Band {
     /// How far off centre a residual is, where the band is 2 wide.
     #[inline]
     pub fn offset(&self, residual: f32) -> f32 {
-        2.0 * (residual - self.centre) / (self.edges[1] - self.edges[0])
+        2.0 * (residual - self.centre) / self.width()
+    }
+
+    #[inline]
+    pub fn width(&self) -> f32 {
+        self.edges[1] - self.edges[0]
     }
 }
 
@@ -61,8 +66,6 @@ pub struct Accumulator {
 pub struct EvidenceState {
     pub sum: f32,
     pub mean: f32,
-    /// Whether the latest output is one that normal running rarely gives.
-    pub is_unusual: bool,
 }
 
 impl Accumulator {
@@ -73,32 +76,40 @@ impl Accumulator {
     const MEAN_HEADROOM: f32 = 1.05;
 
     /// Takes one residual and returns its excess. One that is not a number counts as the worst.
-    #[inline]
+    #[inline(always)]
     pub fn observe(&self, state: &mut EvidenceState, residual: f32, is_gated: bool) -> f32 {
         let band = &self.bands[usize::from(is_gated)];
         let excess = band.excess(residual);
         let full = self.threshold + Self::SUM_HEADROOM;
-        let sum = state.sum + excess.clamp(-Self::MOST_PER_FRAME, Self::MOST_PER_FRAME);
-        state.sum = if excess <= self.gross { sum.clamp(0.0, full) } else { full };
+        let sum = limit(state.sum + limit(excess, -Self::MOST_PER_FRAME, Self::MOST_PER_FRAME), 0.0, full);
+        state.sum = if excess <= self.gross { sum } else { full };
+        let bound = Self::MEAN_HEADROOM * self.allowance;
+        let mean = limit(state.mean + self.smoothing * (band.offset(residual) - state.mean), -bound, bound);
         // What leaves the band is the sum's business: in the mean it would outlast its cause.
-        if excess <= 0.0 {
-            let bound = Self::MEAN_HEADROOM * self.allowance;
-            state.mean = (state.mean + self.smoothing * (band.offset(residual) - state.mean)).clamp(-bound, bound);
-        }
-        state.is_unusual = excess > self.usual;
+        state.mean = if excess <= 0.0 { mean } else { state.mean };
         excess
+    }
+
+    #[inline(always)]
+    pub(crate) fn level(&self, state: &EvidenceState) -> f32 {
+        limit(state.sum / self.threshold, state.mean.abs() / self.allowance, f32::MAX)
     }
 
     fn is_valid(&self) -> bool {
         let band_is_valid = |band: &Band| {
-            band.centre.is_finite()
-                && is_positive(band.edges[1] - band.edges[0])
-                && band.gains.into_iter().all(is_positive)
+            band.centre.is_finite() && is_positive(band.width()) && band.gains.into_iter().all(is_positive)
         };
         self.bands.iter().all(band_is_valid)
             && [self.threshold, self.gross, self.allowance].into_iter().all(is_positive)
             && (0.0..=1.0).contains(&self.smoothing)
     }
+}
+
+/// `clamp` without its assertion, whose branch would keep a loop from being vectorised.
+#[inline(always)]
+fn limit(value: f32, low: f32, high: f32) -> f32 {
+    let raised = if value > low { value } else { low };
+    if raised < high { raised } else { high }
 }
 
 fn is_positive(value: f32) -> bool {
@@ -111,9 +122,7 @@ impl Evidence {
     pub fn observe(&self, state: &mut EvidenceState, output: f32, is_gated: bool) -> f32 {
         match self {
             // `min` makes the worst of an output that is not a number.
-            Self::Instant { threshold } => {
-                (state.sum, state.is_unusual) = (output.min(f32::MAX), output > 0.7 * threshold)
-            }
+            Self::Instant { .. } => state.sum = output.min(f32::MAX),
             Self::Cumulative(rule) => _ = rule.observe(state, output, is_gated),
         }
         self.level(state)
@@ -124,15 +133,15 @@ impl Evidence {
     pub fn level(&self, state: &EvidenceState) -> f32 {
         match self {
             Self::Instant { threshold } => (state.sum / threshold).min(f32::MAX),
-            Self::Cumulative(rule) => (state.sum / rule.threshold).max(state.mean.abs() / rule.allowance),
+            Self::Cumulative(rule) => rule.level(state),
         }
     }
 
-    /// The typical output.
-    pub fn centre(&self, is_gated: bool) -> f32 {
+    /// Where the output normally lies, for a check that gives a residual.
+    pub fn band(&self, is_gated: bool) -> Option<&Band> {
         match self {
-            Self::Instant { .. } => 0.0,
-            Self::Cumulative(rule) => rule.bands[usize::from(is_gated)].centre,
+            Self::Instant { .. } => None,
+            Self::Cumulative(rule) => Some(&rule.bands[usize::from(is_gated)]),
         }
     }
 
@@ -144,7 +153,7 @@ impl Evidence {
 
     /// The state of a check that has just been failing.
     pub fn failing(&self) -> EvidenceState {
-        EvidenceState { sum: self.threshold() + Accumulator::SUM_HEADROOM, ..EvidenceState::default() }
+        EvidenceState { sum: self.threshold() + Accumulator::SUM_HEADROOM, mean: 0.0 }
     }
 
     pub(crate) fn is_valid(&self) -> bool {

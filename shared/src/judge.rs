@@ -6,11 +6,11 @@
 use std::sync::Arc;
 
 use crate::alarm::Alarm;
+use crate::ledger::Ledger;
 use crate::suspects::{Findings, Ranking};
 use crate::{Change, EvidenceState, Manifest, Suspect, Time};
 
-/// The frames over which each check's share of unusual outputs is averaged, and the share that means drift.
-const DRIFT_FRAMES: f32 = 500.0;
+/// The share of a check's outputs that must be unusual to mean drift.
 const DRIFT_SHARE: f32 = 0.25;
 
 /// What a model gives for its inputs, row after row.
@@ -35,10 +35,8 @@ pub struct Verdict {
 #[derive(Clone, Debug)]
 pub struct Judge {
     manifest: Arc<Manifest>,
-    states: Vec<EvidenceState>,
-    levels: Vec<f32>,
+    ledger: Ledger,
     masked: Vec<bool>,
-    unusual_shares: Vec<f32>,
     shelved: Vec<bool>,
     alarm: Alarm,
     ranking: Ranking,
@@ -50,10 +48,8 @@ impl Judge {
     pub fn new(manifest: Arc<Manifest>) -> Self {
         let (checks, signals) = (manifest.checks.len(), manifest.signals.len());
         Self {
-            states: vec![EvidenceState::default(); checks],
-            levels: vec![0.0; checks],
+            ledger: Ledger::new(&manifest.checks),
             masked: vec![false; checks],
-            unusual_shares: vec![0.0; checks],
             shelved: vec![false; signals],
             alarm: Alarm::new(manifest.alarm),
             ranking: Ranking::new(&manifest),
@@ -65,10 +61,11 @@ impl Judge {
     /// Judges the frame at `time`, given the model's input and what the model made of it.
     pub fn step(&mut self, time: Time, input: &[f32], outputs: Outputs<'_>) -> Verdict {
         let masked = self.mask(input);
-        let score = self.weigh(&input[input.len() - self.manifest.signals.len()..], outputs.checks);
+        let score =
+            self.ledger.weigh(input, self.manifest.signals.len(), outputs.checks, &self.masked, !self.alarm.is_open);
         let is_failing = score > 1.0;
         if is_failing {
-            self.ranking.rank(&Findings::new(&self.manifest, input, outputs, &self.levels));
+            self.ranking.rank(&Findings::new(&self.manifest, input, outputs, self.ledger.levels()));
         }
         let causes = &self.ranking.suspects[..self.ranking.causes];
         let has_spread = is_failing && causes.iter().any(|cause| !self.named[cause.signal]);
@@ -89,7 +86,7 @@ impl Judge {
 
     /// What the model expected of a signal in the frame just judged; NaN where it has no opinion.
     pub fn expected(&self, signal: usize, input: &[f32], outputs: Outputs<'_>) -> f32 {
-        self.ranking.expected(signal, &Findings::new(&self.manifest, input, outputs, &self.levels))
+        self.ranking.expected(signal, &Findings::new(&self.manifest, input, outputs, self.ledger.levels()))
     }
 
     /// When the open alarm, or else the last one, was raised.
@@ -99,12 +96,12 @@ impl Judge {
 
     /// Each check's evidence as a share of its threshold.
     pub fn levels(&self) -> &[f32] {
-        &self.levels
+        self.ledger.levels()
     }
 
     /// What each check remembers.
-    pub fn states(&self) -> &[EvidenceState] {
-        &self.states
+    pub fn states(&self) -> impl Iterator<Item = EvidenceState> {
+        (0..self.masked.len()).map(|check| self.ledger.state(check))
     }
 
     /// Sets a signal's checks aside and drops their evidence, or puts them back.
@@ -112,7 +109,7 @@ impl Judge {
         self.shelved[signal] = is_shelved;
         if is_shelved {
             for &check in self.ranking.readers(signal) {
-                (self.states[check], self.levels[check]) = (EvidenceState::default(), 0.0);
+                self.ledger.set_state(check, EvidenceState::default());
             }
         }
     }
@@ -125,15 +122,14 @@ impl Judge {
         for (index, check) in self.manifest.checks.iter().enumerate() {
             let is_shelved = check.support.iter().any(|tap| self.shelved[tap.signal]);
             if !is_shelved && check.target.is_none_or(|target| suspects.is_empty() || self.named[target]) {
-                self.states[index] = check.evidence.failing();
-                self.levels[index] = check.evidence.level(&self.states[index]);
+                self.ledger.set_state(index, check.evidence.failing());
             }
         }
     }
 
     /// The checks whose outputs have crept up outside alarms: a sign that the model needs retraining.
     pub fn drifting(&self) -> impl Iterator<Item = usize> {
-        self.unusual_shares.iter().enumerate().filter(|&(_, &share)| share > DRIFT_SHARE).map(|(check, _)| check)
+        self.ledger.unusual_shares().enumerate().filter(|&(_, share)| share > DRIFT_SHARE).map(|(check, _)| check)
     }
 
     fn mask(&mut self, input: &[f32]) -> usize {
@@ -151,21 +147,5 @@ impl Judge {
                 .any(|tap| self.shelved[tap.signal] || input[tap.position(window, signals)].is_nan());
         }
         self.masked.iter().filter(|&&masked| masked).count()
-    }
-
-    fn weigh(&mut self, frame: &[f32], outputs: &[f32]) -> f32 {
-        let drift_weight = if self.alarm.is_open { 0.0 } else { 1.0 / DRIFT_FRAMES };
-        let mut highest = 0.0;
-        for (index, (check, &output)) in self.manifest.checks.iter().zip(outputs).enumerate() {
-            if !self.masked[index] {
-                let state = &mut self.states[index];
-                self.levels[index] = check.evidence.observe(state, output, check.is_gated(frame));
-                let share = &mut self.unusual_shares[index];
-                // The floor keeps a decaying share clear of slow subnormal numbers.
-                *share += drift_weight * (f32::from(state.is_unusual).max(1e-6) - *share);
-            }
-            highest = self.levels[index].max(highest);
-        }
-        highest
     }
 }

@@ -26,6 +26,8 @@ mod framer;
 #[cfg(feature = "std")]
 mod judge;
 #[cfg(feature = "std")]
+mod ledger;
+#[cfg(feature = "std")]
 pub mod manifest;
 #[cfg(feature = "std")]
 mod reading;
@@ -42,7 +44,7 @@ pub mod words;
 pub use {
     alarm::{AlarmRule, Change},
     calendar::CalendarTerm,
-    check::{Check, Gate, Tap},
+    check::{Check, Gate, Tap, When},
     evidence::{Accumulator, Band, Evidence, EvidenceState},
     frame::{Frame, Window},
     framer::{Drops, Framer},

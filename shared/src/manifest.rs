@@ -97,7 +97,8 @@ impl Manifest {
             require(taps_fit && !check.support.is_empty(), "a check reads a value outside the window")?;
             let reads = |target| check.support.contains(&crate::Tap::now(target));
             require(check.target.is_none_or(reads), "a check's target is not in its support")?;
-            require(check.gate.is_none_or(|gate| reads(gate.signal)), "a check's gate is not in its support")?;
+            let reads_gate = check.gate.is_none_or(|gate| gate.taps().all(|tap| check.support.contains(&tap)));
+            require(reads_gate, "a check's gate is not in its support")?;
             require(check.scale.is_finite() && check.evidence.is_valid(), "a check has no usable threshold")?;
         }
         let fits = |test: &SelfTest| test.input.len() == self.inputs() && test.checks.len() == self.checks.len();

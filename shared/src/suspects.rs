@@ -19,6 +19,7 @@ pub struct Suspect {
 /// What the ranking needs of one judged frame.
 pub(crate) struct Findings<'a> {
     manifest: &'a Manifest,
+    input: &'a [f32],
     observed: &'a [f32],
     outputs: Outputs<'a>,
     levels: &'a [f32],
@@ -26,7 +27,7 @@ pub(crate) struct Findings<'a> {
 
 impl<'a> Findings<'a> {
     pub fn new(manifest: &'a Manifest, input: &'a [f32], outputs: Outputs<'a>, levels: &'a [f32]) -> Self {
-        Self { manifest, observed: &input[input.len() - manifest.signals.len()..], outputs, levels }
+        Self { manifest, input, observed: &input[input.len() - manifest.signals.len()..], outputs, levels }
     }
 }
 
@@ -97,20 +98,21 @@ impl Ranking {
         failing / (readers.len().max(1) as f32).sqrt()
     }
 
-    /// What the most troubled check that predicts the signal expects of it.
+    /// What the tightest check that predicts the signal expects of it: a failing one, if any fails.
     pub fn expected(&self, signal: usize, findings: &Findings<'_>) -> f32 {
-        let (checks, residuals) = (&findings.manifest.checks, findings.outputs.checks);
-        let trouble =
-            |check: usize| (findings.levels[check] > 1.0, checks[check].support.len() > 1, residuals[check].abs());
-        let predicts = |check: &usize| checks[*check].target == Some(signal) && residuals[*check].is_finite();
-        let best = self.readers[signal].iter().copied().filter(predicts);
-        let Some(check) = best.reduce(|best, next| if trouble(next) > trouble(best) { next } else { best }) else {
-            return findings.outputs.expected.get(signal).copied().unwrap_or(f32::NAN);
+        let Findings { manifest, input, observed, outputs, levels } = *findings;
+        let opinion = |&index: &usize| {
+            let check = Some(&manifest.checks[index]).filter(|check| check.target == Some(signal))?;
+            let band = check.evidence.band(check.is_gated(input, observed.len()))?;
+            let expected = observed[signal] - (outputs.checks[index] - band.centre) * check.scale;
+            expected.is_finite().then_some(((levels[index] <= 1.0, band.width()), expected))
         };
-        let (observed, range) = (findings.observed[signal], &findings.manifest.signals[signal]);
-        let surprise = residuals[check] - checks[check].evidence.centre(checks[check].is_gated(findings.observed));
-        // Beside an absurd value the subtraction is all rounding error.
-        (observed - surprise * checks[check].scale).clamp(range.min, range.max)
+        let opinions = self.readers[signal].iter().filter_map(opinion);
+        match opinions.reduce(|best, next| if next.0 < best.0 { next } else { best }) {
+            // Beside an absurd value the subtraction is all rounding error.
+            Some((_, expected)) => expected.clamp(manifest.signals[signal].min, manifest.signals[signal].max),
+            None => outputs.expected.get(signal).copied().unwrap_or(f32::NAN),
+        }
     }
 }
 

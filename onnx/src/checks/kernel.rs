@@ -5,6 +5,7 @@ use tract_onnx::prelude::TractResult;
 
 use super::{Checks, Net, UNITS};
 use crate::fused::Kernel;
+use crate::network::Activation;
 
 /// Networks side by side, one in each lane.
 const LANES: usize = 8;
@@ -118,7 +119,7 @@ impl WithSimd for Rows<'_> {
                 *scaled = (value - shift) * gain;
             }
             weigh(simd, blocks, self.scaled, bytemuck::cast_slice_mut(self.sums), bytemuck::cast_slice_mut(self.units));
-            super::tanh(self.units);
+            Activation::Tanh.apply(self.units);
             let curved = blocks
                 .iter()
                 .zip(self.sums.as_chunks_mut().0)

@@ -108,10 +108,3 @@ fn recover_bank(constants: &mut Constants<'_>, [count, width]: [usize; 2], taps:
     }
     Some(nets)
 }
-
-fn tanh(values: &mut [f32]) {
-    use tract_onnx::tract_core::tract_linalg::{element_wise::ElementWise, routines::Func};
-    static TANH: std::sync::LazyLock<Box<dyn ElementWise<f32>>> =
-        std::sync::LazyLock::new(|| Func::Tanh.ew_f32().unwrap());
-    TANH.run(values).unwrap()
-}

@@ -1,6 +1,6 @@
 //! One check's network, on its own: how training and attacks see it.
 
-use crate::network::combine;
+use crate::network::{Activation, combine};
 
 /// The tanh units of a network: one vector on most processors.
 pub const UNITS: usize = 8;
@@ -46,7 +46,7 @@ impl Net {
             for unit in 0..UNITS {
                 let mut sums = vec![hidden.bias[unit]; outputs.len()];
                 inputs().zip(&hidden.weights).for_each(|(input, weights)| add(&mut sums, input, weights[unit]));
-                super::tanh(&mut sums);
+                Activation::Tanh.apply(&mut sums);
                 add(outputs, &sums, hidden.output[unit]);
             }
         }
@@ -63,7 +63,7 @@ impl Net {
                 std::array::from_fn(|unit| sums[unit] + value * weights[unit])
             };
             let mut units = values.iter().zip(&hidden.weights).fold(hidden.bias, add);
-            super::tanh(&mut units);
+            Activation::Tanh.apply(&mut units);
             output += dot(&units, &hidden.output);
             by_sums = std::array::from_fn(|unit| (1.0 - units[unit] * units[unit]) * hidden.output[unit]);
         }

@@ -149,13 +149,13 @@ impl<'a> Concealer<'a> {
                     continue;
                 };
                 let (residual, slope) = self.scene.checks.nets[index].at(&values);
-                let band = &rule.bands[usize::from(self.scene.is_gated(check, track.row(row + lag)))];
+                let band = &rule.bands[usize::from(self.scene.is_gated(check, track, row + lag))];
                 let (state, side) = (&states[index], usize::from(residual > band.centre));
                 let urgency = 1.0 + 3.0 * state.sum / rule.threshold;
                 let beyond_band = (band.excess(residual) + AIM_INSIDE, band.gains[side] * [-1.0, 1.0][side], urgency);
                 // The slow mean matters only once it is near its allowance, and then pulls the other way.
                 let pull = state.mean.signum() * band.offset(residual) / rule.allowance - 0.7;
-                let by_residual = state.mean.signum() * 2.0 / (band.edges[1] - band.edges[0]) / rule.allowance;
+                let by_residual = state.mean.signum() * 2.0 / band.width() / rule.allowance;
                 let beyond_mean = (pull, by_residual, (2.0 * state.mean.abs() / rule.allowance - 1.0).max(0.0));
                 for (error, by_residual, weight) in
                     [beyond_band, beyond_mean].into_iter().filter(|term| term.0 > 0.0 && term.2 > 0.0)
@@ -187,7 +187,7 @@ impl<'a> Concealer<'a> {
             if self.read(track, row, index, &mut values) {
                 let (check, residual) =
                     (&self.scene.manifest.checks[index], self.scene.checks.nets[index].at(&values).0);
-                check.evidence.observe(&mut states[index], residual, self.scene.is_gated(check, track.row(row)));
+                check.evidence.observe(&mut states[index], residual, self.scene.is_gated(check, track, row));
             }
         }
     }

@@ -90,7 +90,7 @@ impl<'a> Scene<'a> {
         Scorer::new(model).score(frames, |judged| {
             next += 1;
             if let Ok(episode) = episodes.binary_search_by_key(&next, |episode| episode.start) {
-                states[episode].copy_from_slice(judged.judge.states());
+                states[episode] = judged.judge.states().collect();
             }
             Ok(())
         })?;
@@ -104,8 +104,10 @@ impl<'a> Scene<'a> {
         Ok(episodes.iter().zip(states).map(scene).collect())
     }
 
-    pub fn is_gated(&self, check: &Check, row: &[f32]) -> bool {
-        check.gate.is_some_and(|gate| self.in_own_units(gate.signal, row[gate.signal]) > gate.above)
+    pub fn is_gated(&self, check: &Check, track: &Track, row: usize) -> bool {
+        check
+            .gate
+            .is_some_and(|gate| gate.applies(|tap| self.in_own_units(tap.signal, track.row(row - tap.lag)[tap.signal])))
     }
 
     /// The frames that stay in alarm whatever the holder of `signals` sends.

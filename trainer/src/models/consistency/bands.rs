@@ -73,11 +73,7 @@ impl Shape {
     /// A rule that is `margin` tail lengths wider, with the least allowance and no limits on its sum yet.
     pub fn rule(&self, margin: f32) -> Accumulator {
         let narrowest = |margin| {
-            self.tails
-                .map(|tails| tails.band(margin))
-                .iter()
-                .map(|band| band.edges[1] - band.edges[0])
-                .fold(f32::MAX, f32::min)
+            self.tails.map(|tails| tails.band(margin)).iter().map(|band| band.width()).fold(f32::MAX, f32::min)
         };
         let slack = 1.5 * self.tails[0].slack.max(self.tails[1].slack);
         Accumulator {

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use levee_shared::{Accumulator, EvidenceState};
+use levee_shared::{Accumulator, EvidenceState, When};
 use rayon::prelude::*;
 
 use super::bands::Shape;
@@ -86,7 +86,8 @@ pub fn calibrate(checks: &[Fitted], columns: &Columns, period: Duration, allowed
     let bar = progress::bar("calibrating", checks.len());
     let try_margins = |check: &Fitted| {
         let (residuals, target) = (check.residuals(columns), &columns.columns[check.recipe.target.signal]);
-        let is_a_state = target.is_discrete || (target.divide.is_some() && check.recipe.gate.is_none());
+        let is_by_state = check.recipe.gate.is_some_and(|gate| gate.when == When::On);
+        let is_a_state = target.is_discrete || (target.divide.is_some() && !is_by_state);
         let shape = Shape::new(&residuals, check.floor(columns), !is_a_state, period);
         bar.inc(1);
         MARGINS.map(|margin| Trial::new(shape.rule(margin), &residuals))

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use levee_history::{Frames, Label};
-use levee_shared::{Kind, Signal, Tap};
+use levee_shared::{Gate, Kind, Signal, Tap, When};
 use rand::prelude::*;
 use rayon::prelude::*;
 
@@ -67,6 +67,11 @@ impl Columns {
     /// What the tap reads in each row.
     pub fn series(&self, tap: Tap) -> &[f32] {
         &self.columns[tap.signal].values[LONGEST_LAG - tap.lag..][..self.rows()]
+    }
+
+    /// `None` unless the signal has two clear states.
+    pub fn gate(&self, signal: usize, when: When) -> Option<Gate> {
+        Some(Gate { signal, above: self.columns[signal].divide?, when })
     }
 
     pub fn set_aside(&mut self, rows: &Range<usize>) {

@@ -59,11 +59,8 @@ fn sightings(check: &Fitted, rule: &Accumulator, columns: &Columns, rows: &[usiz
         let mut series = clean.clone();
         let biased = series.iter_mut().zip(&taps).filter(|(_, tap)| tap.signal == signal);
         biased.flat_map(|(values, _)| values).for_each(|value| *value += bias);
-        let gate = check
-            .recipe
-            .gate
-            .and_then(|gate| Some((taps.iter().position(|tap| tap.signal == gate)?, columns.columns[gate].divide?)));
-        let gated = (0..rows.len()).map(|row| gate.is_some_and(|(tap, divide)| series[tap][row] > divide));
+        let read = |tap, row: usize| taps.binary_search(&tap).map_or(f32::NAN, |tap| series[tap][row]);
+        let gated = (0..rows.len()).map(|row| check.recipe.gate.is_some_and(|gate| gate.applies(|tap| read(tap, row))));
         let residuals = check.residuals_of(&series, gated.collect());
         let bands = residuals.iter().map(|(_, value, gated)| (rule.bands[usize::from(gated)], value));
         let outside = bands.clone().filter(|(band, value)| band.excess(*value) > 0.0).count();

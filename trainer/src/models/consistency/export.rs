@@ -21,14 +21,13 @@ pub fn model_file(
     period: Duration,
 ) -> ModelFile {
     let columns = &columns.columns;
-    let gate = |signal: usize| {
-        Some(Gate { signal, above: columns[signal].divide? / columns[signal].gain + columns[signal].shift })
-    };
+    let in_own_units =
+        |gate: Gate| Gate { above: gate.above / columns[gate.signal].gain + columns[gate.signal].shift, ..gate };
     let describe = |(Fitted { recipe, .. }, &rule): (&Fitted, _)| Check {
         target: Some(recipe.target.signal),
         scale: columns[recipe.target.signal].gain.recip(),
         support: recipe.taps(),
-        gate: recipe.gate.and_then(gate),
+        gate: recipe.gate.map(in_own_units),
         evidence: Evidence::Cumulative(rule),
     };
     let signals = signals.iter().zip(columns).map(|(signal, column)| Signal {

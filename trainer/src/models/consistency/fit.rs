@@ -88,7 +88,7 @@ pub fn fit(recipe: Recipe, columns: &Columns, sample: &Sample, steps: usize, rng
     if inputs.is_empty() || rows.len() < FEWEST_ROWS_FOR_A_NETWORK || steps == 0 {
         return Ok(straight);
     }
-    let gate = gate.map(|gate| Feature::level(gate, 0)).filter(|gate| !inputs.contains(gate));
+    let gate = gate.map(|gate| Feature::level(gate.signal, 0)).filter(|gate| !inputs.contains(gate));
     let basis = whiten(gate.iter().chain(inputs).map(series));
     let parameters = train(&basis, &residual, steps, rng)?;
     let curved =

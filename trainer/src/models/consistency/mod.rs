@@ -7,6 +7,7 @@
 mod bands;
 mod calibrate;
 mod columns;
+mod control;
 mod coverage;
 mod export;
 mod fit;

@@ -1,6 +1,6 @@
 //! What a check reads, before it has any weights.
 
-use levee_shared::Tap;
+use levee_shared::{Gate, Tap};
 
 use super::columns::Columns;
 
@@ -41,23 +41,24 @@ impl Feature {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Recipe {
     pub target: Feature,
     pub inputs: Vec<Feature>,
-    pub gate: Option<usize>,
+    /// In standardised units.
+    pub gate: Option<Gate>,
 }
 
 impl Recipe {
     /// The signal stays where it has always been, or has been in each state of the gate.
-    pub fn range(signal: usize, gate: Option<usize>) -> Self {
+    pub fn range(signal: usize, gate: Option<Gate>) -> Self {
         Self { target: Feature::level(signal, 0), inputs: Vec::new(), gate }
     }
 
     /// In order, each once.
     pub fn taps(&self) -> Vec<Tap> {
         let terms = self.inputs.iter().chain([&self.target]).flat_map(|feature| feature.terms());
-        let mut taps: Vec<_> = terms.map(|(tap, _)| tap).chain(self.gate.map(Tap::now)).collect();
+        let mut taps: Vec<_> = terms.map(|(tap, _)| tap).chain(self.gate.into_iter().flat_map(Gate::taps)).collect();
         taps.sort_unstable();
         taps.dedup();
         taps
@@ -71,9 +72,8 @@ impl Recipe {
         signals
     }
 
-    /// For each of `rows`, whether the gate is in its upper state.
+    /// For each of `rows`, whether the second band applies.
     pub fn gated(&self, columns: &Columns, rows: impl Iterator<Item = usize>) -> Vec<bool> {
-        let gate = self.gate.and_then(|gate| Some((columns.series(Tap::now(gate)), columns.columns[gate].divide?)));
-        rows.map(|row| gate.is_some_and(|(series, divide)| series[row] > divide)).collect()
+        rows.map(|row| self.gate.is_some_and(|gate| gate.applies(|tap| columns.series(tap)[row]))).collect()
     }
 }

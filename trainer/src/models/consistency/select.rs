@@ -4,6 +4,8 @@
 //! network at a tiny share of its cost. Every input has a price, in the logarithm of the
 //! unexplained variance, and must earn it.
 
+use levee_shared::{Gate, When};
+
 use super::columns::Columns;
 use super::recipe::{Feature, Recipe};
 use super::regression::{Covariance, Regression};
@@ -42,7 +44,7 @@ pub struct Selector<'a> {
     signal: usize,
     features: Vec<Feature>,
     /// The covariance in each state of each gate; the first has no gate and so one state.
-    views: Vec<(Option<usize>, Vec<Covariance>)>,
+    views: Vec<(Option<Gate>, Vec<Covariance>)>,
 }
 
 impl<'a> Selector<'a> {
@@ -62,13 +64,15 @@ impl<'a> Selector<'a> {
             }
         }
         let mut views = vec![(None, vec![Covariance::new(&series, |row| is_complete[row])])];
-        let can_gate = |feature: &&Feature| {
-            !columns.columns[signal].is_idle
-                && feature.reach() == 0
-                && feature.signal != signal
-                && columns.columns[feature.signal].divide.is_some()
-        };
-        for gate in features.iter().filter(can_gate).take(MOST_GATES).map(|feature| feature.signal) {
+        // An idle signal would seem perfectly explained in whichever state it happened never to run in.
+        let may_gate =
+            |feature: &&Feature| feature.reach() == 0 && feature.signal != signal && !columns.columns[signal].is_idle;
+        for gate in features
+            .iter()
+            .filter(may_gate)
+            .filter_map(|feature| columns.gate(feature.signal, When::On))
+            .take(MOST_GATES)
+        {
             let gated = Recipe::range(signal, Some(gate)).gated(columns, rows.iter().copied());
             let states =
                 [false, true].map(|state| Covariance::new(&series, |row| is_complete[row] && gated[row] == state));
@@ -83,7 +87,7 @@ impl<'a> Selector<'a> {
         let by_change = !banned.contains(&self.signal) && self.columns.columns[self.signal].wanders;
         let wanted = if by_change { Feature::change(self.signal, 0, 1) } else { Feature::level(self.signal, 0) };
         let target = self.features.iter().position(|&feature| feature == wanted)?;
-        let views = self.views.iter().filter(|(gate, _)| gate.is_none_or(|gate| !banned.contains(&gate)));
+        let views = self.views.iter().filter(|(gate, _)| gate.is_none_or(|gate| !banned.contains(&gate.signal)));
         let choices = views.map(|(gate, states)| self.climb(target, *gate, states, banned, breadth));
         let best = choices.min_by(|a, b| a.cost().total_cmp(&b.cost()))?;
         ((best.misfit / 2.0).exp() < MOST_UNEXPLAINED).then_some(best.recipe)
@@ -93,7 +97,7 @@ impl<'a> Selector<'a> {
     fn climb(
         &self,
         target: usize,
-        gate: Option<usize>,
+        gate: Option<Gate>,
         states: &[Covariance],
         banned: &[usize],
         breadth: Breadth,

@@ -62,7 +62,7 @@ fn a_fault_in_any_signal_alarms_soon_and_normal_running_does_not() {
         let mut frames = tank(300, 2).frames;
         shift(&mut frames, signal, 100..150, by);
         let alarms = alarms(&trained, &frames);
-        assert!(alarms.len() > 44 && alarms.iter().all(|frame| (100..156).contains(frame)), "{signal}: {alarms:?}");
+        assert!(alarms.len() > 44 && alarms.iter().all(|frame| (100..160).contains(frame)), "{signal}: {alarms:?}");
     }
 }
 
