@@ -83,9 +83,9 @@ impl Link {
 
     /// Publishes a retained message now if it can, and again at every connection.
     pub fn retain(&mut self, topic: String, payload: String) {
-        self.retained.insert(topic.clone(), payload.clone());
+        let is_news = self.retained.insert(topic.clone(), payload.clone()).as_ref() != Some(&payload);
         match &mut self.phase {
-            Phase::Connected(connection) if connection.is_online => {
+            Phase::Connected(connection) if connection.is_online && is_news => {
                 connection.to_retain.push_back((topic, payload));
                 if connection.to_retain.len() > self.retained.len() + MOST_CHANGES {
                     self.restate();

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
-use levee_tests::{Folder, free_port};
+use levee_tests::{Folder, Message, free_port};
 
 use crate::rig::Rig;
 
@@ -34,7 +34,8 @@ fn only_a_sound_and_signed_model_is_swapped_in_and_the_open_alarm_goes_on() {
     assert_eq!(rig.latest("/state", |report| report["model"] != raised["model"])["state"], "alarm");
 
     rig.send_calm(40);
-    let cleared = rig.latest("/alarm", |event| event["state"] == "cleared");
+    let is_cleared = |message: &Message| message.topic.ends_with("/alarm") && message.json()["state"] == "cleared";
+    let cleared = rig.heard.wait_for("the alarm to clear", is_cleared).json();
     assert!(cleared["id"] == raised["id"] && cleared["model"] != raised["model"], "{cleared}");
     rig.assert_scoring();
 }
