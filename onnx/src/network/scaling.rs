@@ -65,12 +65,6 @@ impl Scaling {
         scaled.iter().zip((0..self.log.len()).cycle()).map(restore).collect()
     }
 
-    /// How fast a column's scaled value moves with its value.
-    #[inline]
-    pub fn slope(&self, column: usize, value: f32) -> f32 {
-        self.gain[column] / if self.log[column] { 1.0 + value.abs() } else { 1.0 }
-    }
-
     /// The same scaling for `rows` rows at a time.
     pub fn repeated(&self, rows: usize) -> Repeated {
         let log = self.log.iter().map(|&is_log| f32::from(is_log)).collect::<Vec<_>>().repeat(rows);

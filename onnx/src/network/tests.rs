@@ -72,11 +72,8 @@ fn the_fused_op_agrees_with_the_plain_graph() {
         for file in random_files(&mut rng) {
             assert_eq!(ModelFile::from_bytes(&file.to_bytes().unwrap()).unwrap(), file);
             let input = numbers(rows * file.manifest.inputs(), 60.0, &mut rng);
-            let (fused, plain) = (Model::new(&file).unwrap(), Model::unfused(&file).unwrap());
-            // tract's LSTM remembers its last run, so each row gets a runner of its own.
-            let rows: Vec<_> = input.chunks(file.manifest.inputs()).map(|row| outputs(&plain, row)).collect();
-            let (checks, expected) = (rows.iter().map(|row| &row[0]), rows.iter().flat_map(|row| &row[1..]));
-            let (fused, plain) = (outputs(&fused, &input), checks.chain(expected).copied().collect::<Vec<_>>());
+            let [fused, plain] =
+                [Model::new(&file), Model::unfused(&file)].map(|model| outputs(&model.unwrap(), &input));
             assert_close(&fused, &plain, 2e-4);
         }
     }

@@ -95,7 +95,9 @@ fn a_scorer_gives_the_gradient_of_its_score_in_engineering_units() {
         let output = plain::forward(&stack, vector(parameters.clone()), scaled.clone());
         let wanted = if head == Head::Probability { output } else { (output - scaled.clone()).square().mean_dim(1) };
         let by_scaled = values(scaled.grad(&wanted.clone().sum().backward()).unwrap());
-        let by_rows: Vec<_> = (0..rows.len()).map(|at| by_scaled[at] * scaling.slope(at % width, rows[at])).collect();
+        let slope =
+            |column: usize, value: f32| scaling.gain[column] / (1.0 + f32::from(scaling.log[column]) * value.abs());
+        let by_rows: Vec<_> = (0..rows.len()).map(|at| by_scaled[at] * slope(at % width, rows[at])).collect();
 
         let scorer = Scorer::new(&Network { scaling, stack, parameters, head }).unwrap();
         let (mut scores, mut gradients) = (vec![0.0; 150], vec![0.0; rows.len()]);

@@ -145,6 +145,9 @@ fn set_budget_threshold(file: &mut ModelFile, frames: &Frames, held_out: &[usize
     for frame in whole.incidents {
         log::warn!("the history looks abnormal at {}; if that was an incident, --exclude it", frames.times[frame]);
     }
+    if whole.is_capped {
+        log::warn!("the history is too short to keep false alarms to {}; expect more", settings.false_alarms);
+    }
     set_threshold(file, unseen.threshold.max(whole.threshold));
     Ok(())
 }

@@ -56,6 +56,12 @@ fn the_budget_holds_beyond_the_frames_that_set_it() {
 }
 
 #[test]
+fn a_short_history_never_gives_a_threshold_out_of_reach() {
+    let calibration = from_budget(&pareto_scores(400, &mut StdRng::seed_from_u64(4)), 1e-30, 0);
+    assert!(calibration.is_capped && calibration.threshold < 50.0, "{calibration:?}");
+}
+
+#[test]
 fn an_unlabelled_incident_does_not_raise_the_threshold() {
     let mut normal = pareto_scores(5_000, &mut StdRng::seed_from_u64(3));
     let clean = from_budget(&normal, 0.5, 3).threshold;
@@ -89,7 +95,8 @@ fn frames_with_attacks_or_missing_values_are_not_learned() {
 fn every_hardening_learns_the_plant_and_catches_attacks() {
     let (history, attacked) = (plant::simulate(1, 56, false).training_set(), plant::simulate(2, 12, true).frames);
     for harden in [Hardening::None, Hardening::Adversarial, Hardening::Sensitivity] {
-        let config = Config { model: ModelKind::Autoencoder, harden: Some(harden), ..Config::default() };
+        let mut config = Config { harden: Some(harden), ..quick(Settings::default()) };
+        config.autoencoder.epochs = 50;
         let model = Model::new(&train(&history, &config).unwrap().file).unwrap();
         let metrics = Metrics::measure(&attacked, &scoring::judge(&model, &attacked).unwrap());
         assert!(metrics.caught() > 0 && metrics.false_alarms.len() <= 2, "{harden:?}: {metrics:?}");

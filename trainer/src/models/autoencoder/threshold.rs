@@ -12,6 +12,9 @@ const TAIL: f64 = 0.05;
 /// Up to this many peaks, each this many times the tail's forecast, are taken for incidents that nobody labelled.
 const MOST_INCIDENTS: usize = 3;
 const INCIDENT_FACTOR: f32 = 3.0;
+/// A short history's tail could be stretched to a threshold that nothing would ever reach. It stops at this
+/// many times the highest peak that cannot be an incident.
+const MOST_STRETCH: f32 = 10.0;
 /// A thousandth of each signal's range, squared. Below that, rounding alone would raise alarms.
 const LOWEST: f32 = 1e-6;
 
@@ -27,6 +30,8 @@ pub(super) struct Calibration {
     pub threshold: f32,
     /// The worst frame of each excursion that was too large to be taken for normal running.
     pub incidents: Vec<usize>,
+    /// Whether the frames were too few to tell what threshold the budget needs.
+    pub is_capped: bool,
 }
 
 /// The threshold that frames like these would pass `allowed` times.
@@ -41,12 +46,13 @@ pub(super) fn from_budget(normal: &[Scored], allowed: f64, off_delay: usize) -> 
 
     let median = peaks.get(peaks.len() / 2).map_or(floor, |peak| peak.score);
     let shape = f64::from(median / floor).ln() / LN_2;
-    let forecast = floor * (peaks.len() as f64 / allowed).max(1.0).powf(shape) as f32;
+    let stretched = floor * (peaks.len() as f64 / allowed).max(1.0).powf(shape) as f32;
+    let forecast = stretched.min(MOST_STRETCH * peaks.get(MOST_INCIDENTS).map_or(floor, |peak| peak.score));
 
     let wild = peaks.iter().take(MOST_INCIDENTS).take_while(|peak| peak.score > INCIDENT_FACTOR * forecast);
     let incidents: Vec<_> = wild.map(|peak| peak.frame).collect();
     let observed = peaks.get(incidents.len().max(allowed as usize)).map_or(floor, |peak| peak.score);
-    Calibration { threshold: forecast.max(observed), incidents }
+    Calibration { threshold: forecast.max(observed), incidents, is_capped: forecast < stretched }
 }
 
 /// The worst frame of each alarm that `level` would raise, highest first.
