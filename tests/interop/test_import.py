@@ -26,7 +26,9 @@ NAMES = ["flow", "level", "pressure", "speed", "torque", "heat"]
 RNG = np.random.default_rng(0)
 CAUSES = RNG.normal(size=(900, 2))
 # Six signals of very different sizes, which follow two causes.
-ROWS = ((CAUSES @ RNG.normal(size=(2, 6)) + RNG.normal(0, 0.05, (900, 6)) + 5) * [1, 10, 100, 0.1, 3, 1000]).astype("f4")
+ROWS = ((CAUSES @ RNG.normal(size=(2, 6)) + RNG.normal(0, 0.05, (900, 6)) + 5) * [1, 10, 100, 0.1, 3, 1000]).astype(
+    "f4"
+)
 LABELS = (CAUSES[:, 0] + 0.5 * CAUSES[:, 1] + RNG.normal(0, 0.3, 900) > 0).astype(int)
 KINDS = np.where(LABELS == 0, "normal", np.where(CAUSES[:, 1] > 0, "dos", "scan"))
 STANDARD = StandardScaler().fit(ROWS)
@@ -88,12 +90,16 @@ def torch_graph(layers, batch, head=None, opset=17):
     for index, (weight, bias) in enumerate(layers):
         constants |= {f"{index}.weight": weight.T.astype("f4"), f"{index}.bias": bias.astype("f4")}
         nodes.append(node("Gemm", [f"x{index}", f"{index}.weight", f"{index}.bias"], [f"sum{index}"], transB=1))
-        nodes.append(node("Relu" if index + 1 < len(layers) else head or "Identity", [f"sum{index}"], [f"x{index + 1}"]))
+        nodes.append(
+            node("Relu" if index + 1 < len(layers) else head or "Identity", [f"sum{index}"], [f"x{index + 1}"])
+        )
     shapes = {"input": [batch, 1, len(layers[0][0])], f"x{len(layers)}": [batch, len(layers[-1][1])]}
     first, last = (helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in shapes.items())
     initializers = [numpy_helper.from_array(value, name) for name, value in constants.items()]
     graph = helper.make_graph(nodes, "main_graph", [first], [last], initializers)
-    return helper.make_model(graph, producer_name="pytorch", ir_version=8, opset_imports=[helper.make_opsetid("", opset)])
+    return helper.make_model(
+        graph, producer_name="pytorch", ir_version=8, opset_imports=[helper.make_opsetid("", opset)]
+    )
 
 
 def torch_autoencoder(batch="batch", opset=17):

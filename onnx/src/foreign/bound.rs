@@ -7,8 +7,8 @@ use tract_onnx::pb::NodeProto;
 use tract_onnx::tract_hir::infer::Factoid;
 use tract_onnx::tract_hir::internal::*;
 
+use super::indices;
 use super::screen::MOST_AXES;
-use crate::forest::ensemble::find;
 
 /// In all the values that operators make.
 const MOST_NUMBERS: u64 = 1 << 23;
@@ -22,7 +22,7 @@ pub(super) fn bound(model: &mut InferenceModel, nodes: &[NodeProto]) -> TractRes
         let context = || format!("in the {operator} {:?}", model.node(id).name);
         let (inputs, outputs) = model.node_facts(id)?;
         let shapes: Vec<_> = inputs.iter().map(|fact| shape(fact)).collect::<TractResult<_>>().with_context(context)?;
-        verify_integers(node, &inputs, &shapes).with_context(context)?;
+        indices::verify(node, &inputs, &shapes).with_context(context)?;
         let (_, shaped, _) = op.infer_facts(inputs.clone(), outputs.clone(), tvec![]).with_context(context)?;
         for fact in &shaped {
             let size = volume(&shape(fact).with_context(context)?);
@@ -62,30 +62,4 @@ fn depth(operator: &str, shapes: &[TVec<usize>]) -> u64 {
         }
         _ => 1,
     }
-}
-
-/// No row may steer an index or an integer division, and fixed ones have to be in range.
-fn verify_integers(node: &NodeProto, inputs: &[&InferenceFact], shapes: &[TVec<usize>]) -> TractResult<()> {
-    let is_real = |fact: &InferenceFact| {
-        fact.datum_type.concretize().is_some_and(|kind| kind.is_float() || kind == DatumType::Bool)
-    };
-    ensure!(
-        inputs.iter().all(|fact| is_real(fact) || fact.value.is_concrete()),
-        "it computes with integers that depend on the row"
-    );
-    let range = match node.op_type.as_str() {
-        "Div" if !is_real(inputs[1]) => 1..i64::MAX,
-        "Gather" => {
-            let (axis, rank) = (find(node, "axis").map_or(0, |axis| axis.i), shapes[0].len() as i64);
-            ensure!((-rank..rank).contains(&axis), "an axis is out of range");
-            let length = shapes[0][axis.rem_euclid(rank) as usize] as i64;
-            -length..length
-        }
-        _ => return Ok(()),
-    };
-    let integers = inputs[1].value.concretize().context("an index depends on the row")?;
-    let integers = integers.cast_to::<i64>()?;
-    let are_in_range = integers.try_as_plain_ram()?.as_slice::<i64>()?.iter().all(|integer| range.contains(integer));
-    ensure!(are_in_range, "an index or a divisor is out of range");
-    Ok(())
 }

@@ -1,8 +1,9 @@
-//! Puts the standard tree ensembles and classifiers in the forms that tract reads.
+//! Puts standard operators that tract lacks, or reads only in part, in forms that it runs.
 
 use anyhow::{Context, Result, ensure};
-use tract_onnx::pb::NodeProto;
+use tract_onnx::pb::{AttributeProto, NodeProto};
 
+use super::is_recurrent;
 use crate::builder::{GraphBuilder, int, ints};
 use crate::forest::ensemble::{CLASSIFIER, Ensemble, REGRESSOR, find};
 
@@ -13,6 +14,9 @@ pub(super) fn lower(graph: &mut GraphBuilder) -> Result<()> {
     for mut node in std::mem::take(&mut graph.graph.node) {
         let score = (node.op_type == REGRESSOR).then(|| as_classifier(&mut node)).transpose()?;
         number_classes(&mut node);
+        if is_recurrent(&node) {
+            widen_single_input(&mut node, graph);
+        }
         if node.op_type == CLASSIFIER {
             prepare_classifier(&mut node)?;
         }
@@ -24,6 +28,8 @@ pub(super) fn lower(graph: &mut GraphBuilder) -> Result<()> {
             graph.publish(&score);
         }
     }
+    // Without a name of its own, a node goes by its output's, which is unique.
+    graph.graph.node.iter_mut().for_each(|node| node.name.clear());
     Ok(())
 }
 
@@ -68,4 +74,22 @@ fn number_classes(node: &mut NodeProto) {
     for labels in node.attribute.iter_mut().filter(|attribute| attribute.name == "classlabels_strings") {
         *labels = ints(name, Vec::from_iter(0..labels.strings.len() as i64));
     }
+}
+
+/// tract fails on steps of a single value, so they get a second one of no weight.
+fn widen_single_input(node: &mut NodeProto, graph: &mut GraphBuilder) {
+    let [steps, weights, ..] = &mut node.input[..] else { return };
+    let constant = graph.graph.initializer.iter().find(|constant| constant.name == *weights);
+    if constant.is_some_and(|constant| constant.dims.last() == Some(&1)) {
+        let zeros = add(graph, "Sub", [weights, weights], []);
+        *weights = add(graph, "Concat", [weights, &zeros], [int("axis", 2)]);
+        *steps = add(graph, "Concat", [steps, steps], [int("axis", 2)]);
+    }
+}
+
+/// Adds a node under a name that the graph does not use already.
+fn add(graph: &mut GraphBuilder, op: &str, inputs: [&str; 2], attributes: impl Into<Vec<AttributeProto>>) -> String {
+    let name = graph.op_with(op, &inputs, attributes) + ".lowered";
+    graph.publish(&name);
+    name
 }

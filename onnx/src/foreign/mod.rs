@@ -4,6 +4,7 @@
 //! row at a time: so the bounds hold for any batch, and no row's verdict depends on its neighbours.
 
 mod bound;
+mod indices;
 mod lower;
 mod screen;
 mod source;
@@ -18,7 +19,7 @@ use anyhow::Result;
 pub use source::Source;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
-use tract_onnx::pb::{ModelProto, ValueInfoProto, type_proto};
+use tract_onnx::pb::{ModelProto, NodeProto, ValueInfoProto, type_proto};
 use tract_onnx::tract_core::model::typed::TypedSimplePlan;
 use tract_onnx::tract_hir::internal::*;
 pub use wrap::Scores;
@@ -28,11 +29,17 @@ use crate::fused::{self, Kernel};
 
 /// Without a fixed `batch` the model takes any number of rows.
 pub(crate) fn model(proto: &ModelProto, inputs: usize, batch: Option<usize>) -> Result<TypedModel> {
-    if batch == Some(1) {
+    // tract would carry a recurrent layer's memory from one row to the next, and only `RowByRow` clears it.
+    let mut nodes = proto.graph.iter().flat_map(|graph| &graph.node);
+    if batch == Some(1) && !nodes.any(is_recurrent) {
         return one_row(proto, inputs);
     }
     let rows = RowByRow::new(proto, inputs)?;
     fused::model(rows.widths, Arc::new(rows), batch)
+}
+
+fn is_recurrent(node: &NodeProto) -> bool {
+    matches!(node.op_type.as_str(), "LSTM" | "GRU")
 }
 
 fn one_row(proto: &ModelProto, inputs: usize) -> Result<TypedModel> {
@@ -75,6 +82,7 @@ impl Kernel for RowByRow {
     fn run(&self, input: &[f32], checks: &mut [f32], expected: &mut [f32], _: &mut Vec<f32>) -> Result<()> {
         let mut state = self.plan.spawn()?;
         for (index, row) in input.chunks_exact(self.widths.input).enumerate() {
+            state.reset_state()?;
             state.run_reuse(&mut tvec![Tensor::from_shape(&[1, row.len()], row)?.into()])?;
             for (output, rows) in
                 [&mut *checks, &mut *expected].into_iter().enumerate().filter(|(_, rows)| !rows.is_empty())

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, bail, ensure};
 use tract_onnx::pb::tensor_proto::DataType;
-use tract_onnx::pb::{GraphProto, NodeProto, TensorProto};
+use tract_onnx::pb::{AttributeProto, GraphProto, NodeProto, TensorProto};
 
 use crate::builder::INPUT;
-use crate::forest::ensemble::{CLASSIFIER, Ensemble, find};
+use crate::forest::ensemble::{CLASSIFIER, Ensemble};
 use crate::graph::ML_DOMAIN;
 
 pub(super) const MOST_NODES: usize = 2000;
@@ -64,8 +64,13 @@ fn screen_node(node: &NodeProto) -> Result<()> {
         }
         // tract would ignore these, and give other numbers than the model's author saw.
         "LSTM" | "GRU" => {
-            let ignored = ["activations", "clip", "input_forget"].into_iter().find(|name| find(node, name).is_some());
-            ensure!(ignored.is_none(), "Levee does not run an {operator} with `{}`", ignored.unwrap_or_default());
+            let is_ignored = |attribute: &&AttributeProto| match attribute.name.as_str() {
+                "input_forget" => attribute.i != 0,
+                name => matches!(name, "activations" | "clip"),
+            };
+            if let Some(attribute) = node.attribute.iter().find(is_ignored) {
+                bail!("Levee does not run {operator} with `{}`", attribute.name);
+            }
         }
         _ => {}
     }

@@ -34,6 +34,22 @@ fn rows_of_a_batch_never_meet() {
 }
 
 #[test]
+fn a_recurrent_layer_remembers_no_earlier_row() {
+    for (operator, gates) in [("LSTM", 4), ("GRU", 3)] {
+        let model = load(|graph| {
+            let shape = graph.ints("steps", &[3], [INPUTS as i64, 1, 1]);
+            let steps = graph.op("Reshape", &[INPUT, &shape]);
+            let [weights, recurrent] = ["w", "r"].map(|name| graph.floats(name, &[1, gates, 1], vec![0.5; gates]));
+            graph.op_with(operator, &[&steps, &weights, &recurrent], [int("hidden_size", 1)])
+        });
+        let mut runner = model.unwrap().runner().unwrap();
+        let mut checks = |rows| runner.run(&vec![1.0; rows * INPUTS]).unwrap().checks.to_vec();
+        let first = checks(1)[0];
+        assert_eq!([checks(1), checks(3)].concat(), [first; 4]);
+    }
+}
+
+#[test]
 fn unsupported_operators_are_named() {
     let message = refusal(|graph| {
         let looped = graph.op("Loop", &[INPUT]);
@@ -102,6 +118,15 @@ fn an_index_may_neither_follow_the_row_nor_stray() {
         graph.op_with("Gather", &[INPUT, &indices], [int("axis", 1)])
     });
     assert!(stray.contains("out of range"), "{stray}");
+}
+
+#[test]
+fn an_axis_that_does_not_exist_is_refused() {
+    let far = refusal(|graph| graph.op_with("LayerNormalization", &[INPUT, INPUT], [int("axis", 1 << 62)]));
+    let repeated = refusal(|graph| graph.op_with("Transpose", &[INPUT], [ints("perm", [1, 1])]));
+    for message in [far, repeated] {
+        assert!(message.contains("an axis is out of range"), "{message}");
+    }
 }
 
 #[test]

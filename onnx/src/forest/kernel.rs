@@ -91,7 +91,7 @@ impl Packed {
                 for at in lanes {
                     let Step { key, ahead, .. } = *step(at);
                     votes += u64::from(select_unpredictable(ahead == 0, key, 0));
-                    walkers[unfinished % GROVE] = at;
+                    walkers[unfinished] = at;
                     unfinished += usize::from(ahead != 0);
                 }
             }
