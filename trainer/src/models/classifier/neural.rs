@@ -8,7 +8,7 @@ use levee_onnx::network::{Activation, Head, Network, Scaling, Stack};
 use levee_shared::{Kind, Signal};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::adversarial::Adversary;
 use super::settings::{Encoding, Sequence};
@@ -18,7 +18,8 @@ use crate::progress;
 
 const EPOCHS: usize = 20;
 /// A small table gets more epochs, to make up this many steps.
-const LEAST_STEPS: usize = 600;
+const LEAST_STEPS: usize = 1000;
+const ROWS_FOR_EACH_FORGOTTEN: usize = 16;
 /// A column is heavy-tailed if it reaches this many times its usual size.
 const HEAVY_TAIL: f32 = 10.0;
 /// A column's scaled range is at most this wide, so that a rare value cannot swamp the other columns.
@@ -32,6 +33,7 @@ pub fn fit(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, c
     let mut optimiser = Optimiser::new(Rule::Adam, settings.learning_rate, nn::initial_parameters(&stack, &mut rng));
     let scaling = scaling(signals, frames, settings.encoding);
     let scaled = scaling.apply(&frames.values);
+    let unseen = if settings.encoding == Encoding::Ranked { unseen_states(signals, &scaling) } else { Vec::new() };
     let mut network = Network { scaling, stack, parameters: Vec::new(), head: Head::Probability };
 
     let batches = frames.len().div_ceil(settings.batch);
@@ -44,6 +46,7 @@ pub fn fit(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, c
             let done = (epoch as f32 + step as f32 / batches as f32) / epochs as f32;
             optimiser.learning_rate = settings.learning_rate * (1.0 + (PI * done).cos()) / 2.0;
             let mut rows = nn::gather(&scaled, frames.width, batch);
+            forget_states(&mut rows, frames.width, &unseen, &mut rng);
             let mut targets: Vec<_> = batch.iter().map(|&row| f32::from(frames.labels[row] == Label::Attack)).collect();
             if let Some(adversary) = adversary {
                 network.parameters.clone_from(&optimiser.values);
@@ -57,6 +60,21 @@ pub fn fit(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, c
         }
     }
     Ok(Network { parameters: optimiser.values, ..network })
+}
+
+/// Each category's position, and the scaled value of a state that it never saw.
+fn unseen_states(signals: &[Signal], scaling: &Scaling) -> Vec<(usize, f32)> {
+    let scaled = scaling.apply(&vec![Signal::UNSEEN as f32; signals.len()]);
+    scaled.into_iter().enumerate().filter(|&(position, _)| signals[position].kind == Kind::Category).collect()
+}
+
+/// Teaches the network to go by the other columns when a state is new. Its answer would otherwise be arbitrary.
+fn forget_states(rows: &mut [f32], width: usize, unseen: &[(usize, f32)], rng: &mut StdRng) {
+    for row in rows.chunks_exact_mut(width).step_by(ROWS_FOR_EACH_FORGOTTEN) {
+        if let Some(&(position, value)) = unseen.choose(rng) {
+            row[position] = value;
+        }
+    }
 }
 
 fn stack(inputs: usize, config: &Config) -> Stack {
@@ -73,9 +91,9 @@ fn stack(inputs: usize, config: &Config) -> Stack {
 
 /// Maps each column onto 0 to 1.
 pub fn ranges(signals: &[Signal], frames: &Frames, encoding: Encoding) -> Scaling {
-    // The first states of a ranked category are the attacks, and a log scale sets them apart from each other.
+    // Among counts, and the ranked states of a category, the smallest differ the most.
     let needs_log = |(position, signal): (usize, &Signal)| {
-        encoding == Encoding::Ranked && (signal.kind == Kind::Category || is_heavy_tailed(frames, position))
+        encoding == Encoding::Ranked && (signal.resolution == 1.0 || is_heavy_tailed(frames, position))
     };
     Scaling::min_max(&frames.values, signals.iter().enumerate().map(needs_log).collect())
 }

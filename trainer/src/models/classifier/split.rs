@@ -8,6 +8,9 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 
+/// A row with this many copies is part of the routine.
+const ROUTINE: usize = 10;
+
 /// Row numbers, in order. Rows without a label are in neither part.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Split {
@@ -26,8 +29,23 @@ impl Split {
         Self::by_group(&frames.labels, |row| content(frames, row), share, seed)
     }
 
+    /// As [`Self::by_content`], for a model that goes into service: it never misses a row that often repeats.
+    pub fn sparing_routine_rows(frames: &Frames, share: f64, seed: u64) -> Self {
+        Self::by_small_group(&frames.labels, |row| content(frames, row), ROUTINE, share, seed)
+    }
+
     /// Rows with the same key stay together. The test part gets up to `share` of each class.
     pub fn by_group<K: Hash + Eq>(labels: &[Label], key: impl Fn(usize) -> K, share: f64, seed: u64) -> Self {
+        Self::by_small_group(labels, key, usize::MAX, share, seed)
+    }
+
+    fn by_small_group<K: Hash + Eq>(
+        labels: &[Label],
+        key: impl Fn(usize) -> K,
+        too_large: usize,
+        share: f64,
+        seed: u64,
+    ) -> Self {
         let mut numbers = HashMap::default();
         let mut sizes: Vec<[usize; 2]> = Vec::new();
         let mut members = Vec::new();
@@ -39,7 +57,7 @@ impl Split {
             sizes[group][usize::from(labels[row] == Label::Attack)] += 1;
             members.push((row, group));
         }
-        let is_tested = draw(&sizes, share, seed);
+        let is_tested = draw(&sizes, too_large, share, seed);
         let mut split = Self::default();
         for (row, group) in members {
             if is_tested[group] { &mut split.test } else { &mut split.training }.push(row);
@@ -49,9 +67,10 @@ impl Split {
 }
 
 /// Takes groups in random order, as long as they fit in what is left of each class's share.
-fn draw(sizes: &[[usize; 2]], share: f64, seed: u64) -> Vec<bool> {
-    let mut room = [0, 1].map(|class| (sizes.iter().map(|size| size[class]).sum::<usize>() as f64 * share) as usize);
-    let mut order: Vec<_> = (0..sizes.len()).collect();
+fn draw(sizes: &[[usize; 2]], too_large: usize, share: f64, seed: u64) -> Vec<bool> {
+    let mut order: Vec<_> = (0..sizes.len()).filter(|&group| sizes[group].iter().sum::<usize>() < too_large).collect();
+    let mut room =
+        [0, 1].map(|class| (order.iter().map(|&group| sizes[group][class]).sum::<usize>() as f64 * share) as usize);
     order.shuffle(&mut StdRng::seed_from_u64(seed));
     let mut is_drawn = vec![false; sizes.len()];
     for group in order {

@@ -90,6 +90,10 @@ fn copies_of_a_row_never_straddle_a_split() {
     assert!((140..=150).contains(&split.test.len()) && split.training.len() + split.test.len() == 500);
     assert!(split.test.iter().all(|&row| split.training.iter().all(|&other| frames.row(row) != frames.row(other))));
     assert_eq!(distinct(&frames), Vec::from_iter(0..100));
+
+    let half_routine = frames.select((0..550).map(|row| if row < 500 { row % 50 } else { row - 450 }));
+    let held_out = Split::sparing_routine_rows(&half_routine, 0.3, 1).test;
+    assert!(held_out.len() >= 14 && held_out.iter().all(|&row| row >= 500));
 }
 
 #[test]

@@ -11,6 +11,7 @@ use crate::models::{Trained, TrainingSet};
 
 /// More would cost training rows and sharpen no figure.
 const MOST_HELD_OUT: f64 = 20_000.0;
+const FEWEST_MEASURED: usize = 20;
 const SUSPECTS_NAMED: usize = 10;
 
 pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
@@ -20,8 +21,11 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
         !data.frames.values.iter().any(|value| value.is_nan()),
         "a classifier cannot learn from rows with missing values"
     );
-    let split =
-        Split::by_content(&data.frames, settings.held_out.min(MOST_HELD_OUT / data.frames.len() as f64), config.seed);
+    let split = Split::sparing_routine_rows(
+        &data.frames,
+        settings.held_out.min(MOST_HELD_OUT / data.frames.len() as f64),
+        config.seed,
+    );
     let [mut training, mut held_out] =
         [&split.training, &split.test].map(|rows| data.frames.select(rows.iter().copied()));
     let mut summary = vec![describe_rows(&data.frames, &training)];
@@ -37,7 +41,7 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
         summary.push(describe_suspects(&suspects));
     }
     let file = fit(&codebook.signals, &training, config)?;
-    if !held_out.is_empty() {
+    if settings.held_out > 0.0 {
         summary.push(describe_figures(&measure(&Model::new(&file)?, &held_out)?));
     }
     Ok(Trained { file, summary })
@@ -80,7 +84,7 @@ fn describe_suspects(suspects: &[Suspect]) -> String {
 
 fn describe_figures(counts: &Confusion) -> String {
     let (normal, attacks) = (counts.normals(), counts.attacks());
-    if normal == 0 || attacks == 0 {
+    if normal == 0 || attacks == 0 || normal + attacks < FEWEST_MEASURED {
         return "too few distinct rows to measure the model on; use `levee evaluate` with other data".into();
     }
     format!(
