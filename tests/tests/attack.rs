@@ -89,11 +89,13 @@ fn the_result_does_not_depend_on_the_number_of_threads() {
 
 #[test]
 fn a_consistency_model_is_attacked_an_episode_at_a_time() {
-    let found = levee(&Folder::with_model(), "attack plant.onnx attacks.csv --label label --signals all --json")
+    let found = levee(&Folder::with_model(), "attack plant.onnx attacks.csv --label label --signals 1 --json")
         .succeeds()
         .json();
     let level = &found["whole_episodes"][0];
-    assert!(level["recall"].as_f64() < found["clean_recall"].as_f64());
+    let [before, after] = ["alarms_before", "alarms_after"].map(|name| column(&level["episodes"], name));
+    assert!(before.len() == 4 && before.iter().zip(&after).all(|(before, after)| after <= before), "{found}");
+    assert_eq!(level["recall"].as_f64(), Some(after.iter().sum::<f64>() / found["attack_rows"].as_f64().unwrap()));
     assert!(level["episodes"][0]["method"].is_string());
 }
 

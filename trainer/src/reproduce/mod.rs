@@ -40,10 +40,14 @@ impl Job {
 
     /// The file with the first of `names` that the data folder or its subfolders hold, whatever the case.
     pub fn find(&self, names: &[&str]) -> Result<PathBuf> {
-        let files = files_under(&self.data, DEPTH).with_context(|| format!("cannot read the folder {}", self.data.display()))?;
-        let named = |name| files.iter().find(|file| file.file_name().is_some_and(|found| found.eq_ignore_ascii_case(name)));
+        let files = files_under(&self.data, DEPTH)
+            .with_context(|| format!("cannot read the folder {}", self.data.display()))?;
+        let named =
+            |name| files.iter().find(|file| file.file_name().is_some_and(|found| found.eq_ignore_ascii_case(name)));
         let found = names.iter().find_map(named).cloned();
-        found.with_context(|| format!("{} holds no {}; pass its folder to --data", self.data.display(), names.join(" or ")))
+        found.with_context(|| {
+            format!("{} holds no {}; pass its folder to --data", self.data.display(), names.join(" or "))
+        })
     }
 
     /// Writes `NAME.json` and `NAME.html` to the output folder.
@@ -61,6 +65,8 @@ fn files_under(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
     let (folders, mut files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.is_dir());
-    files.extend(folders.iter().filter(|_| depth > 0).flat_map(|folder| files_under(folder, depth - 1).unwrap_or_default()));
+    files.extend(
+        folders.iter().filter(|_| depth > 0).flat_map(|folder| files_under(folder, depth - 1).unwrap_or_default()),
+    );
     Ok(files)
 }
