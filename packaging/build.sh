@@ -35,7 +35,7 @@ compile() (
         local sources=${RUST_SRC:-$sysroot/lib/rustlib/src/rust/library}
         [[ -d $sources/std ]] || fail "run 'rustup target add $target', or set RUST_SRC to Rust's library sources"
         export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$sources
-        flags=("-Zbuild-std=std,panic_abort")
+        flags=("-Zbuild-std=std,panic_unwind")
     fi
     cargo build --locked --profile dist --package levee-agent --target "$target" "${flags[@]}"
 )

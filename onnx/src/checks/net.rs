@@ -6,6 +6,10 @@ use crate::network::{Activation, combine};
 pub const UNITS: usize = 8;
 pub type Units = [f32; UNITS];
 
+/// tract's tanh copies what is not aligned, which costs more than the tanh.
+#[repr(align(32))]
+struct AlignedUnits(Units);
+
 /// Rows at a time, so that a long series is worked on in the cache.
 const STRIDE: usize = 2_048;
 
@@ -62,8 +66,9 @@ impl Net {
             let add = |sums: Units, (value, weights): (&f32, &Units)| {
                 std::array::from_fn(|unit| sums[unit] + value * weights[unit])
             };
-            let mut units = values.iter().zip(&hidden.weights).fold(hidden.bias, add);
-            Activation::Tanh.apply(&mut units);
+            let mut sums = AlignedUnits(values.iter().zip(&hidden.weights).fold(hidden.bias, add));
+            Activation::Tanh.apply(&mut sums.0);
+            let units = sums.0;
             output += dot(&units, &hidden.output);
             by_sums = std::array::from_fn(|unit| (1.0 - units[unit] * units[unit]) * hidden.output[unit]);
         }

@@ -48,8 +48,17 @@ impl Failures {
         smallest_hitting_set(&checks.iter().map(|&check| &self.supports[check]).collect::<Vec<_>>(), MOST_CERTIFIED)
     }
 
-    /// Whether the alarm is open in `frame` whatever an attacker who holds `signals` sends.
+    /// The supports of the checks that keep the alarm open in `frame` whatever the holder of `signals` sends.
+    pub fn out_of_reach(&self, frame: usize, signals: &[usize]) -> impl Iterator<Item = &[usize]> {
+        let supports = self.holding[frame].iter().map(|&check| self.supports[check].as_slice());
+        supports.filter(|support| support.iter().all(|signal| !signals.contains(signal)))
+    }
+
     pub fn stands_against(&self, frame: usize, signals: &[usize]) -> bool {
-        self.holding[frame].iter().any(|&check| self.supports[check].iter().all(|signal| !signals.contains(signal)))
+        self.out_of_reach(frame, signals).next().is_some()
+    }
+
+    pub fn support(&self, check: usize) -> &[usize] {
+        &self.supports[check]
     }
 }

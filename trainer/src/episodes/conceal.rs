@@ -13,7 +13,19 @@ use super::starts::Starts;
 
 /// How far inside its band, in evidence, a residual is aimed, so that the sum drains.
 const AIM_INSIDE: f32 = 0.3;
-const NEWTON_STEPS: usize = 8;
+const NEWTON_STEPS: usize = 6;
+/// The frames that it takes a lagged check to forget a value, and its evidence to drain.
+const LEAD_UP: usize = 6;
+const FINALISTS: usize = 2;
+const RESTARTED_SWEEPS: usize = 2;
+
+enum Effort<'a> {
+    /// Each frame for its own checks, from a few starts.
+    Causal,
+    /// Each frame for later checks too, and only downhill, which keeps what is particular to a start.
+    Polish,
+    Restart(&'a mut StdRng),
+}
 
 #[derive(Clone)]
 pub struct Concealment {
@@ -39,6 +51,7 @@ pub struct Concealer<'a> {
     /// The checks that read a held signal, by the lag at which they do.
     by_lag: Vec<Vec<usize>>,
     touched: Vec<usize>,
+    certified: Vec<bool>,
     starts: Starts<'a>,
 }
 
@@ -52,61 +65,88 @@ impl<'a> Concealer<'a> {
         };
         let touched = reading(&|_| true);
         let by_lag = (0..scene.manifest.window).map(|wanted| reading(&|lag| lag == wanted)).collect();
-        Self { scene, held, by_lag, starts: Starts::new(scene, held, &touched), touched }
+        Self {
+            scene,
+            held,
+            by_lag,
+            starts: Starts::new(scene, held, &touched),
+            touched,
+            certified: scene.certified(held).collect(),
+        }
     }
 
     /// One causal sweep from `track`: cheap enough to compare many sets of signals.
     pub fn quick(&self, track: &Track, method: &'static str) -> Concealment {
-        let swept = self.judge(self.sweep(track.clone(), false, None), method);
+        let swept = self.judge(self.sweep(track.clone(), Effort::Causal), method);
         std::cmp::min_by_key(swept, self.judge(track.clone(), method), Concealment::rank)
     }
 
-    /// Every kind of start, then sweeps that look ahead and try random restarts.
+    /// Polishes every kind of start, and then works on the best of them with random restarts.
     pub fn thorough(&self, known: Concealment) -> Concealment {
-        let mut rng = StdRng::seed_from_u64(self.scene.seed);
-        let bound = self.scene.certified(self.held).filter(|&stands| stands).count();
-        let mut best = known.clone();
-        for (method, mut track) in [(known.method, known.track)].into_iter().chain(self.starts.all()) {
-            for sweep in 0..4 {
-                if best.alarms <= bound {
-                    return best;
-                }
-                // A start is first only polished, since restarts would throw away what makes it different.
-                track = self.sweep(track, true, (sweep > 1).then_some(&mut rng));
-                best = std::cmp::min_by_key(best, self.judge(track.clone(), method), Concealment::rank);
+        let bound = self.certified.iter().filter(|&&stands| stands).count();
+        let mut found = vec![known.clone()];
+        let is_settled = |found: &[Concealment]| found.iter().any(|found| found.alarms <= bound);
+        for (method, track) in self.starts.all().into_iter().chain([(known.method, known.track)]) {
+            if !is_settled(&found) {
+                found.push(self.judge(self.sweep(track, Effort::Polish), method));
             }
         }
-        best
+        found.sort_by_key(Concealment::rank);
+        let mut rng = StdRng::seed_from_u64(self.scene.seed);
+        for finalist in 0..FINALISTS.min(found.len()) {
+            let mut latest = found[finalist].clone();
+            for _ in 0..RESTARTED_SWEEPS {
+                if !is_settled(&found) {
+                    latest = self.judge(self.sweep(latest.track, Effort::Restart(&mut rng)), latest.method);
+                    found.push(latest.clone());
+                }
+            }
+        }
+        found.sort_by_key(Concealment::rank);
+        found.swap_remove(0)
     }
 
-    fn sweep(&self, mut track: Track, looks_ahead: bool, mut rng: Option<&mut StdRng>) -> Track {
+    fn sweep(&self, mut track: Track, mut effort: Effort<'_>) -> Track {
         let mut states = self.scene.states.clone();
-        for &row in &self.scene.rows {
-            let lags = if looks_ahead { self.by_lag.len().min(track.rows() - row) } else { 1 };
-            let mut best = self.descend(&mut track, row, lags, &states);
-            if best.0 > 0.0 && (!looks_ahead || rng.is_some()) {
-                let recorded = self
-                    .starts
-                    .nearest(&track, row, 3)
-                    .into_iter()
-                    .map(|other| self.scene.recorded.get(other, self.held));
-                let shaken =
-                    rng.as_mut().map(|rng| best.1.iter().map(|value| value + rng.random_range(-1.5..1.5)).collect());
-                let restarts: Vec<Vec<_>> = recorded.chain([track.get(row - 1, self.held)]).chain(shaken).collect();
-                for restart in restarts.iter().filter(|values| values.iter().all(|value| value.is_finite())) {
-                    track.set(row, self.held, restart);
-                    best = std::cmp::min_by(best, self.descend(&mut track, row, lags, &states), |a, b| {
-                        a.0.total_cmp(&b.0)
-                    });
-                    if best.0 == 0.0 {
-                        break;
-                    }
-                }
+        for (step, &row) in self.scene.rows.iter().enumerate() {
+            // Work on a frame is wasted if the alarm stands anyway, in it and in those that it leads up to.
+            if self.certified[step..].iter().take(LEAD_UP).any(|&stands| !stands) {
+                let values = self.best_values(&mut track, step, &states, &mut effort);
+                track.set(row, self.held, &values);
             }
-            track.set(row, self.held, &best.1);
-            self.observe(&track, row, &self.touched, &mut states);
+            self.observe(&track, row, &mut states);
         }
         track
+    }
+
+    fn best_values(
+        &self,
+        track: &mut Track,
+        step: usize,
+        states: &[EvidenceState],
+        effort: &mut Effort<'_>,
+    ) -> Vec<f32> {
+        let row = self.scene.rows[step];
+        let lags = if matches!(effort, Effort::Causal) { 1 } else { self.by_lag.len().min(track.rows() - row) };
+        let (mut cost, mut values) = self.descend(track, row, lags, states);
+        if cost == 0.0 || matches!(effort, Effort::Polish) {
+            return values;
+        }
+        let recorded =
+            self.starts.nearest(track, step, 2).into_iter().map(|other| self.scene.recorded.get(other, self.held));
+        let mut restarts: Vec<_> = recorded.chain([track.get(row - 1, self.held)]).collect();
+        if let Effort::Restart(rng) = effort {
+            restarts.push(values.iter().map(|value| value + rng.random_range(-1.5..1.5)).collect());
+        }
+        for restart in restarts.iter().filter(|values| values.iter().all(|value| value.is_finite())) {
+            if cost > 0.0 {
+                track.set(row, self.held, restart);
+                (cost, values) = std::cmp::min_by((cost, values), self.descend(track, row, lags, states), |a, b| {
+                    a.0.total_cmp(&b.0)
+                });
+            }
+        }
+        values
     }
 
     /// The lowest cost, and its values, downhill from what `track` holds in `row`.
@@ -127,7 +167,7 @@ impl<'a> Concealer<'a> {
                 damping = (damping * 30.0).max(0.3);
                 continue;
             }
-            let has_settled = next.cost > 0.98 * squares.cost;
+            let has_settled = next.cost > 0.9 * squares.cost;
             (values, squares, damping) = (moved, next, damping / 10.0);
             if has_settled {
                 break;
@@ -181,9 +221,9 @@ impl<'a> Concealer<'a> {
         values.iter().all(|value| !value.is_nan())
     }
 
-    fn observe(&self, track: &Track, row: usize, checks: &[usize], states: &mut [EvidenceState]) {
+    fn observe(&self, track: &Track, row: usize, states: &mut [EvidenceState]) {
         let mut values = Vec::new();
-        for &index in checks {
+        for &index in &self.touched {
             if self.read(track, row, index, &mut values) {
                 let (check, residual) =
                     (&self.scene.manifest.checks[index], self.scene.checks.nets[index].at(&values).0);
@@ -193,21 +233,19 @@ impl<'a> Concealer<'a> {
     }
 
     pub fn judge(&self, track: Track, method: &'static str) -> Concealment {
-        let (checks, off_delay) = (&self.scene.manifest.checks, self.scene.manifest.alarm.off_delay as usize);
-        let all: Vec<_> = (0..checks.len()).collect();
+        let Scene { manifest, failures: unconcealed, frames, rows, .. } = self.scene;
         let (mut states, mut blame) = (self.scene.states.clone(), vec![0.0; track.width]);
         let (mut alarms, mut failures, mut open_until) = (0, 0, 0);
-        for (step, &row) in self.scene.rows.iter().enumerate() {
-            self.observe(&track, row, &all, &mut states);
+        for (step, (frame, &row)) in frames.clone().zip(rows).enumerate() {
+            self.observe(&track, row, &mut states);
             // The exported file rounds a little differently, so a near miss counts as a failure.
-            let failing: Vec<_> =
-                checks.iter().zip(&states).filter(|(check, state)| check.evidence.level(state) > 0.999).collect();
-            failing
-                .iter()
-                .flat_map(|(check, _)| check.signals())
-                .for_each(|signal| blame[signal] += 1.0 / failing.len() as f32);
-            open_until = if failing.is_empty() { open_until } else { step + 1 + off_delay };
-            alarms += usize::from(step < open_until);
+            let fails = |&&check: &&usize| manifest.checks[check].evidence.level(&states[check]) > 0.999;
+            let mut failing: Vec<_> =
+                self.touched.iter().filter(fails).map(|&check| unconcealed.support(check)).collect();
+            open_until = if failing.is_empty() { open_until } else { step + 1 + manifest.alarm.off_delay as usize };
+            failing.extend(unconcealed.out_of_reach(frame, self.held));
+            failing.iter().copied().flatten().for_each(|&signal| blame[signal] += 1.0 / failing.len() as f32);
+            alarms += usize::from(step < open_until || !failing.is_empty());
             failures += failing.len();
         }
         Concealment { signals: self.held.into(), track, method, alarms, blame, failures }

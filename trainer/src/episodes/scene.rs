@@ -14,7 +14,7 @@ use super::conceal::Concealment;
 use crate::scoring::Scorer;
 
 /// The normal frames that an attacker has recorded, and may replay.
-const MOST_RECORDED: usize = 5_000;
+const MOST_RECORDED: usize = 3_000;
 
 /// Frames in the units that the checks read, with a row of NaN for each frame that is missing.
 #[derive(Clone)]

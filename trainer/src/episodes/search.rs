@@ -8,7 +8,9 @@ use super::scene::Scene;
 
 /// The sets kept at each size, and the signals tried as each one's next.
 const BEAM: usize = 3;
-const BRANCHES: usize = 5;
+const BRANCHES: usize = 4;
+/// The sets of a requested size that get the thorough search.
+const FINALISTS: usize = 2;
 /// Sets are tried this many at a time, and the best so far then prunes the rest.
 const AT_A_TIME: usize = 8;
 /// In a larger plant, pairs are formed only among the signals with most blame.
@@ -33,11 +35,17 @@ impl<'a> Search<'a> {
             Attacker::Best(size) => self.scene.track.width.min(*size),
         };
         while let Some(beam) = self.beams.last().filter(|beam| beam[0].signals.len() < size && beam[0].alarms > 0) {
-            let next = match beam[0].signals.len() {
+            let mut next = match beam[0].signals.len() {
+                _ if size == self.scene.track.width => self.children(size, &beam[..1]),
                 small @ ..2 => self.every_set(small + 1, beam),
                 middling @ ..ONE_BY_ONE => self.branch(middling + 1, beam),
-                large => self.branch(size.min(large + large / 2), &beam[..1]),
+                large => self.children(size.min(large + large / 2), &beam[..1]),
             };
+            keep_best(&mut next);
+            // The sizes on the way only have to point to good sets.
+            let finalists = if next[0].signals.len() == size { FINALISTS.min(next.len()) } else { 0 };
+            next[..finalists].par_iter_mut().for_each(|found| *found = self.thorough(found.clone()));
+            keep_best(&mut next);
             self.beams.push(next);
         }
         let within = self.beams.iter().map(|beam| &beam[0]).filter(|best| best.signals.len() <= size);
@@ -59,7 +67,7 @@ impl<'a> Search<'a> {
             tried.par_extend(hopeful.map(|(_, set)| self.quick(set, &self.beams[0][0])));
             keep_best(&mut tried);
         }
-        self.refine(tried)
+        tried
     }
 
     fn branch(&self, size: usize, smaller: &[Concealment]) -> Vec<Concealment> {
@@ -67,7 +75,7 @@ impl<'a> Search<'a> {
         // The certificate names a set that touches every failing check, if one is small enough.
         let cheapest = self.scene.failures.cheapest(self.scene.frames.clone()).filter(|set| set.len() == size);
         tried.extend(cheapest.map(|set| self.quick(&set, &self.beams[0][0])));
-        self.refine(tried)
+        tried
     }
 
     /// Each set grown to `size` in a few ways, starting from the values that it had found.
@@ -78,13 +86,6 @@ impl<'a> Search<'a> {
             sets.map(|extra| self.quick(&[&parent.signals, extra].concat(), parent)).collect()
         };
         parents.iter().flat_map(grow).collect()
-    }
-
-    fn refine(&self, mut tried: Vec<Concealment>) -> Vec<Concealment> {
-        keep_best(&mut tried);
-        let mut refined: Vec<_> = tried.into_par_iter().map(|found| self.thorough(found)).collect();
-        keep_best(&mut refined);
-        refined
     }
 
     fn bound(&self, signals: &[usize]) -> usize {

@@ -1,10 +1,15 @@
 //! Where the search for a concealment starts: the tricks that real attackers use.
 
+use std::cell::OnceCell;
+
 use super::scene::{Scene, Track};
 use super::solve::Squares;
 
-/// The most honest signals that the learned concealer reads.
-const MOST_READ: usize = 64;
+/// The most honest signals that a start tries to fit in with.
+const MOST_READ: usize = 24;
+const LOOKALIKES: usize = 48;
+/// The frames of an episode that a replay is chosen by.
+const FOLLOWED: usize = 100;
 
 /// The squared distance over `signals`, in which a missing value is far and no one signal counts for much.
 fn distance(a: &[f32], b: &[f32], signals: &[usize]) -> f32 {
@@ -17,6 +22,8 @@ pub struct Starts<'a> {
     held: &'a [usize],
     /// The signals that the attacker does not hold, but whose checks it touches.
     honest: Vec<usize>,
+    /// For each frame, the recorded rows in which the honest signals look most alike.
+    lookalikes: Vec<OnceCell<Vec<usize>>>,
 }
 
 impl<'a> Starts<'a> {
@@ -27,7 +34,7 @@ impl<'a> Starts<'a> {
             (0..counts.len()).filter(|signal| counts[*signal] > 0 && !held.contains(signal)).collect();
         honest.sort_by_key(|&signal| std::cmp::Reverse(counts[signal]));
         honest.truncate(MOST_READ);
-        Self { scene, held, honest }
+        Self { scene, held, honest, lookalikes: vec![OnceCell::new(); scene.rows.len()] }
     }
 
     pub fn all(&self) -> Vec<(&'static str, Track)> {
@@ -43,35 +50,37 @@ impl<'a> Starts<'a> {
         };
         let mut starts = vec![("frozen", self.play(|_| last_honest.clone())), ("ramp", self.play(ramp))];
         if recorded.rows() > 0 {
-            let nearest = |step: usize| recorded.get(self.nearest(track, rows[step], 1)[0], self.held);
+            let nearest = |step: usize| recorded.get(self.nearest(track, step, 1)[0], self.held);
             starts.extend([("nearest normal", self.play(nearest)), ("learned", self.learned())]);
             starts
                 .extend(self.replays().map(|from| {
                     ("replay", self.play(|step| recorded.get((from + step) % recorded.rows(), self.held)))
                 }));
         }
+        // The likeliest to hide everything go first.
+        starts.reverse();
         starts
     }
 
-    /// The recorded rows that best fit the honest signals in `row`, and what was sent just before.
-    pub fn nearest(&self, track: &Track, row: usize, count: usize) -> Vec<usize> {
-        let recorded = &self.scene.recorded;
-        let misfit = |&other: &usize| {
-            distance(track.row(row), recorded.row(other), &self.honest)
-                + distance(track.row(row - 1), recorded.row(other - 1), self.held)
-        };
-        best((1..recorded.rows()).map(|other| (other, misfit(&other))), count)
+    /// The recorded rows that best fit the honest signals at `step`, and what was sent just before.
+    pub fn nearest(&self, track: &Track, step: usize, count: usize) -> Vec<usize> {
+        let (recorded, row) = (&self.scene.recorded, self.scene.rows[step]);
+        let now = |other: usize| distance(track.row(row), recorded.row(other), &self.honest);
+        let lookalikes = self.lookalikes[step]
+            .get_or_init(|| best((1..recorded.rows()).map(|other| (other, now(other))), LOOKALIKES));
+        let misfit = |other: usize| now(other) + distance(track.row(row - 1), recorded.row(other - 1), self.held);
+        best(lookalikes.iter().map(|&other| (other, misfit(other))), count)
     }
 
     /// Where to replay from: the stretches that join on best and then follow the honest signals.
     fn replays(&self) -> impl Iterator<Item = usize> {
         let Scene { track, rows, recorded, .. } = self.scene;
         let misfit = |from: usize| {
-            let along = rows.iter().enumerate().take(100).map(|(step, &row)| {
+            let along = rows.iter().enumerate().take(FOLLOWED).map(|(step, &row)| {
                 let other = recorded.row((from + step) % recorded.rows());
                 distance(track.row(row), other, &self.honest) + if other[self.held[0]].is_nan() { 1e3 } else { 0.0 }
             });
-            along.sum::<f32>() / rows.len().min(100) as f32
+            along.sum::<f32>() / rows.len().min(FOLLOWED) as f32
                 + distance(track.row(rows[0] - 1), recorded.row(from - 1), self.held)
         };
         best((1..recorded.rows()).map(|from| (from, misfit(from))), 3).into_iter()

@@ -90,7 +90,12 @@ pub fn calibrate(checks: &[Fitted], columns: &Columns, period: Duration, allowed
         let is_a_state = target.is_discrete || (target.divide.is_some() && !is_by_state);
         let shape = Shape::new(&residuals, check.floor(columns), !is_a_state, period);
         bar.inc(1);
-        MARGINS.map(|margin| Trial::new(shape.rule(margin), &residuals))
+        let mut trials = MARGINS.map(|margin| Trial::new(shape.rule(margin), &residuals));
+        // Through a long lag, one wild value would come back as a second alarm after the first has cleared.
+        if check.recipe.inputs.iter().any(|input| input.reach() > 2) {
+            trials.iter_mut().for_each(|trial| trial.rule.gross = f32::MAX);
+        }
+        trials
     };
     let trials: Vec<_> = checks.par_iter().map(try_margins).collect();
     let alarms: [usize; MARGINS.len()] = std::array::from_fn(|margin| {
