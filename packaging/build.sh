@@ -37,6 +37,8 @@ compile() (
         export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$sources
         flags=("-Zbuild-std=std,panic_unwind")
     fi
+    # Thumb-2, as Debian's own armhf programs use, makes the code a quarter smaller.
+    [[ $deb != armhf ]] || export "CARGO_TARGET_${name^^}_RUSTFLAGS=-Ctarget-feature=+thumb-mode"
     cargo build --locked --profile dist --package levee-agent --target "$target" "${flags[@]}"
 )
 
@@ -48,7 +50,7 @@ oldest_glibc() {
 pack_tarball() {
     local folder=levee-agent-$version-$1
     install -D -m 755 "$binary" "$stage/$folder/levee-agent"
-    install -m 644 packaging/levee-agent.service configs/agent.toml docs/{agent,deployment}.md LICENSE "$stage/$folder"
+    install -m 644 packaging/levee-agent.service configs/agent.toml docs/{agent,deployment,payloads}.md LICENSE "$stage/$folder"
     echo "levee-agent $version for $1 Linux needs glibc $glibc or later. Start with deployment.md." >"$stage/$folder/README"
     tar --create --gzip --owner 0 --group 0 --file "$out/$folder.tar.gz" --directory "$stage" "$folder"
 }
@@ -58,7 +60,7 @@ pack_deb() {
     install -D -m 755 "$binary" "$root/usr/bin/levee-agent"
     install -D -m 644 configs/agent.toml "$root/etc/levee/agent.toml"
     install -D -m 644 -t "$root/usr/lib/systemd/system" packaging/levee-agent.service
-    install -D -m 644 -t "$root/usr/share/doc/levee-agent" docs/{agent,deployment}.md
+    install -D -m 644 -t "$root/usr/share/doc/levee-agent" docs/{agent,deployment,payloads}.md
     install -D -m 644 LICENSE "$root/usr/share/doc/levee-agent/copyright"
     install -D -m 755 -t "$root/DEBIAN" packaging/debian/{postinst,prerm,postrm}
     echo /etc/levee/agent.toml >"$root/DEBIAN/conffiles"
@@ -73,7 +75,8 @@ mkdir -p "$out"
 for architecture; do
     describe "$architecture"
     compile
-    binary=$target_dir/$target/dist/levee-agent
+    binary=$stage/levee-agent
+    "$gnu-strip" -o "$binary" "$target_dir/$target/dist/levee-agent"
     glibc=$(oldest_glibc "$binary")
     pack_tarball "$architecture"
     pack_deb
