@@ -2,6 +2,7 @@
 
 use levee_shared::{Change, Time};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 /// The payload of `levee/<agent>/<detector>/alarm`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +22,9 @@ pub struct AlarmEvent {
     /// From a flow classifier: how many hostile flows the incident holds so far.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
+    /// From a flow classifier: the id, addresses and ports of the latest hostile flow, as its record gives them.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub flow: Map<String, Value>,
     /// The start of the model file's SHA-256.
     pub model: String,
     pub timing_us: Timing,

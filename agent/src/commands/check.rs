@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Settings;
 use crate::Config;
 use crate::daemon::{Fleet, state_folder};
+use crate::event::Topics;
 use crate::mqtt::{Client, Incoming, Session, refusal, without_group};
 
 #[derive(clap::Args)]
@@ -28,12 +29,14 @@ pub fn run(args: Args) -> Result<()> {
         let (kind, signals) = (&model.manifest().kind, model.manifest().signals.len());
         writeln!(out, "{name}: {kind} model {} with {signals} signals, reading {topics}", model.id())?;
     }
-    if let Ok(folder) = state_folder::locate(&config) {
-        writeln!(out, "state is kept in {}", folder.display())?;
-    }
+    let folder = state_folder::locate(&config).and_then(|folder| state_folder::try_writing(&folder).map(|()| folder));
+    let folder = folder.context("alarms would not survive a restart; check as the agent's user, or set state_dir")?;
+    writeln!(out, "state is kept in {}", folder.display())?;
     if args.connect {
         try_subscribing(&config)?;
         writeln!(out, "{} accepts the login and the subscriptions", config.broker.url)?;
+        let status = Topics::of(&config.id).status();
+        writeln!(out, "a broker hides what its ACL forbids: once the agent runs, see that {status} arrives")?;
     }
     Ok(writeln!(out, "ok")?)
 }

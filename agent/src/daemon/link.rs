@@ -18,6 +18,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 const REMINDER: Duration = Duration::from_secs(60);
 /// Past this many waiting changes of state, only the latest of each is sent.
 const MOST_CHANGES: usize = 1000;
+/// Two agents with one id push each other off the broker at once, again and again.
+const BRIEF: Duration = Duration::from_secs(2);
+const SUSPICIOUS_BRIEF_CONNECTIONS: u32 = 3;
 
 pub(super) enum News<'a> {
     Message(Message<'a>),
@@ -35,6 +38,7 @@ enum Phase {
 
 struct Connection {
     client: Client,
+    since: Instant,
     /// Subscriptions are acknowledged, so `online` is true.
     is_online: bool,
     refused: Option<(Vec<String>, Instant)>,
@@ -54,6 +58,8 @@ pub(super) struct Link {
     retained: BTreeMap<String, String>,
     phase: Phase,
     backoff: Duration,
+    /// How many connections in a row were lost at once.
+    brief_connections: u32,
     logged_failure: Option<(String, Instant)>,
     should_log_success: bool,
 }
@@ -72,6 +78,7 @@ impl Link {
             retained: BTreeMap::new(),
             phase: Phase::Waiting(Instant::now()),
             backoff: FIRST_BACKOFF,
+            brief_connections: 0,
             logged_failure: None,
             should_log_success: true,
         }
@@ -180,8 +187,13 @@ impl Link {
 
     fn fail(&mut self, error: &anyhow::Error, tell: &mut impl FnMut(News<'_>)) {
         let mut message = format!("{error:#}");
-        if self.is_connected() {
+        if let Phase::Connected(connection) = &self.phase {
+            let is_brief = connection.is_online && connection.since.elapsed() < BRIEF;
+            self.brief_connections = if is_brief { self.brief_connections.saturating_add(1) } else { 0 };
             message = format!("lost {}: {message}", self.broker.url);
+            if self.brief_connections >= SUSPICIOUS_BRIEF_CONNECTIONS {
+                message += "; this keeps happening, so another agent may have the same id";
+            }
             tell(News::Disconnected);
         }
         if self.logged_failure.as_ref().is_none_or(|(logged, at)| *logged != message || at.elapsed() > REMINDER) {
@@ -199,7 +211,15 @@ impl Connection {
     fn new(mut client: Client, filters: &[String]) -> Result<Self> {
         client.subscribe(filters)?;
         let (letters_in_flight, to_retain) = Default::default();
-        Ok(Self { client, is_online: false, refused: None, last_letter: 0, letters_in_flight, to_retain })
+        Ok(Self {
+            client,
+            since: Instant::now(),
+            is_online: false,
+            refused: None,
+            last_letter: 0,
+            letters_in_flight,
+            to_retain,
+        })
     }
 
     fn send(&mut self, outbox: &Outbox, topics: &Topics) -> Result<()> {

@@ -55,7 +55,7 @@ impl Reporter {
     pub fn refresh_page(&self, now: Now, fleet: &mut Fleet, outbox: &Outbox, link: &Link) {
         if let Some(prometheus) = &self.prometheus {
             let states =
-                fleet.detectors.iter().map(|detector| (detector.name().to_owned(), detector.state())).collect();
+                fleet.detectors.iter().map(|detector| (detector.name().to_owned(), detector.report())).collect();
             prometheus.show(&Metrics { states, ..self.gather(now, fleet, outbox, link) });
         }
     }

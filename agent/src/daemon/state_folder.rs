@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs::{self, File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
@@ -21,6 +21,17 @@ pub fn locate(config: &Config) -> Result<PathBuf> {
     let base = variable("STATE_DIRECTORY").or_else(of_user).context("there is no home folder")?;
     let name = format!("{}@{}-{}", config.id, config.broker.url.host, config.broker.url.port);
     Ok(base.join(url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace("%40", "@")))
+}
+
+/// Whether this user could keep state there. It creates nothing, since the agent may run as another user.
+pub fn try_writing(folder: &Path) -> Result<()> {
+    let absolute = path::absolute(folder)?;
+    let nearest = absolute.ancestors().find(|path| path.exists()).unwrap_or(&absolute);
+    tempfile::tempfile_in(nearest).map(drop).with_context(|| unwritable(folder))
+}
+
+fn unwritable(folder: &Path) -> String {
+    format!("cannot write to the state folder {}", folder.display())
 }
 
 /// Keeps a second agent out of the folder for as long as it lives.
@@ -52,5 +63,5 @@ fn create(path: &Path) -> Result<File> {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o750);
     let opened = folder.recursive(true).create(path).and_then(|()| File::create(path.join("lock")));
-    opened.with_context(|| format!("cannot write to the state folder {}", path.display()))
+    opened.with_context(|| unwritable(path))
 }

@@ -5,10 +5,15 @@
 use std::time::Duration;
 
 use levee_shared::Change;
+use levee_shared::words::flow_field;
+use serde_json::{Map, Value};
 
 /// The wait before a grown count is reported doubles from the first of these to the second.
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// What finds a flow again. Other fields may hold what users sent, so they stay behind.
+const IDENTIFIERS: [&str; 5] = ["uid", "src_ip", "src_port", "dst_ip", "dst_port"];
+const LONGEST_IDENTIFIER: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Incident {
@@ -18,6 +23,7 @@ pub(super) struct Incident {
     count: u64,
     reported_count: u64,
     last_hostile: Duration,
+    hostile_record: Vec<u8>,
     last_report: Duration,
     wait: Duration,
 }
@@ -32,13 +38,25 @@ impl Incident {
         self.count
     }
 
+    /// What identifies the latest hostile flow.
+    pub fn flow(&self) -> Map<String, Value> {
+        let is_short =
+            |value: &Value| value.as_str().map_or(value.is_number(), |text| text.len() <= LONGEST_IDENTIFIER);
+        let mut fields: Map<String, Value> = serde_json::from_slice(&self.hostile_record).unwrap_or_default();
+        fields.retain(|name, value| IDENTIFIERS.contains(&flow_field(name)) && is_short(value));
+        fields
+    }
+
     pub fn open(&mut self, count: u64, uptime: Duration) {
         (self.is_open, self.count, self.reported_count) = (true, count, count);
         (self.last_hostile, self.last_report, self.wait) = (uptime, uptime, FIRST_WAIT);
     }
 
     /// Only a flow that is judged harmless ends an incident. Silence does not.
-    pub fn observe(&mut self, is_hostile: bool, uptime: Duration) -> Option<Change> {
+    pub fn observe(&mut self, record: &[u8], is_hostile: bool, uptime: Duration) -> Option<Change> {
+        if is_hostile {
+            record.clone_into(&mut self.hostile_record);
+        }
         match (self.is_open, is_hostile) {
             (false, true) => {
                 self.open(1, uptime);

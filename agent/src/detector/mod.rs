@@ -22,7 +22,7 @@ use levee_shared::{Frame, Framer, Manifest, Now, Signal};
 pub use assessor::Scorer;
 
 use crate::DetectorConfig;
-use crate::event::{AlarmEvent, State, StateReport};
+use crate::event::{AlarmEvent, StateReport};
 use crate::mqtt::is_shared;
 use crate::payload::{Intake, Message, Publication, Refusal};
 use crate::shelves::Shelf;
@@ -30,7 +30,7 @@ use crate::telemetry::Meter;
 use echoes::Echoes;
 use incident::Incident;
 use sight::View;
-use watch::{Stopwatch, Watch};
+use watch::{Arrival, Watch};
 
 /// Flows come when they come, so it takes this long to miss them.
 const FLOW_SILENCE: Duration = Duration::from_secs(300);
@@ -67,7 +67,6 @@ pub struct Detector {
     watch: Watch,
     blind_after: Duration,
     counted_drops: levee_shared::Drops,
-    refusals: u64,
     diagnosis_due: Option<Duration>,
     diagnosis_wait: Duration,
 }
@@ -89,7 +88,6 @@ impl Detector {
             watch: Watch::new(format!("{agent}/{name}"), scorer, incident),
             blind_after: blind_after(settings, &manifest),
             counted_drops: Default::default(),
-            refusals: 0,
             diagnosis_due: None,
             diagnosis_wait: DIAGNOSIS_WAITS[0],
             settings: settings.clone(),
@@ -109,17 +107,20 @@ impl Detector {
         self.watch.assessor.scorer.model()
     }
 
-    pub fn state(&self) -> State {
-        self.watch.state()
+    pub fn report(&self) -> StateReport {
+        self.watch.report()
     }
 
     pub fn receive(&mut self, message: Message<'_>, now: Now, outcome: &mut Outcome) {
         let start = Instant::now();
         let taken = self.intake.take(message, now);
-        let stopwatch = Stopwatch { start, decode: start.elapsed() };
-        outcome.meter.decode.record(stopwatch.decode);
+        let arrival = Arrival { now, payload: message.payload, start, decode: start.elapsed() };
+        outcome.meter.decode.record(arrival.decode);
+        if !taken.readings.is_empty() {
+            self.watch.last_reading = now.uptime;
+        }
         outcome.events.extend(taken.requests.iter().cloned().map(Event::Request));
-        let mut judge = |frame: &Frame<'_>| self.watch.judge(frame, now, stopwatch, outcome);
+        let mut judge = |frame: &Frame<'_>| self.watch.judge(frame, arrival, outcome);
         let is_echo = self.framer.is_some() && self.echoes.is_echo(message, taken.readings);
         if let Some(framer) = &mut self.framer {
             taken.lost.iter().for_each(|&signal| framer.lose(signal));
@@ -130,7 +131,7 @@ impl Detector {
             judge(&Frame { time: first.time.unwrap_or(now.wall), values: &self.row, skipped: Frame::RESTART });
         }
         if let Some(refusal) = taken.refusal.or(is_echo.then_some(Refusal::Repeated)) {
-            self.count_refusal(refusal, message.topic, outcome);
+            count_refusal(refusal, message.topic, outcome);
         }
         self.count_framer_drops(outcome);
         self.diagnosis_due.get_or_insert(now.uptime + self.diagnosis_wait);
@@ -141,7 +142,8 @@ impl Detector {
         if let Some(framer) = &mut self.framer {
             self.intake.expire(now).iter().for_each(|&signal| framer.lose(signal));
             framer.advance(now, &mut |frame| {
-                self.watch.judge(frame, now, Stopwatch { start: Instant::now(), decode: Duration::ZERO }, outcome);
+                let arrival = Arrival { now, payload: &[], start: Instant::now(), decode: Duration::ZERO };
+                self.watch.judge(frame, arrival, outcome);
             });
         }
         self.watch.advance(now, self.blind_after, outcome);
@@ -173,6 +175,7 @@ impl Detector {
             self.blind_after = blind_after(&self.settings, new);
         }
         self.watch.swap(scorer, has_same_frames);
+        (self.diagnosis_due, self.diagnosis_wait) = (None, DIAGNOSIS_WAITS[0]);
         Ok(())
     }
 
@@ -201,17 +204,6 @@ impl Detector {
         self.watch.report_news(outcome);
     }
 
-    fn count_refusal(&mut self, refusal: Refusal, topic: &str, outcome: &mut Outcome) {
-        outcome.meter.drops.add(refusal.reason(), 1);
-        if !matches!(refusal, Refusal::Unmatched | Refusal::Repeated) {
-            self.refusals += 1;
-            if self.refusals.is_power_of_two() {
-                let warning = format!("skipped a message on {topic:?}: {refusal} ({} so far)", self.refusals);
-                outcome.events.push(Event::Warning(warning));
-            }
-        }
-    }
-
     fn count_framer_drops(&mut self, outcome: &mut Outcome) {
         let Some(drops) = self.framer.as_ref().map(Framer::drops).filter(|&drops| drops != self.counted_drops) else {
             return;
@@ -234,6 +226,14 @@ impl Detector {
         if self.watch.sight.set_problem(diagnosis.clone()) {
             outcome.events.extend(diagnosis.map(Event::Error));
         }
+    }
+}
+
+/// Each reason has its own count, so that a flood of one does not keep another out of the log.
+fn count_refusal(refusal: Refusal, topic: &str, outcome: &mut Outcome) {
+    let count = outcome.meter.drops.add(refusal.reason(), 1);
+    if count.is_power_of_two() && !matches!(refusal, Refusal::Unmatched) {
+        outcome.events.push(Event::Warning(format!("skipped a message on {topic:?}: {refusal} ({count} so far)")));
     }
 }
 

@@ -1,7 +1,10 @@
 //! How much of the plant a detector can see, which with its alarm makes its state.
 
-use levee_shared::{Signal, Time};
+use std::time::Duration;
 
+use levee_shared::{Manifest, Time};
+
+use crate::duration::spell;
 use crate::event::{State, StateReport};
 use crate::shelves::Shelf;
 
@@ -11,6 +14,10 @@ const MOST_NAMED: usize = 8;
 pub(super) enum View {
     NoDataYet,
     Silent {
+        since: Time,
+    },
+    /// Readings arrive, but make no frame.
+    Stalled {
         since: Time,
     },
     SubscriptionRefused,
@@ -85,7 +92,7 @@ impl Sight {
         self.view == View::EveryCheck && !self.missing.contains(&true)
     }
 
-    pub fn state(&self, has_alarm: bool) -> State {
+    fn state(&self, has_alarm: bool) -> State {
         match self.view {
             _ if has_alarm => State::Alarm,
             _ if self.is_blind() => State::Blind,
@@ -99,8 +106,9 @@ impl Sight {
     }
 
     /// `alarm` describes the open alarm, if there is one.
-    pub fn report(&self, signals: &[Signal], model: &str, alarm: Option<String>) -> StateReport {
-        let missing = signals.iter().zip(&self.missing).filter(|&(_, &is_missing)| is_missing && self.has_data());
+    pub fn report(&self, manifest: &Manifest, model: &str, alarm: Option<String>) -> StateReport {
+        let missing =
+            manifest.signals.iter().zip(&self.missing).filter(|&(_, &is_missing)| is_missing && self.has_data());
         let missing: Vec<_> = missing.map(|(signal, _)| signal.name.clone()).collect();
         let shelved: Vec<_> = self.shelves.iter().map(|shelf| shelf.signal.clone()).collect();
         let (state, blind) = (self.state(alarm.is_some()), self.is_blind());
@@ -110,23 +118,26 @@ impl Sight {
         }
         reasons
             .extend(self.shelves.iter().map(|shelf| format!("{} is shelved until {:.0}", shelf.signal, shelf.until)));
-        reasons.extend(self.describe_view(state, !missing.is_empty() || !shelved.is_empty()));
+        reasons.extend(self.describe_view(state, !missing.is_empty() || !shelved.is_empty(), manifest.period));
         reasons.extend(self.problem.clone().filter(|_| !self.sees_all()));
         reasons.extend(self.is_drifting.then(|| "residuals are creeping up: retrain the model".to_owned()));
         let (reason, retrain, model) = (reasons.join("; "), self.is_drifting, model.to_owned());
         StateReport { state, reason, blind, missing, shelved, retrain, model }
     }
 
-    fn describe_view(&self, state: State, is_explained: bool) -> Option<String> {
+    fn describe_view(&self, state: State, is_explained: bool, period: Option<Duration>) -> Option<String> {
         Some(match self.view {
             View::NoDataYet => "no data yet".into(),
             View::Silent { since } => format!("no data since {since:.0}"),
+            View::Stalled { since } => {
+                format!("no new frame since {since:.0}, though readings arrive: their clock may have stopped")
+            }
             View::SubscriptionRefused => "the broker refuses the subscription".into(),
             View::ModelFailed => "the model fails to run".into(),
             View::Stopped => "the agent has been stopped".into(),
             View::NoCheck if is_explained => "no check can run".into(),
             View::NoCheck | View::SomeChecks if !is_explained => {
-                "waiting for the earlier frames that checks need".into()
+                format!("waiting for the earlier frames that checks need, which come every {}", spell(period?))
             }
             View::EveryCheck if state == State::Normal => "every check holds".into(),
             _ => return None,

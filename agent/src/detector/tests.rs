@@ -8,6 +8,7 @@ use levee_onnx::{Graph, ModelFile};
 use levee_shared::{Change, Check, Evidence, Kind, Tap, Time};
 
 use super::*;
+use crate::event::State;
 
 const START: Duration = Duration::from_secs(1_767_225_600);
 
@@ -59,7 +60,7 @@ impl Bench {
     fn send(&mut self, json: &str) -> State {
         self.receive(json);
         self.wait(Duration::from_secs(1));
-        self.detector.state()
+        self.report().state
     }
 
     fn alarms(&self) -> Vec<&AlarmEvent> {
@@ -86,7 +87,7 @@ const SPOOFED: &str = r#"{"a": 5, "b": 1, "c": 0}"#;
 #[test]
 fn a_silent_signal_degrades_while_the_other_checks_go_on_and_silence_blinds() {
     let mut bench = Bench::plant();
-    assert_eq!(bench.detector.state(), State::Blind);
+    assert_eq!(bench.detector.report().state, State::Blind);
     assert_eq!(bench.send(CALM), State::Normal);
     assert_eq!(bench.send(r#"{"a": 1, "b": 1}"#), State::Degraded);
     assert_eq!(bench.report().missing, ["c"]);
@@ -134,7 +135,7 @@ fn a_shelved_signal_raises_nothing_and_is_never_normal() {
     assert_eq!(bench.send(SPOOFED), State::Degraded);
     assert_eq!(bench.report().shelved, ["a"]);
     bench.detector.shelve(Vec::new());
-    assert_eq!(bench.detector.state(), State::Degraded);
+    assert_eq!(bench.detector.report().state, State::Degraded);
     assert_eq!(bench.send(SPOOFED), State::Alarm);
 }
 
@@ -164,6 +165,39 @@ fn frames_that_are_sent_again_do_not_clear_an_alarm() {
     let frame = |second| format!(r#"{{"time": {second}, "a": {}, "b": 1, "c": 0}}"#, if second < 120 { 1 } else { 5 });
     (100..=120).chain(101..=120).for_each(|second| bench.receive(&frame(second)));
     assert_eq!((bench.alarms().len(), bench.outcome.meter.drops.get("repeated")), (1, 20));
+    assert!(bench.outcome.events.iter().any(|event| matches!(event, Event::Warning(text) if text.contains("repeats"))));
+}
+
+#[test]
+fn a_stopped_clock_is_told_from_silence() {
+    let (mut stopped, mut silent) = (Bench::plant(), Bench::plant());
+    for level in 0..8 {
+        stopped.send(&format!(r#"{{"time": 100, "a": {level}, "b": {level}, "c": 0}}"#));
+    }
+    silent.send(CALM);
+    silent.wait(Duration::from_secs(7));
+    assert!(stopped.report().blind && stopped.report().reason.contains("clock"), "{:?}", stopped.report());
+    assert!(silent.report().reason.starts_with("no data since"), "{:?}", silent.report());
+}
+
+#[test]
+fn a_new_model_does_not_inherit_the_complaints_of_the_old() {
+    let mut bench = Bench::plant();
+    (0..3).for_each(|_| _ = bench.send(r#"{"a": 1, "b": 1, "d": 0}"#));
+    assert!(bench.report().reason.contains("never arrived"), "{:?}", bench.report());
+    bench.detector.swap(scorer(Some(Duration::from_secs(2)), 1.0)).unwrap();
+    assert_eq!(bench.detector.report().reason, "no data yet");
+}
+
+#[test]
+fn an_incident_says_where_its_latest_hostile_flow_came_from_and_nothing_more() {
+    let mut bench = Bench::new(None);
+    for (host, a) in [("10.0.0.1", 5), ("10.0.0.2", 5), ("10.0.0.3", 1)] {
+        bench.receive(&format!(r#"{{"id.orig_h": "{host}", "password": "hunter2", "a": {a}, "b": 1, "c": 0}}"#));
+    }
+    bench.wait(Duration::from_secs(1));
+    let flows: Vec<_> = bench.alarms().iter().map(|event| crate::event::to_json(&event.flow)).collect();
+    assert_eq!(flows, [r#"{"id.orig_h":"10.0.0.1"}"#, r#"{"id.orig_h":"10.0.0.2"}"#]);
 }
 
 #[test]

@@ -9,16 +9,18 @@ use super::assessor::{Assessor, Scorer};
 use super::incident::Incident;
 use super::sight::{Sight, View, listed};
 use super::{Event, Outcome};
-use crate::duration::micros;
-use crate::event::{AlarmEvent, State, StateReport, Timing};
+use crate::duration::{micros, spell};
+use crate::event::{AlarmEvent, StateReport, Timing};
 use crate::shelves::Shelf;
 
 /// Drift takes hundreds of frames, so it is looked for once in this many.
 const DRIFT_STRIDE: u64 = 32;
 
-/// When the work on a message began, and how long decoding it took.
+/// The message that closed a frame: when the work on it began, and how long decoding it took.
 #[derive(Clone, Copy)]
-pub(super) struct Stopwatch {
+pub(super) struct Arrival<'a> {
+    pub now: Now,
+    pub payload: &'a [u8],
     pub start: Instant,
     pub decode: Duration,
 }
@@ -42,13 +44,16 @@ pub(super) struct Watch {
     open: Option<AlarmEvent>,
     last_failure: Occasion,
     last_frame: Option<Now>,
+    /// The uptime at the latest reading, whether or not it went into a frame.
+    pub last_reading: Duration,
     frames: u64,
 }
 
 impl Watch {
     pub fn new(owner: String, scorer: Rc<Scorer>, incident: Option<Incident>) -> Self {
-        let (assessor, sight, last_failure) = (Assessor::new(scorer), Sight::new(), Occasion::default());
-        Self { owner, assessor, sight, incident, open: None, last_failure, last_frame: None, frames: 0 }
+        let (assessor, sight) = (Assessor::new(scorer), Sight::new());
+        let (open, last_failure, last_frame, last_reading) = Default::default();
+        Self { owner, assessor, sight, incident, open, last_failure, last_frame, last_reading, frames: 0 }
     }
 
     pub fn resume(&mut self, latest: AlarmEvent, now: Now) {
@@ -72,6 +77,7 @@ impl Watch {
             self.assessor.resume(latest);
         }
         self.sight.set_drifting(false);
+        self.sight.set_problem(None);
         self.sight.is_news = true;
     }
 
@@ -90,18 +96,18 @@ impl Watch {
         self.sight.set_shelves(shelves);
     }
 
-    pub fn judge(&mut self, frame: &Frame<'_>, now: Now, stopwatch: Stopwatch, outcome: &mut Outcome) {
-        self.last_frame = Some(now);
+    pub fn judge(&mut self, frame: &Frame<'_>, arrival: Arrival<'_>, outcome: &mut Outcome) {
+        self.last_frame = Some(arrival.now);
         self.sight.set_missing(frame.values.iter().map(|value| value.is_nan()));
         if !matches!(frame.skipped, 0 | Frame::RESTART) {
             outcome.meter.drops.add("missed_frames", frame.skipped.into());
         }
         match self.assessor.assess(frame) {
             Ok((verdict, inference)) => {
-                let end_to_end = stopwatch.start.elapsed();
+                let end_to_end = arrival.start.elapsed();
                 outcome.meter.record_frame(inference, end_to_end);
-                let [decode, inference, end_to_end] = [stopwatch.decode, inference, end_to_end].map(micros);
-                self.act_on(verdict, frame.time, Timing { decode, inference, end_to_end }, now, outcome);
+                let [decode, inference, end_to_end] = [arrival.decode, inference, end_to_end].map(micros);
+                self.act_on(verdict, frame.time, Timing { decode, inference, end_to_end }, arrival, outcome);
             }
             Err(_) if self.sight.view() == View::ModelFailed => {}
             Err(error) => {
@@ -114,16 +120,14 @@ impl Watch {
 
     pub fn advance(&mut self, now: Now, blind_after: Duration, outcome: &mut Outcome) {
         if let Some(last) = self.last_frame.take_if(|last| last.uptime + blind_after <= now.uptime) {
-            self.sight.set_view(View::Silent { since: last.wall });
-            outcome.events.push(Event::Warning(format!("blind: no data for {blind_after:?}")));
+            let (since, is_stalled) = (last.wall, self.last_reading > last.uptime + blind_after / 2);
+            self.sight.set_view(if is_stalled { View::Stalled { since } } else { View::Silent { since } });
+            let lack = if is_stalled { "readings arrive, but no new frame" } else { "no data" };
+            outcome.events.push(Event::Warning(format!("blind: {lack} for {}", spell(blind_after))));
         }
         if let Some(change) = self.incident.as_mut().and_then(|incident| incident.advance(now.uptime)) {
             self.announce(change, self.last_failure, outcome);
         }
-    }
-
-    pub fn state(&self) -> State {
-        self.sight.state(self.open.is_some())
     }
 
     pub fn report_news(&mut self, outcome: &mut Outcome) {
@@ -132,17 +136,17 @@ impl Watch {
         }
     }
 
-    fn report(&self) -> StateReport {
+    pub fn report(&self) -> StateReport {
         let alarm = self.open.as_ref().map(|latest| {
             let suspects: Vec<_> = latest.suspects.iter().map(|suspect| &suspect.signal).collect();
             let naming =
                 if suspects.is_empty() { String::new() } else { format!(", suspecting {}", listed(&suspects)) };
             format!("alarm since {}{naming}", latest.onset)
         });
-        self.sight.report(&self.assessor.manifest().signals, self.assessor.scorer.model().id(), alarm)
+        self.sight.report(self.assessor.manifest(), self.assessor.scorer.model().id(), alarm)
     }
 
-    fn act_on(&mut self, verdict: Verdict, time: Time, timing: Timing, now: Now, outcome: &mut Outcome) {
+    fn act_on(&mut self, verdict: Verdict, time: Time, timing: Timing, arrival: Arrival<'_>, outcome: &mut Outcome) {
         self.sight.set_view(match verdict {
             Verdict { score: None, .. } => View::NoCheck,
             Verdict { masked: 0, .. } => View::EveryCheck,
@@ -157,7 +161,7 @@ impl Watch {
                 outcome.meter.drops.add("incomplete", 1);
                 None
             }
-            Some(incident) => incident.observe(occasion.score > 1.0, now.uptime),
+            Some(incident) => incident.observe(arrival.payload, occasion.score > 1.0, arrival.now.uptime),
             None => {
                 self.look_for_drift(outcome);
                 verdict.change
@@ -176,7 +180,9 @@ impl Watch {
         let suspects = if state == Change::Cleared { named } else { self.assessor.suspects() };
         let (count, model) =
             (self.incident.as_ref().map(Incident::count), self.assessor.scorer.model().id().to_owned());
-        let event = AlarmEvent { id, sequence, state, time, onset, score, suspects, count, model, timing_us: timing };
+        let flow = self.incident.as_ref().map(Incident::flow).unwrap_or_default();
+        let event =
+            AlarmEvent { id, sequence, state, time, onset, score, suspects, count, flow, model, timing_us: timing };
         self.open = (state != Change::Cleared).then(|| event.clone());
         self.sight.is_news = true;
         outcome.meter.counts.events += 1;

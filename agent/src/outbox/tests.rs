@@ -8,7 +8,8 @@ use crate::event::Timing;
 fn event(sequence: u32, state: Change) -> AlarmEvent {
     let (time, onset, timing_us) = (Time::EPOCH, Time::EPOCH, Timing::default());
     let (id, model) = ("alarm".into(), "model".into());
-    AlarmEvent { id, sequence, state, time, onset, score: 2.0, suspects: Vec::new(), count: None, model, timing_us }
+    let (suspects, count, flow) = Default::default();
+    AlarmEvent { id, sequence, state, time, onset, score: 2.0, suspects, count, flow, model, timing_us }
 }
 
 fn numbers(outbox: &Outbox) -> Vec<u64> {

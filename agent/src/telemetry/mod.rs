@@ -11,7 +11,7 @@ use serde::Serialize;
 pub use latency::{Latency, Percentiles};
 pub use prometheus::Prometheus;
 
-use crate::event::State;
+use crate::event::StateReport;
 use crate::payload::Refusal;
 
 /// Since the agent started.
@@ -116,7 +116,7 @@ pub struct Metrics {
     pub connected: bool,
     /// Each detector's state has a topic of its own, so only Prometheus gets these.
     #[serde(skip)]
-    pub states: Vec<(String, State)>,
+    pub states: Vec<(String, StateReport)>,
 }
 
 /// This process's resident memory; 0 where the system does not tell.

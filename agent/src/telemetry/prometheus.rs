@@ -9,6 +9,7 @@ use serde::Serialize;
 use tiny_http::{Header, Response, Server};
 
 use super::Metrics;
+use crate::event::State;
 
 pub struct Prometheus {
     server: Arc<Server>,
@@ -65,11 +66,19 @@ fn render(metrics: &Metrics) -> String {
             .map(|(quantile, micros)| (format!("{{stage=\"{stage}\",quantile=\"{quantile}\"}}"), micros / 1e6))
     });
     family("latency_seconds", "summary", latencies.collect());
-    let states = metrics.states.iter().map(|(detector, state)| {
-        let detector = detector.replace('\\', "\\\\").replace('"', "\\\"");
-        (format!("{{detector=\"{detector}\",state=\"{}\"}}", state.name()), 1.0)
-    });
-    family("detector_state", "gauge", states.collect());
+    let (mut states, mut blind, mut retrain) = (Vec::new(), Vec::new(), Vec::new());
+    for (name, report) in &metrics.states {
+        let detector = format!("detector=\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\""));
+        states.extend(
+            [State::Normal, State::Alarm, State::Degraded, State::Blind]
+                .map(|state| (format!("{{{detector},state=\"{}\"}}", state.name()), f64::from(state == report.state))),
+        );
+        blind.push((format!("{{{detector}}}"), f64::from(report.blind)));
+        retrain.push((format!("{{{detector}}}"), f64::from(report.retrain)));
+    }
+    family("detector_state", "gauge", states);
+    family("detector_blind", "gauge", blind);
+    family("detector_retrain", "gauge", retrain);
     for (name, value) in [
         ("uptime_seconds", metrics.uptime_s as f64),
         ("load_ratio", metrics.load),

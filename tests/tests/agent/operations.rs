@@ -76,7 +76,10 @@ fn prometheus_gets_counts_states_and_deadline_misses() {
         let (mut socket, mut page) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
         socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
         socket.read_to_string(&mut page).unwrap();
-        page.contains("\nlevee_deadline_misses_total 49\n") && page.contains(r#"{detector="plant",state="normal"} 1"#)
+        page.contains("\nlevee_deadline_misses_total 49\n")
+            && [r#"state="normal"} 1"#, r#"state="alarm"} 0"#, r#"levee_detector_blind{detector="plant"} 0"#]
+                .iter()
+                .all(|sample| page.contains(sample))
     });
 }
 
@@ -101,6 +104,24 @@ fn systemd_hears_ready_and_the_watchdog_and_a_stop_leaves_no_stale_normal() {
     assert_eq!(agent.wait(), Some(0));
     rig.heard.wait_for("offline", |message| message.payload == b"offline");
     rig.state("blind");
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn two_gateways_with_one_id_are_told_so() {
+    let rig = Rig::new();
+    let (first, _second) = (rig.start_agent(), rig.start(rig.command().args(["--state-dir", "elsewhere"])));
+    first.wait_for_log("another agent may have the same id");
+}
+
+#[test]
+fn check_refuses_a_state_folder_that_cannot_be_written_and_creates_none() {
+    let folder = Folder::with_model();
+    folder.write("agent.toml", "broker.url = 'mqtt://127.0.0.1:1'\n[[detector]]\nmodel = 'plant.onnx'\ntopics = ['#']");
+    let check = |state| folder.levee_agent(["check", "--config", "agent.toml", "--state-dir", state]);
+    check("plant.onnx/state").fails(1, "would not survive a restart");
+    check("new/state").succeeds();
+    assert!(!folder.path("new").exists());
 }
 
 #[test]
