@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 use levee_shared::{Frame, Framer, Now, Reading, Signal, Time};
 
-use crate::limits::MOST_FRAMES;
+use crate::limits::{LARGEST_VALUE, MOST_FRAMES};
 use crate::rows::{Router, Row, Target};
 use crate::sheet::Depth;
 use crate::stream::Stream;
@@ -111,7 +111,7 @@ struct Feed<'a> {
     router: Router,
     longest_silence: Option<Duration>,
     time: Option<Time>,
-    /// Whether a value has been missing or infinite, or a time has come twice.
+    /// Whether a value has been missing or absurd, or a time has come twice.
     has_faults: bool,
     readings: Vec<Reading>,
     latest: Vec<f64>,
@@ -131,7 +131,7 @@ impl Feed<'_> {
                 (Target::Slot(signal), Some(value)) => {
                     let excuse = |error| if history.excluded.contain(row.time) { Ok(f64::NAN) } else { Err(error) };
                     let value = row.encode(value, column, &signals[signal]).or_else(excuse)?;
-                    self.has_faults |= !value.is_finite();
+                    self.has_faults |= value.is_nan() | (value.abs() >= LARGEST_VALUE);
                     self.latest[signal] = value;
                     self.readings.push(Reading {
                         signal,

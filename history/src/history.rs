@@ -11,7 +11,7 @@ use log::Level;
 use crate::framing::Framing;
 use crate::layout::Role;
 use crate::limits::MOST_VALUES;
-use crate::notes::Notes;
+use crate::notes::{Notes, list};
 use crate::sheet::{Depth, Sheet};
 use crate::source::{self, Source};
 use crate::spans::Spans;
@@ -184,16 +184,43 @@ impl History {
                 }
             }
         }
-        let columns = || self.sheets.iter().flat_map(|sheet| &sheet.layout.names).map(String::as_str);
-        for ignored in self.options.ignore.iter().filter(|_| !self.is_long()) {
-            if !columns().any(|name| names::means(ignored, name)) {
-                self.notes.warn(format!("--ignore: there is no column {}", names::with_nearest(ignored, columns())));
+        if !self.is_long() {
+            self.note_idle_ignores(&[]);
+        }
+    }
+
+    /// A long file's tags are known only from its streams.
+    fn note_idle_ignores(&self, streams: &[Stream]) {
+        let columns = self.sheets.iter().flat_map(|sheet| &sheet.layout.names);
+        let tags = streams
+            .iter()
+            .flat_map(|Stream { tally, .. }| tally.series.iter().map(|series| &series.name).chain(&tally.ignored_tags));
+        let known: Vec<_> = columns.chain(tags).map(String::as_str).collect();
+        for ignored in &self.options.ignore {
+            if !known.iter().any(|name| names::means(ignored, name)) {
+                let name = names::with_nearest(ignored, known.iter().copied());
+                self.notes.warn(format!("--ignore: there is no column or tag {name}"));
             }
         }
     }
 
+    fn note_overlaps(&self, streams: &[Stream]) {
+        let overlaps = streams.iter().zip(streams.iter().skip(1)).filter(|(earlier, later)| {
+            earlier.tally.span.zip(later.tally.span).is_some_and(|((_, end), (start, _))| start < end)
+        });
+        let pairs = list(overlaps.map(|(earlier, later)| format!("{} with {}", earlier.name, later.name)));
+        if !pairs.is_empty() {
+            self.notes.warn(format!("files overlap in time, so what they share counts twice: {pairs}"));
+        }
+    }
+
     fn note_streams(&self, streams: &[Stream]) {
-        if !self.is_timed() {
+        if self.is_long() {
+            self.note_idle_ignores(streams);
+        }
+        if self.is_timed() {
+            self.note_overlaps(streams);
+        } else {
             self.notes.tell("no time column: each row is one frame (see --time-column and --period)".into());
         }
         let mut spans = streams.iter().filter_map(|stream| stream.tally.span);

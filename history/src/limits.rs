@@ -8,6 +8,8 @@ pub const LONGEST_LINE: usize = 4 << 20;
 pub const MOST_FRAMES: u64 = 200_000_000;
 /// Values that are converted from another format, or kept in memory at once.
 pub const MOST_VALUES: u64 = 1_000_000_000;
+/// Larger values are no measurement, and frames do not carry them.
+pub const LARGEST_VALUE: f64 = 1e15;
 
 /// Beyond this many bytes, compressed data may grow by no more than [`MOST_EXPANSION`].
 const FREELY_UNPACKED: u64 = 16 << 20;

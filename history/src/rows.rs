@@ -191,6 +191,11 @@ impl Router {
         });
         &self.routes[position]
     }
+
+    /// The tags of long files that have been seen, once for each file.
+    pub fn tags(&self) -> impl Iterator<Item = &str> {
+        self.known.values().flat_map(HashMap::keys).map(String::as_str).filter(|tag| !tag.is_empty())
+    }
 }
 
 fn plan(sheet: &Sheet, tag: &str, history: &History, mut slot_of: impl FnMut(&str) -> Option<usize>) -> Routes {

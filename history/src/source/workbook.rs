@@ -21,7 +21,8 @@ struct Extent {
 
 pub fn convert(mut file: File, csv: &mut Csv<'_>, notes: &Notes) -> Result<()> {
     limits::check_expansion(file.metadata()?.len(), unpacked_size(&mut file)?)?;
-    let mut workbook = Xlsx::new(BufReader::new(file)).context("it is a zip file but no .xlsx workbook; unpack it")?;
+    let mut workbook =
+        Xlsx::new(BufReader::new(file)).context("it is a damaged .xlsx workbook, or a zip file to unpack first")?;
     let names = workbook.sheet_names();
     // A chart sheet has no cells to read. Of equal sheets, the first wins.
     let extents = names.iter().rev().filter_map(|name| Some((extent(&mut workbook, name).ok()?, name)));

@@ -7,6 +7,7 @@ mod tally;
 mod waits;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -22,6 +23,8 @@ use kind::Verdict;
 use series::{Numbers, Series};
 pub use tally::{Counting, Tally};
 use waits::Waits;
+
+const IGNORED: &str = "--ignore names it";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Survey {
@@ -80,6 +83,8 @@ impl History {
             attacks: self.has_labels().then(|| streams.iter().map(|stream| stream.tally.attacks).sum()),
             unknown: streams.iter().map(|stream| stream.tally.unknown).sum(),
         };
+        let ignored: BTreeSet<_> = streams.iter().flat_map(|stream| &stream.tally.ignored_tags).collect();
+        survey.dropped.extend(ignored.into_iter().map(|tag| (tag.clone(), IGNORED)));
         survey.find_gaps(streams, native);
         for Pooled { series, polled, expected } in pool(streams, native) {
             match kind::judge(&series)? {
@@ -95,7 +100,12 @@ impl History {
                 }
             }
         }
-        ensure!(!survey.signals.is_empty(), "{}: no column holds measurements", streams[0].name);
+        ensure!(
+            !survey.signals.is_empty(),
+            "{}: no column holds measurements: {}",
+            streams[0].name,
+            list(survey.dropped.iter().map(|(name, reason)| format!("{name} ({reason})")))
+        );
         ensure!(
             survey.signals.len() <= MOST_SIGNALS,
             "there are more than {MOST_SIGNALS} signals; leave some out with --ignore"
@@ -139,7 +149,7 @@ impl History {
         for (role, reason) in [
             (Role::Time, "it holds times"),
             (Role::Label, "it is a label"),
-            (Role::Ignored, "--ignore names it"),
+            (Role::Ignored, IGNORED),
             (Role::Spare, "only one column of a long file holds values"),
         ] {
             for (_, name) in self.sheets.iter().flat_map(|sheet| sheet.layout.columns(role)) {

@@ -3,6 +3,7 @@
 use levee_shared::{Time, Value, words};
 
 use super::waits::Waits;
+use crate::limits::LARGEST_VALUE;
 use crate::rows::is_absence;
 use crate::text::number::POWERS_OF_TEN;
 
@@ -128,9 +129,6 @@ impl Default for Numbers {
 }
 
 impl Numbers {
-    /// Larger values are no measurement, and frames do not carry them.
-    const LARGEST: f64 = 1e15;
-
     /// The decimal step that the values were rounded to; 0 if they show none.
     pub fn resolution(&self) -> f32 {
         if self.decimals <= MOST_DECIMALS && self.min < self.max {
@@ -142,7 +140,7 @@ impl Numbers {
 
     #[inline]
     pub fn add(&mut self, number: f64) -> f64 {
-        if number.abs() >= Self::LARGEST {
+        if number.abs() >= LARGEST_VALUE {
             self.infinite += 1;
             return number;
         }

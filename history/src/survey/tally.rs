@@ -1,6 +1,7 @@
 //! One pass over a stream's rows, in constant memory.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -29,6 +30,8 @@ pub struct Tally {
     pub series: Vec<Series>,
     /// For each series, whether its values hold until the next.
     pub by_exception: Vec<bool>,
+    /// The tags of long files that `--ignore` names.
+    pub ignored_tags: BTreeSet<String>,
     pub has_labels: bool,
     /// Times labelled as attacks.
     pub attacks: u64,
@@ -114,6 +117,8 @@ impl<'a> Counting<'a> {
 
     pub fn finish(self) -> Tally {
         let mut tally = self.tally;
+        tally.ignored_tags =
+            self.router.tags().filter(|tag| self.history.options.ignores(tag)).map(Into::into).collect();
         tally.steps.settle();
         tally.series.iter_mut().for_each(|series| series.waits.settle());
         tally.by_exception = match self.history.options.on_change {

@@ -1,6 +1,7 @@
 //! Files as users bring them, read through the crate's public interface.
 
 mod forms;
+mod notes;
 mod real_data;
 mod refusals;
 mod rewriting;

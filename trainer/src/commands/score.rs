@@ -7,14 +7,11 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::{mem, panic, thread};
 
 use anyhow::Result;
-use levee_history::{Frames, History, Options, spreadsheet_safe};
+use levee_history::{Frames, History, Options, list, spreadsheet_safe};
 use levee_onnx::Model;
 use levee_shared::{Manifest, Signal};
 
 use crate::scoring::{Judged, Scorer};
-
-/// The summary names no more missing signals than this.
-const MOST_NAMED: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -130,13 +127,8 @@ impl<'a> Sheet<'a> {
         log::info!("{} of {} frames are in alarm", self.alarmed, self.frames);
         if self.incomplete > 0 {
             let missing = self.signals.iter().zip(&self.missing).filter(|(_, frames)| **frames > 0);
-            let mut names: Vec<_> = missing.map(|(signal, frames)| format!("{:?} in {frames}", signal.name)).collect();
-            if names.len() > MOST_NAMED {
-                let more = names.drain(MOST_NAMED..).count();
-                names.push(format!("and {more} more"));
-            }
-            let (frames, names) = (self.incomplete, names.join(", "));
-            log::warn!("{frames} frames lack a signal, so the checks that need it did not run: {names}");
+            let names = list(missing.map(|(signal, frames)| format!("{:?} in {frames}", signal.name)));
+            log::warn!("{} frames lack a signal, so the checks that need it did not run: {names}", self.incomplete);
         }
         if self.unjudged > 0 {
             log::warn!("{} frames could not be judged at all; their score is empty", self.unjudged);
