@@ -104,6 +104,8 @@ impl Backlog {
 fn discover(args: &Args, listener: &mut Listener<'_>) -> Result<(Vec<Signal>, Backlog)> {
     let mut intake = Intake::new(&args.payload, &[], Some(args.period))?;
     let (mut backlog, mut first_value, mut is_explained) = (Backlog::default(), None, false);
+    let silence = || format!("no message has come on {:?}; check --topic", args.topics);
+    let mut patience = Some(args.listen);
     while let Some(now) = listener.listen(|heard, now| {
         backlog.keep(heard, now);
         let Some(message) = heard else {
@@ -121,9 +123,10 @@ fn discover(args: &Args, listener: &mut Listener<'_>) -> Result<(Vec<Signal>, Ba
         } else if let Some(diagnosis) = intake.diagnosis().filter(|_| !is_explained) {
             log::warn!("{diagnosis}");
             is_explained = true;
+        } else if patience.take_if(|patience| now.uptime >= *patience).is_some() && backlog.heard.is_empty() {
+            log::warn!("{}", silence());
         }
     }
-    let silence = || format!("no message came on {:?}; check --topic", args.topics);
     ensure!(!intake.strangers().is_empty(), "nothing to record: {}", intake.diagnosis().unwrap_or_else(silence));
     Ok((columns::signals(intake.strangers()), backlog))
 }

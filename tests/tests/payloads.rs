@@ -152,3 +152,14 @@ fn a_flow_table_is_published_row_by_row_as_zeek_writes_it() {
         [r#"{"proto":"tcp","src_bytes":12345678901}"#, r#"{"proto":"udp","service":"dns","src_bytes":62}"#]
     );
 }
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_recording_that_hears_nothing_says_so_while_it_waits() {
+    let (folder, broker) = (Folder::default(), Mosquitto::start());
+    let mut record = folder.command("levee-agent");
+    record.args(["record", "--broker", &broker.url(), "--topic", "plnat/#", "--listen", "200ms"]);
+    let mut recorder = Process::spawn(&mut record);
+    recorder.wait_for_log("check --topic");
+    assert!(recorder.is_running());
+}

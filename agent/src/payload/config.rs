@@ -101,7 +101,7 @@ impl Config {
         Ok(())
     }
 
-    pub(super) fn is_by_exception(&self) -> bool {
+    pub(crate) fn is_by_exception(&self) -> bool {
         self.by_exception.unwrap_or(matches!(self.format, Format::Sparkplug | Format::Kepware | Format::Opcua))
     }
 

@@ -17,6 +17,8 @@ use super::LONGEST_NAME;
 /// Past this many, all are forgotten and worked out again as they come.
 const MOST_REMEMBERED: usize = 50_000;
 const MOST_MATCHED_NAMES: usize = 4;
+/// Topics, OPC item names and Windows historians each have their own.
+const SEPARATORS: [char; 3] = ['/', '.', '\\'];
 
 /// The hash of a source's name, or of a full name.
 pub(super) type Id = u64;
@@ -55,7 +57,8 @@ impl Names {
         for (signal, name) in mapping {
             let Some(position) = own_names.find(signal) else {
                 let nearest = nearest_names(signal, signals.iter().map(|signal| signal.name.as_str()));
-                bail!("cannot map {signal:?} to {name:?}: the model has no such signal (nearest: {nearest:?})");
+                let hint = if nearest.is_empty() { String::new() } else { format!(" (nearest: {nearest:?})") };
+                bail!("cannot map {signal:?} to {name:?}: the model has no signal {signal:?}{hint}");
             };
             name.clone_into(&mut wanted[position]);
         }
@@ -116,12 +119,12 @@ impl Names {
     }
 }
 
-/// One spelling for either separator, for both names of a flow field, and for a name made safe for spreadsheets.
+/// One spelling for any separator, for both names of a flow field, and for a name made safe for spreadsheets.
 fn plain(name: &str) -> String {
-    words::flow_field(name.trim_start_matches('\'')).replace('.', "/")
+    words::flow_field(name.trim_start_matches('\'')).replace(SEPARATORS, "/")
 }
 
 /// The name itself, and what follows each separator in it, longest first.
 pub(crate) fn endings(name: &str) -> impl Iterator<Item = &str> {
-    [name].into_iter().chain(name.match_indices(['/', '.']).map(|(at, _)| &name[at + 1..]))
+    [name].into_iter().chain(name.match_indices(SEPARATORS).map(|(at, _)| &name[at + 1..]))
 }

@@ -84,3 +84,9 @@ fn by_exception_a_quiet_rival_still_contests_a_signal() {
     plant.second = 100;
     assert_eq!(plant.send("plant", kepware(&[("PLC2.a", 3.0, 100)])), "a=NaN@100");
 }
+
+#[test]
+fn a_historians_backslash_is_a_separator_like_the_others() {
+    let mut plant = Plant::new(Format::Json, &[r"Tank1\Level", "Flow"]);
+    assert_eq!(plant.send("plant/Tank1", r#"{"Level": 1, "Pump\\Flow": 2}"#), r"Tank1\Level=1 Flow=2");
+}
