@@ -129,6 +129,7 @@ fn bad_input_is_named_and_nothing_is_scored() {
         ("evaluate plant.onnx unlabelled.csv", 1, "--label"),
         ("evaluate plant.onnx attacks.csv --label verdict", 1, "verdict"),
         ("evaluate plant.onnx attacks.csv --report absent/report.html", 1, "report.html"),
+        ("evaluate plant.onnx --report history.csv attacks.csv", 1, "history.csv exists and is not an HTML page"),
         ("train history.csv -o other.onnx --config typo.toml", 1, "sede"),
         ("demo --data-only .", 1, "history.csv exists"),
     ] {

@@ -9,9 +9,11 @@ mod lines;
 mod plot;
 mod table;
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use self::axis::{Axis, Scale};
@@ -22,6 +24,8 @@ pub use self::table::Table;
 
 /// Writes a whole page, with `title` as its heading.
 pub fn write(path: &Path, title: &str, body: Markup) -> Result<()> {
+    // `--report january.csv february.csv` is an easy slip.
+    ensure!(!holds_other_data(path), "{} exists and is not an HTML page; write the report elsewhere", path.display());
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -36,6 +40,11 @@ pub fn write(path: &Path, title: &str, body: Markup) -> Result<()> {
         }
     };
     levee_onnx::write_atomically(path, page.into_string().as_bytes())
+}
+
+fn holds_other_data(path: &Path) -> bool {
+    let mut first = [0];
+    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok() && first != *b"<"
 }
 
 /// A row of large figures, each a name and a value.
