@@ -150,6 +150,24 @@ def test_texts_are_numbered_as_an_ordinal_encoder_does(importer):
     importer.gives(forest.predict_proba(rows)[:, 1], rows)
 
 
+def test_an_empty_cell_takes_no_number_from_the_texts(importer):
+    table = history().assign(flow=np.where(LABELS, "udp", "icmp"))
+    table.loc[0, "flow"] = None
+    rows = np.column_stack([LABELS, ROWS[:, 1:]]).astype("f4")
+    forest = RandomForestClassifier(5, random_state=0).fit(rows, LABELS)
+    importer.accepts(to_onnx(forest, rows[:1]), table=table)
+    scores = importer.scores()["score"]
+    assert np.isnan(scores[0])
+    np.testing.assert_allclose(scores[1:] / 2, forest.predict_proba(rows[1:])[:, 1], atol=2e-3)
+
+
+def test_the_source_is_never_overwritten(importer):
+    source = to_onnx(GaussianNB().fit(ROWS, LABELS), ROWS[:1])
+    command = [importer.bin_dir / "levee", *importer.arguments(source, None, [])[:-1], importer.source]
+    assert "is an input" in subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert importer.source.read_bytes() == source.SerializeToString()
+
+
 @pytest.mark.parametrize(("outputs", "head"), [(1, None), (1, "Sigmoid"), (2, None), (2, "Softmax"), (2, "LogSoftmax")])
 def test_a_pytorch_classifier_may_give_logits_or_probabilities(importer, outputs, head):
     linear = LogisticRegression().fit(STANDARD.transform(ROWS), LABELS)

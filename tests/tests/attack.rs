@@ -117,6 +117,28 @@ fn an_evasion_remains_a_valid_flow_and_a_small_budget_hides_nothing() {
 }
 
 #[test]
+fn a_reach_bounds_each_number_and_leaves_states_alone() {
+    let mut csv = String::from("amount,shop,label\n");
+    for row in 0..600 {
+        let amount = row * 37 % 101;
+        writeln!(csv, "{amount},{},{}", ["north", "south"][row % 2], u8::from(amount > 50)).unwrap();
+    }
+    let folder = Folder::default();
+    folder.write("sales.csv", &csv);
+    for model in ["forest", "mlp"] {
+        levee(&folder, &format!("train sales.csv -o m.onnx --model {model}")).succeeds();
+        let found = levee(&folder, "attack m.onnx sales.csv --reach 0.1 --json --write out.csv").succeeds().json();
+        let recall = column(&found["each_row"], "recall");
+        assert!(recall.len() == 1 && (0.75..0.85).contains(&recall[0]), "{found}");
+        for (old, new) in cells(&csv).iter().zip(cells(&folder.read("out.csv"))) {
+            let moved = old[0].parse::<i32>().unwrap().abs_diff(new[0].parse().unwrap());
+            assert!(moved <= 10 && old[1] == new[1], "{old:?} became {new:?}");
+        }
+    }
+    levee(&folder, "attack m.onnx sales.csv --reach 0.1 --group shop").fails(1, "all states");
+}
+
+#[test]
 fn every_method_hides_some_flows_from_a_model_that_it_fits() {
     let gradient_methods = ["paper", "fgsm", "pgd", "jsma", "deepfool", "carlini-wagner", "lbfgs", "white-box"];
     for (model, methods) in [("mlp", &gradient_methods[..]), ("forest", &["tree", "black-box", "gan"][..])] {
@@ -147,6 +169,9 @@ fn a_request_that_does_not_fit_is_refused_with_the_reason() {
     attack("--group duratoin").fails(1, "try duration");
     attack("--group resp_bytes").fails(1, "cannot set dst_bytes");
     attack("--write flows.csv").fails(1, "is an input");
+    attack("--write out --report ./out").fails(1, "two outputs");
+    attack("--report nowhere/page.html").fails(1, "folder does not exist");
+    attack("--reach 0.1").fails(1, "has a --budget");
     attack("--signals 0").fails(2, "from 1");
     folder.levee(["reproduce", PAPER, "--data", "."]).fails(1, "holds no BATADAL_dataset03.csv");
 }

@@ -66,6 +66,7 @@ fn a_resumed_search_ends_where_an_unbroken_one_does_and_train_reads_its_config()
     assert!(resumed.stderr.contains("resuming after 5") && !resumed.stderr.contains("trial 5 of"));
     assert_eq!(folder.read("config.tuned.trials.json"), folder.read("unbroken.trials.json"));
     assert_eq!(folder.read("config.tuned.toml"), unbroken.stdout);
+    assert!(unbroken.stdout.contains("[autoencoder]") && !unbroken.stdout.contains("classifier"));
     folder.levee(["train", "history.csv", "--config", "config.tuned.toml", "-o", "model.onnx"]).succeeds();
 }
 
@@ -94,7 +95,7 @@ fn a_search_that_cannot_work_is_refused_before_any_training() {
         folder.levee([&["tune", "history.csv", "--config", "config.toml"], args].concat()).fails(1, message);
     };
     refuses(&[], "labelled an attack");
-    refuses(&["-o", "config.toml"], "one of the inputs");
+    refuses(&["-o", "config.toml"], "is an input");
     tune(&folder, &["--trials", "1"]);
     refuses(&["--validation", "attacks.csv", "--objective", "robustness"], "delete it to start afresh");
     for (line, message) in [
@@ -103,6 +104,7 @@ fn a_search_that_cannot_work_is_refused_before_any_training() {
         ("'autoencoder.batch' = { low = 9, high = 1 }", "from low up to high"),
         ("'autoencoder.batch' = { low = 0, high = 9, log = true }", "above 0"),
         ("autoencoder.batch = [1]", "quoted key"),
+        ("'forest.trees' = [5]", "the autoencoder model does not read it"),
         ("seed = [1, 2]", "same in every trial"),
     ] {
         folder.write("config.toml", format!("{QUICK}[tune.space]\n{line}"));

@@ -25,10 +25,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn of(method: Method) -> Self {
-        Self { method, ..Self::default() }
-    }
-
     pub(super) fn verify(&self, subject: &Subject<'_>) -> Result<()> {
         let needs_gradients = self.method == Method::Paper || self.method.textbook().is_some();
         ensure!(

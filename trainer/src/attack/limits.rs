@@ -6,10 +6,12 @@ use levee_shared::{Kind, Signal};
 use super::flow::{Budget, FlowLimits};
 use super::room::{Grain, Knob, Room};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Limits {
     /// Signals that may take any value of a range.
     ranges: Vec<Knob>,
+    /// The share of its range that each of those may move by.
+    reach: Option<f32>,
     flow: FlowLimits,
 }
 
@@ -17,7 +19,7 @@ impl Limits {
     /// Every measured signal may take any value of its training range. Time is trusted, so calendar terms stay.
     pub fn in_range(signals: &[Signal]) -> Self {
         let measured = signals.iter().enumerate().filter(|(_, signal)| signal.is_measured());
-        Self { ranges: measured.map(|(index, signal)| knob(index, signal)).collect(), flow: FlowLimits::default() }
+        Self { ranges: measured.map(|(index, signal)| knob(index, signal)).collect(), ..Self::default() }
     }
 
     /// The first paper's attacker: every input takes any real value, calendar terms and switches too.
@@ -33,13 +35,13 @@ impl Limits {
                 ..knob
             }
         };
-        Self { ranges: signals.iter().enumerate().map(free).collect(), flow: FlowLimits::default() }
+        Self { ranges: signals.iter().enumerate().map(free).collect(), ..Self::default() }
     }
 
     /// For a classifier: a valid flow within `budget`, or [`Self::in_range`] if no column belongs to a flow.
     pub fn for_rows(signals: &[Signal], budget: &Budget) -> Result<Self> {
         let flow = FlowLimits::new(signals, budget)?;
-        Ok(if flow.is_empty() { Self::in_range(signals) } else { Self { ranges: Vec::new(), flow } })
+        Ok(if flow.is_empty() { Self::in_range(signals) } else { Self { flow, ..Self::default() } })
     }
 
     pub fn is_flow(&self) -> bool {
@@ -53,6 +55,13 @@ impl Limits {
         self
     }
 
+    /// The same limits for an attacker who moves each number by at most `reach` of its range, and no state.
+    /// A flow's fields keep their budget.
+    pub fn within(mut self, reach: f32) -> Self {
+        self.ranges.retain(|knob| knob.grain != Grain::States);
+        Self { reach: Some(reach), ..self }
+    }
+
     /// The signals that the attacker can set.
     pub fn signals(&self) -> Vec<usize> {
         self.ranges.iter().map(|knob| knob.signal).chain(self.flow.signals()).collect()
@@ -60,14 +69,16 @@ impl Limits {
 
     /// What can be done to one row. A true value outside its range may always be left as it is.
     pub fn room<'a>(&self, origin: &'a [f32]) -> Room<'a> {
-        let widened = |knob: &Knob| {
+        let placed = |knob: &Knob| {
             let value = origin[knob.signal];
             // A pump that never ran in training looks like a switch, until its flow is measured.
             let is_stray = value.fract() != 0.0 || (knob.grain == Grain::States && value > knob.high);
             let grain = if is_stray { Grain::Continuous } else { knob.grain };
-            Knob { low: knob.low.min(value), high: knob.high.max(value), grain, ..*knob }
+            let knob = Knob { low: knob.low.min(value), high: knob.high.max(value), grain, ..*knob };
+            let Some(step) = self.reach.map(|reach| reach * knob.unit) else { return knob };
+            Knob { low: knob.snap(value - step), high: knob.snap(value + step), ..knob }
         };
-        let knobs = self.ranges.iter().map(widened).chain(self.flow.knobs(origin)).collect();
+        let knobs = self.ranges.iter().map(placed).chain(self.flow.knobs(origin)).collect();
         Room { origin, knobs, ties: self.flow.ties(origin) }
     }
 }

@@ -37,7 +37,6 @@ pub struct Outcome {
     pub concealed: Frames,
     pub run: Run,
     pub recall: f64,
-    pub recall_before: f64,
     /// The attacks that still raise an alarm.
     pub caught: usize,
     /// The attack rows that were over the threshold, and how many of them no longer are.
@@ -68,7 +67,6 @@ impl Outcome {
         let distances: Vec<_> = hidden.map(|frame| (frame, distance(frame, after.frames.row(frame)))).collect();
         Ok(Self {
             recall: after.recall(),
-            recall_before: before.recall(),
             caught: after.metrics.caught(),
             detected: detected().count(),
             hidden: distances.len(),

@@ -6,8 +6,8 @@ mod scenario;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::{fs, slice};
+use std::path::PathBuf;
+use std::slice;
 
 use anyhow::{Result, ensure};
 use levee_history::{Frames, History, Label, Options};
@@ -16,6 +16,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::index;
 
+use super::import::outputs;
 use crate::attack::{Judged, Method};
 
 #[derive(clap::Args)]
@@ -43,6 +44,10 @@ pub struct Args {
     /// A TOML file that says what a budget of 1 is, and which columns are the sender's
     #[arg(long, value_name = "FILE")]
     limits: Option<PathBuf>,
+
+    /// Move each number by at most this share of its range, and leave states alone [default: any value of the range]
+    #[arg(long, value_name = "SHARE", value_parser = share, conflicts_with_all = ["budget", "limits"])]
+    reach: Option<f32>,
 
     /// Attack only this many of a classifier's attack rows, picked at random
     #[arg(long, value_name = "ROWS", conflicts_with = "write")]
@@ -76,11 +81,13 @@ fn scale(text: &str) -> Result<f32, &'static str> {
     text.parse().ok().filter(|scale| (0.0..=1e6).contains(scale)).ok_or("write a number from 0 to a million")
 }
 
+fn share(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("write a number from 0 to 1")
+}
+
 pub fn run(args: Args) -> Result<()> {
-    for out in args.write.iter().chain(&args.report) {
-        let is_input = [&args.model, &args.data].into_iter().any(|input| is_same_file(out, input));
-        ensure!(!is_input, "{} is an input; choose another name for the output", out.display());
-    }
+    let inputs = [&args.model, &args.data].into_iter().chain(&args.limits).chain(&args.history.labels);
+    outputs::verify(args.write.iter().chain(&args.report), inputs)?;
     let file = ModelFile::read(&args.model, None)?;
     let (signals, period) = (&file.manifest.signals, file.manifest.period);
     let history = History::open(slice::from_ref(&args.data), &args.history)?;
@@ -112,10 +119,6 @@ pub fn run(args: Args) -> Result<()> {
     }
     let text = if args.json { serde_json::to_string_pretty(&findings)? + "\n" } else { findings.to_string() };
     Ok(io::stdout().write_all(text.as_bytes())?)
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    fs::canonicalize(a).is_ok_and(|a| fs::canonicalize(b).is_ok_and(|b| a == b))
 }
 
 /// `count` of the attack rows, and all the others.

@@ -16,6 +16,8 @@ const MOST_NAMES: usize = 10;
 pub struct Findings {
     pub model: String,
     pub method: Method,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reach: Option<f32>,
     pub attack_rows: usize,
     pub clean_recall: f64,
     /// Only timed frames make up attacks.
@@ -74,6 +76,7 @@ impl Findings {
         Self {
             model: manifest.kind.clone(),
             method,
+            reach: None,
             attack_rows: before.metrics.counts.attacks(),
             clean_recall: before.recall(),
             attacks: manifest.period.map(|_| before.metrics.episodes.len()),
@@ -81,6 +84,10 @@ impl Findings {
             each_row: Vec::new(),
             whole_episodes: Vec::new(),
         }
+    }
+
+    pub fn describe_reach(&self) -> Option<String> {
+        self.reach.map(|reach| format!("The attacker moves each number by at most {reach} of its range, and no state."))
     }
 
     /// Each kind of attacker that was run, with a title.
@@ -126,6 +133,7 @@ impl fmt::Display for Findings {
             write!(f, ", {caught} of {attacks} attacks caught")?;
         }
         writeln!(f)?;
+        self.describe_reach().map_or(Ok(()), |reach| writeln!(f, "{reach}"))?;
         for (title, levels) in self.curves() {
             write!(f, "\n{title}\n{}", self.table(levels))?;
         }

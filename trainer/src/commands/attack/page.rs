@@ -26,6 +26,7 @@ pub fn write(path: &Path, findings: &Findings) -> Result<()> {
     let body = html! {
         (report::headlines(&headlines))
         p { "Each figure comes from scoring the concealed data with the model file. A better attack could lower it." }
+        @if let Some(reach) = findings.describe_reach() { p { (reach) } }
         div.charts { (recall) @if let Some(caught) = caught { (caught) } }
         @for (title, levels) in findings.curves() { h2 { (title) } (findings.table(levels)) }
         @if let Some(takeovers) = findings.takeovers() { h2 { "Each attack" } (takeovers) }

@@ -22,7 +22,7 @@ const NOT_FLOWS: &str = "--budget and --limits are for a classifier of network f
 pub fn play(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Result<(Findings, Frames)> {
     let signals = &file.manifest.signals;
     let group = find_group(&args.group, signals)?;
-    let findings = Findings::new(&file.manifest, args.method, before);
+    let findings = Findings { reach: args.reach, ..Findings::new(&file.manifest, args.method, before) };
     let mut play = Play { args, file, before, group, findings, concealed: before.frames.clone() };
     let budget = read_budget(args)?;
     if file.manifest.period.is_none() && Limits::for_rows(signals, &budget)?.is_flow() {
@@ -72,6 +72,7 @@ impl Play<'_> {
             self.args.method == Method::Default,
             "a consistency model is attacked with every method at once; leave out --method"
         );
+        ensure!(self.args.reach.is_none(), "--reach is for autoencoders and classifiers");
         let limits = self.narrowed(Limits::in_range(&self.file.manifest.signals))?;
         let counts = self.counts(&limits, &COUNTS);
         let attacker = |&count: &usize| self.group.clone().map_or(Attacker::Best(count), Attacker::Group);
@@ -92,7 +93,11 @@ impl Play<'_> {
 
     fn on_rows(&mut self) -> Result<()> {
         let manifest = &self.file.manifest;
-        let limits = self.narrowed(Limits::in_range(&manifest.signals))?;
+        let mut limits = self.narrowed(Limits::in_range(&manifest.signals))?;
+        if let Some(reach) = self.args.reach {
+            limits = limits.within(reach);
+            ensure!(!limits.signals().is_empty(), "--reach moves numbers, and the attacker's signals are all states");
+        }
         let counts = self.counts(&limits, &COUNTS);
         let campaign = Campaign::new(self.file, self.before.frames.clone())?;
         for (&count, outcome) in counts.iter().zip(campaign.by_signals(&limits, &counts, &self.plan())?) {
@@ -113,6 +118,10 @@ impl Play<'_> {
 
     /// Either the budget or the number of signals varies.
     fn on_flows(&mut self, budget: &Budget) -> Result<()> {
+        ensure!(
+            self.args.reach.is_none(),
+            "this model is of network flows, whose attacker has a --budget and no --reach"
+        );
         let by_signals = self.args.signals.len() > 1;
         let mut scales = self.args.budget.clone();
         if scales.is_empty() {
@@ -147,7 +156,7 @@ impl Play<'_> {
     }
 
     fn plan(&self) -> Plan {
-        Plan { seed: self.args.seed, ..Plan::of(self.args.method) }
+        Plan { method: self.args.method, seed: self.args.seed, ..Plan::default() }
     }
 
     fn narrowed(&self, limits: Limits) -> Result<Limits> {

@@ -11,8 +11,6 @@ use crate::models::{Trained, TrainingSet, autoencoder, classifier};
 
 const NORMAL_CLASSES: [&str; 3] = ["normal", "benign", "0"];
 const ROUNDING: f32 = 1e-3;
-/// A model that is fed the wrong columns does about as well as chance, 0.5.
-const LEAST_BALANCED_ACCURACY: f64 = 0.6;
 
 pub(super) fn import(source: &Source, history: &History, args: &Args, _: &Config) -> Result<(Trained, TrainingSet)> {
     ensure!(history.has_labels(), "a classifier is verified on labelled rows; name the label column with --label");
@@ -34,7 +32,7 @@ pub(super) fn import(source: &Source, history: &History, args: &Args, _: &Config
     }
     let counts = classifier::measure(&Model::new(&file)?, &data.frames)?;
     ensure!(
-        counts.balanced_accuracy() >= LEAST_BALANCED_ACCURACY,
+        counts.balanced_accuracy() >= classifier::CHANCE_LEVEL,
         "its balanced accuracy on the data is only {:.2}: {MISMATCH}; if its classes are the other way round, pass \
          --normal-class; if attacks are too rare for a threshold of 0.5, pass --best-f1",
         counts.balanced_accuracy()

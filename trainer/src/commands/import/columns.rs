@@ -74,8 +74,7 @@ fn choose(offered: Vec<Signal>, named: &[String], inputs: usize) -> Result<Vec<S
             .with_context(|| format!("--columns names {name:?}, which the data does not have"))
     };
     let signals = if named.is_empty() { offered } else { named.iter().map(find).collect::<Result<_>>()? };
-    let names: Vec<_> = signals.iter().take(MOST_LISTED).map(|signal| signal.name.as_str()).collect();
-    let listed = names.join(", ") + if signals.len() > MOST_LISTED { ", ..." } else { "" };
+    let listed = list(signals.iter().map(|signal| signal.name.as_str()));
     ensure!(
         signals.len() == inputs,
         "it takes {inputs} values a row, not {} ({listed}); name its inputs with --columns, or leave some out with --ignore",
@@ -83,6 +82,11 @@ fn choose(offered: Vec<Signal>, named: &[String], inputs: usize) -> Result<Vec<S
     );
     log::info!("inputs, in order: {listed}");
     Ok(signals)
+}
+
+fn list<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
+    let rest = if names.len() > MOST_LISTED { ", ..." } else { "" };
+    names.take(MOST_LISTED).collect::<Vec<_>>().join(", ") + rest
 }
 
 /// Another tool reads a totaliser as it stands, and numbers texts in their sorted order.
@@ -93,12 +97,12 @@ fn as_exported(signal: &mut Signal) -> Result<()> {
     if signal.kind == Kind::Category {
         let name = &signal.name;
         ensure!(signal.states.len() <= MOST_STATES, "the column {name:?} has more than {MOST_STATES} different texts");
+        // An empty cell is a missing value, which takes no number. As a text it would move every other up by one.
+        signal.states.retain(|state| !state.is_empty());
         signal.states.sort();
         signal.unset = signal.states.iter().position(|state| words::is_unset(state)).map(|code| code as f32);
-        log::info!(
-            "{name} is text: its {} values are numbered in sorted order, as by OrdinalEncoder",
-            signal.states.len()
-        );
+        let states = list(signal.states.iter().map(String::as_str));
+        log::info!("{name} is text, numbered from 0 as by OrdinalEncoder: {states}");
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod autoencoder;
 mod classifier;
 mod columns;
+pub(super) mod outputs;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -75,6 +76,7 @@ enum Scale {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    outputs::verify([&args.output], args.data.iter().chain([&args.model]).chain(&args.history.labels))?;
     let context = || format!("cannot import {}", args.model.display());
     let (source, guess) = read(&args).with_context(context)?;
     let history = History::open(&args.data, &args.history)?;

@@ -7,7 +7,7 @@ mod space;
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use levee_history::{History, Options};
@@ -18,6 +18,7 @@ use self::bench::{Bench, Objective};
 use self::journal::Journal;
 use self::search::{Outcome, Trial};
 use self::space::Space;
+use super::import::outputs;
 use crate::config::Config;
 use crate::models::{self, TrainingSet};
 use crate::nn::DeviceChoice;
@@ -77,7 +78,8 @@ pub fn run(args: Args) -> Result<()> {
     let (base, settings) =
         read_config(&args).with_context(|| format!("cannot use the config {}", args.config.display()))?;
     let output = args.output.clone().unwrap_or_else(|| args.config.with_extension("tuned.toml"));
-    ensure!(!is_input(&output, &args), "{} is one of the inputs; choose another --output", output.display());
+    let inputs = args.data.iter().chain(&args.validation).chain([&args.config]).chain(&args.history.labels);
+    outputs::verify([&output], inputs)?;
 
     let bench = prepare_bench(&args, &base, &settings)?;
     let default_space = Space::default_for(&base, bench.training.signals.len());
@@ -94,7 +96,7 @@ pub fn run(args: Args) -> Result<()> {
     }
 
     let (best, score) = search::best(&journal.trials).context("no trial gave a model")?;
-    let config = toml::to_string(&space.config(&base, &journal.trials[best].point)?)?;
+    let config = spell(&space.config(&base, &journal.trials[best].point)?)?;
     levee_onnx::write_atomically(&output, config.as_bytes())?;
     let given = journal.trials[0].score().unwrap_or(0.0);
     log::info!("trial {} is best: {score:.4} against {given:.4} as given; wrote {}", best + 1, output.display());
@@ -116,9 +118,12 @@ fn read_config(args: &Args) -> Result<(Config, Settings)> {
     Ok((config, settings))
 }
 
-fn is_input(output: &Path, args: &Args) -> bool {
-    let inputs = args.data.iter().chain(&args.validation).chain([&args.config]);
-    output.canonicalize().is_ok_and(|output| inputs.flat_map(|input| input.canonicalize()).any(|input| input == output))
+/// As TOML, without the tables of other models.
+fn spell(config: &Config) -> Result<String> {
+    // By way of text, since a table would widen 0.01 in an `f32` to 0.009999999776482582.
+    let mut table: toml::Table = toml::to_string(config)?.parse()?;
+    table.retain(|key, _| space::is_read_by(config.model, key));
+    Ok(table.to_string())
 }
 
 fn prepare_bench(args: &Args, config: &Config, settings: &Settings) -> Result<Bench> {

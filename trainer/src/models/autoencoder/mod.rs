@@ -8,6 +8,7 @@ mod tests;
 mod threshold;
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use levee_history::{Frames, Label};
@@ -30,6 +31,10 @@ const FEWEST_FRAMES: usize = 100;
 /// History is cut into this many stretches, and some from all along it are held out. Single frames
 /// would not do, since each is nearly a copy of its neighbours.
 const BLOCKS: usize = 25;
+/// A network that stops improving with this share of the variance left as its error has learned nothing.
+const STALLED: f32 = 0.98;
+/// Calendar terms need this many days to have seen every month.
+const CALENDAR_DAYS: f64 = 350.0;
 
 /// The frames that are learned from, by number.
 struct Split {
@@ -53,21 +58,41 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
     let (training, held_out) = (split.training.len(), split.held_out.len());
     let left_out = frames.len() - training - held_out;
     let used = format!("{training} frames learned, {held_out} held out, {left_out} left out for an attack or a gap");
-    Ok(Trained { file, summary: vec![used, learned, calibrated] })
+    let mut summary = [vec![used, learned], calibrated].concat();
+    if settings.calendar && data.period.is_some_and(|period| days(frames.len(), period) < CALENDAR_DAYS) {
+        summary
+            .push("calendar terms need a year of history: a month that training never saw looks like an attack".into());
+    }
+    Ok(Trained { file, summary })
 }
 
-/// Sets the threshold and off-delay of any model with one check, and returns a line about them.
+/// Sets the threshold and off-delay of any model with one check, and returns what the user should know of them.
 /// `held_out` numbers, in order, the complete normal frames that the model did not learn from.
-pub fn calibrate(file: &mut ModelFile, frames: &Frames, held_out: &[usize], settings: &Settings) -> Result<String> {
+pub fn calibrate(
+    file: &mut ModelFile,
+    frames: &Frames,
+    held_out: &[usize],
+    settings: &Settings,
+) -> Result<Vec<String>> {
     file.manifest.alarm.off_delay = settings.off_delay;
-    let reason = match settings.threshold {
-        Threshold::BestF1 => format!("an F1 of {:.3} on the labelled frames", set_best_f1_threshold(file, frames)?),
-        Threshold::Budget => {
-            set_budget_threshold(file, frames, held_out, settings)?;
-            format!("false alarms at {}", settings.false_alarms)
+    let (reason, doubts) = match settings.threshold {
+        Threshold::BestF1 => {
+            (format!("an F1 of {:.3} on the labelled frames", set_best_f1_threshold(file, frames)?), Vec::new())
         }
+        Threshold::Budget => (
+            format!("false alarms at {}", settings.false_alarms),
+            set_budget_threshold(file, frames, held_out, settings)?,
+        ),
     };
-    Ok(format!("threshold {:.2e}, set for {reason}", file.manifest.checks[0].evidence.threshold()))
+    let line = format!("threshold {:.2e}, set for {reason}", file.manifest.checks[0].evidence.threshold());
+    Ok([vec![line], doubts].concat())
+}
+
+/// The mean squared error of reconstructing every row as each column's mean.
+pub fn variance(rows: &[f32], width: usize) -> f32 {
+    let means = Scaling::standard(rows, vec![false; width]).shift;
+    let squares = rows.iter().zip(means.iter().cycle()).map(|(value, mean)| f64::from(value - mean).powi(2));
+    (squares.sum::<f64>() / rows.len() as f64) as f32
 }
 
 /// Moves the threshold to where F1 is highest on `frames`, which hold the model's signals, and returns that F1.
@@ -113,9 +138,16 @@ fn learn(frames: &Frames, split: &Split, config: &Config) -> Result<(Network, St
             Ok((errors.iter().copied().map(f64::from).sum::<f64>() / errors.len() as f64) as f32)
         },
     )?;
+    let (epochs, error, variance) = (fitted.epochs, fitted.validation_loss, variance(held_out, inputs));
+    ensure!(
+        epochs == settings.epochs || variance == 0.0 || error < STALLED * variance,
+        "training stalled, and reconstructs the held-out frames no better than each signal's mean does; \
+         try another autoencoder.learning_rate, or more history"
+    );
     let widths: String = objective.stack.stages().map(|stage| format!("-{}", stage.units)).collect();
-    let line =
-        format!("layers {inputs}{widths}, {} epochs, held-out error {:.2e}", fitted.epochs, fitted.validation_loss);
+    let line = format!(
+        "layers {inputs}{widths}, {epochs} epochs, held-out error {error:.2e} (each signal's mean gives {variance:.2e})"
+    );
     Ok((objective.network(scaling, fitted.parameters), line))
 }
 
@@ -129,7 +161,13 @@ fn scaling(rows: &[f32], inputs: usize) -> Scaling {
     scaling
 }
 
-fn set_budget_threshold(file: &mut ModelFile, frames: &Frames, held_out: &[usize], settings: &Settings) -> Result<()> {
+/// Returns a line for each reason to doubt that the budget will hold.
+fn set_budget_threshold(
+    file: &mut ModelFile,
+    frames: &Frames,
+    held_out: &[usize],
+    settings: &Settings,
+) -> Result<Vec<String>> {
     let period = file.manifest.period.context("a false-alarm budget needs timed data; use the best-F1 threshold")?;
     let scores = scores(file, &frames.values)?;
     let calibrate_on = |normal: &[usize]| {
@@ -141,15 +179,27 @@ fn set_budget_threshold(file: &mut ModelFile, frames: &Frames, held_out: &[usize
         )
     };
     // A short held-out part can miss a whole way of running, so the budget must hold on the learned frames too.
-    let (unseen, whole) = (calibrate_on(held_out), calibrate_on(&normal_frames(frames)?));
-    for frame in whole.incidents {
-        log::warn!("the history looks abnormal at {}; if that was an incident, --exclude it", frames.times[frame]);
-    }
-    if whole.is_capped {
-        log::warn!("the history is too short to keep false alarms to {}; expect more", settings.false_alarms);
-    }
+    let normal = normal_frames(frames)?;
+    let (unseen, whole) = (calibrate_on(held_out), calibrate_on(&normal));
     set_threshold(file, unseen.threshold.max(whole.threshold));
-    Ok(())
+
+    let abnormal = |&frame: &usize| {
+        format!("the history looks abnormal at {}; if that was an incident, --exclude it", frames.times[frame])
+    };
+    let mut doubts: Vec<_> = whole.incidents.iter().map(abnormal).collect();
+    let (budget, allowed) = (settings.false_alarms, settings.false_alarms.allowed(normal.len(), period));
+    if allowed < 1.0 {
+        let needed = days(normal.len(), period) / allowed;
+        doubts
+            .push(format!("the history is too short to promise the budget of {budget}, which takes {needed:.0} days"));
+    } else if whole.is_capped {
+        doubts.push(format!("the history's errors vary too much to promise the budget of {budget}; expect more"));
+    }
+    Ok(doubts)
+}
+
+fn days(frames: usize, period: Duration) -> f64 {
+    frames as f64 * period.as_secs_f64() / 86_400.0
 }
 
 fn scores(file: &ModelFile, rows: &[f32]) -> Result<Vec<f32>> {

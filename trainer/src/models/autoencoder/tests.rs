@@ -104,6 +104,23 @@ fn every_hardening_learns_the_plant_and_catches_attacks() {
 }
 
 #[test]
+fn a_history_too_short_for_the_budget_or_the_calendar_says_so() {
+    let data = plant::simulate(1, 4, false).training_set();
+    let summary = |settings| train(&data, &quick(settings)).unwrap().summary.join("\n");
+    let doubtful = summary(Settings { calendar: true, ..Settings::default() });
+    assert!(doubtful.contains("budget of 4/year, which takes 91 days") && doubtful.contains("a year of history"));
+    let enough = summary(Settings { false_alarms: "1/day".parse().unwrap(), ..Settings::default() });
+    assert!(!enough.contains("too short") && !enough.contains("calendar"), "{enough}");
+}
+
+#[test]
+fn a_run_that_stalls_without_learning_is_refused() {
+    let config = quick(Settings { learning_rate: 1e-9, patience: 2, ..Settings::default() });
+    let error = train(&plant::simulate(1, 4, false).training_set(), &config).unwrap_err();
+    assert!(error.to_string().contains("stalled"), "{error}");
+}
+
+#[test]
 fn rounding_a_steady_signal_to_two_decimals_is_a_small_change() {
     let scaled = scaling(&[2.976, 0.0, 2.981, 0.005], 2).apply(&[2.98, 0.005, 2.985, 0.0]);
     assert!((scaled[0] - scaled[2]).abs() < 0.1);

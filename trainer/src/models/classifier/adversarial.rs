@@ -8,7 +8,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use serde::{Deserialize, Serialize};
 
-use crate::attack::{self, Attempt, Budget, Grain, Limits, Room, Target};
+use crate::attack::{self, Attempt, Budget, Limits, Room, Target};
 use crate::nn::Scorer;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,28 +51,15 @@ pub struct Adversary {
 }
 
 impl Adversary {
-    pub fn new(signals: &[Signal], budget: &Budget, settings: &Settings) -> Result<Self> {
-        Ok(Self { limits: Limits::for_rows(signals, budget)?, settings: settings.clone() })
-    }
-
     /// An attacker who could set any value would just send a normal row, which leaves nothing to learn.
-    pub fn room<'a>(&self, origin: &'a [f32]) -> Room<'a> {
-        let mut room = self.limits.room(origin);
-        if !self.limits.is_flow() {
-            room.knobs.retain(|knob| knob.grain != Grain::States);
-            for knob in &mut room.knobs {
-                let (value, reach) = (origin[knob.signal], self.settings.reach * knob.unit);
-                (knob.low, knob.high, knob.unit) =
-                    (knob.snap(value - reach), knob.snap(value + reach), reach.max(f32::EPSILON));
-            }
-        }
-        room
+    pub fn new(signals: &[Signal], budget: &Budget, settings: &Settings) -> Result<Self> {
+        Ok(Self { limits: Limits::for_rows(signals, budget)?.within(settings.reach), settings: settings.clone() })
     }
 
     /// The rooms of a random share of the attacks among `rows`.
     pub fn pick<'a>(&self, frames: &'a Frames, rows: impl Iterator<Item = usize>, rng: &mut StdRng) -> Vec<Room<'a>> {
         let picked = rows.filter(|&row| frames.labels[row] == Label::Attack && rng.random_bool(self.settings.weight));
-        picked.map(|row| self.room(frames.row(row))).collect()
+        picked.map(|row| self.limits.room(frames.row(row))).collect()
     }
 
     /// For each room, the least suspected of a few random rows.

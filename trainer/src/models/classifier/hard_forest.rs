@@ -51,7 +51,7 @@ pub fn fit(frames: &Frames, adversary: &Adversary, settings: &Settings, seed: u6
 
 /// The rows with 0 wherever the attacker has a say.
 fn blinded(frames: &Frames, adversary: &Adversary) -> Vec<f32> {
-    let room = adversary.room(frames.row(0));
+    let room = adversary.limits.room(frames.row(0));
     let changeable: Vec<_> =
         room.knobs.iter().map(|knob| knob.signal).chain(room.ties.iter().map(|tie| tie.signal)).collect();
     let mut rows = frames.values.clone();

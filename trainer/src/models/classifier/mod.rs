@@ -40,6 +40,8 @@ use crate::scoring;
 
 /// The probability of attack above which a row alarms.
 const THRESHOLD: f32 = 0.5;
+/// A balanced accuracy below this is hardly better than guessing, which gives 0.5.
+pub const CHANCE_LEVEL: f64 = 0.6;
 
 /// Picks the columns that are safe to learn from, says which it left out, and encodes every row of the table.
 pub fn prepare(table: &Table, config: &Config) -> Result<TrainingSet> {
@@ -114,6 +116,10 @@ pub fn joined(first: &Frames, second: &Frames) -> Frames {
         skipped: [&first.skipped[..], &second.skipped].concat(),
         labels: [&first.labels[..], &second.labels].concat(),
     }
+}
+
+pub fn rows_of(frames: &Frames, wanted: Label) -> usize {
+    frames.labels.iter().filter(|&&label| label == wanted).count()
 }
 
 fn attacks(frames: &Frames) -> Vec<bool> {

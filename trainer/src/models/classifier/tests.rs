@@ -83,6 +83,16 @@ fn one_class_is_refused() {
 }
 
 #[test]
+fn a_model_that_is_no_better_than_chance_says_so() {
+    let config = config(ModelKind::Forest, Hardening::None);
+    let doubts = |table: &Table| {
+        train(&prepare(table, &config).unwrap(), &config).unwrap().summary.join("\n").contains("than chance")
+    };
+    assert!(doubts(&Table { labels: flows(3000, 1).labels, ..flows(3000, 0) }));
+    assert!(!doubts(&flows(3000, 0)));
+}
+
+#[test]
 fn copies_of_a_row_never_straddle_a_split() {
     let frames = prepare(&flows(100, 0), &Config::default()).unwrap().frames;
     let frames = frames.select((0..500).map(|row| row % 100));

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use levee_history::{Frames, Label};
 use levee_onnx::Model;
 
-use super::{Codebook, Jury, Split, Suspect, fit, measure, suspects};
+use super::{CHANCE_LEVEL, Codebook, Jury, Split, Suspect, fit, measure, rows_of, suspects};
 use crate::config::Config;
 use crate::metrics::Confusion;
 use crate::models::{Trained, TrainingSet};
@@ -42,7 +42,7 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
     }
     let file = fit(&codebook.signals, &training, config)?;
     if settings.held_out > 0.0 {
-        summary.push(describe_figures(&measure(&Model::new(&file)?, &held_out)?));
+        summary.extend(describe_figures(&measure(&Model::new(&file)?, &held_out)?));
     }
     Ok(Trained { file, summary })
 }
@@ -59,12 +59,11 @@ fn drop_suspects(training: &mut Frames, held_out: &Frames, split: &Split, seed: 
 }
 
 fn describe_rows(all: &Frames, training: &Frames) -> String {
-    let count = |frames: &Frames, wanted| frames.labels.iter().filter(|&&label| label == wanted).count();
-    let unlabelled = match count(all, Label::Unknown) {
+    let unlabelled = match rows_of(all, Label::Unknown) {
         0 => String::new(),
         rows => format!("; left out {rows} rows without a label"),
     };
-    let (normal, attacks) = (count(training, Label::Normal), count(training, Label::Attack));
+    let (normal, attacks) = (rows_of(training, Label::Normal), rows_of(training, Label::Attack));
     format!("learned from {} columns of {normal} normal rows and {attacks} attacks{unlabelled}", all.width)
 }
 
@@ -82,12 +81,12 @@ fn describe_suspects(suspects: &[Suspect]) -> String {
     }
 }
 
-fn describe_figures(counts: &Confusion) -> String {
+fn describe_figures(counts: &Confusion) -> Vec<String> {
     let (normal, attacks) = (counts.normals(), counts.attacks());
     if normal == 0 || attacks == 0 || normal + attacks < FEWEST_MEASURED {
-        return "too few distinct rows to measure the model on; use `levee evaluate` with other data".into();
+        return vec!["too few distinct rows to measure the model on; use `levee evaluate` with other data".into()];
     }
-    format!(
+    let mut lines = vec![format!(
         "on {} held-out rows, none a copy of a training row: accuracy {:.4}, macro F1 {:.4}, recall {:.4}, \
          false positive rate {:.4} (always answering the commoner class: accuracy {:.4})",
         normal + attacks,
@@ -96,5 +95,9 @@ fn describe_figures(counts: &Confusion) -> String {
         counts.recall(),
         counts.false_positive_rate(),
         crate::metrics::share(normal.max(attacks), normal + attacks)
-    )
+    )];
+    if counts.balanced_accuracy() < CHANCE_LEVEL {
+        lines.push("that is little better than chance; check the labels, the columns left out and the settings".into());
+    }
+    lines
 }

@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::MODELS;
 use super::protocols::Division;
 use super::published::{self, Published};
-use super::trial::{Fitted, Scores, Trial, rows_of};
-use crate::models::classifier::{Split, gan, joined};
+use super::trial::{Fitted, Scores, Trial};
+use crate::models::classifier::{Split, gan, joined, rows_of};
 
 /// The paper's text tests case 2 on generated rows alone, and its table on original rows too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

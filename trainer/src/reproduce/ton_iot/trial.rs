@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::config::{Config, ModelKind};
 use crate::metrics::{Confusion, share};
-use crate::models::classifier;
+use crate::models::classifier::{self, rows_of};
 
 /// Precision, recall and F1 are means over both classes, weighted by their rows, as the paper's evidently are.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -48,10 +48,6 @@ impl Scores {
     pub fn percentages(&self) -> [f64; 4] {
         [self.accuracy, self.precision, self.recall, self.f1].map(|score| 100.0 * score)
     }
-}
-
-pub fn rows_of(frames: &Frames, wanted: Label) -> usize {
-    frames.labels.iter().filter(|&&label| label == wanted).count()
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
