@@ -16,6 +16,8 @@ case $architecture in
     armv7) target=armv7-unknown-linux-gnueabihf qemu=(qemu-arm -cpu cortex-a7 -L /usr/arm-linux-gnueabihf) ;;
     *) fail "unknown architecture $architecture; choose aarch64 or armv7" ;;
 esac
+# tract looks for NEON in /proc/cpuinfo, which under qemu-user describes the host.
+export TRACT_CPU_ARM32_NEON=true
 target_dir=${CARGO_TARGET_DIR:-$(dirname "$0")/../target}
 levee=${LEVEE:-$target_dir/release/levee}
 agent=("${qemu[@]}" "${LEVEE_AGENT:-$target_dir/$target/dist/levee-agent}")

@@ -5,13 +5,14 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use levee_shared::words::list;
 use levee_shared::{Frame, Signal, Time};
 use log::Level;
 
 use crate::framing::Framing;
 use crate::layout::Role;
 use crate::limits::MOST_VALUES;
-use crate::notes::{Notes, list};
+use crate::notes::Notes;
 use crate::sheet::{Depth, Sheet};
 use crate::source::{self, Source};
 use crate::spans::Spans;

@@ -33,7 +33,6 @@ mod time;
 pub use frames::{Frames, Label};
 pub use history::History;
 pub use levee_shared::words::spreadsheet_safe;
-pub use notes::list;
 pub use options::{DateOrder, DecimalMark, Options, TimeRange};
 pub use survey::{Part, Survey};
 pub use table::{Column, Table, Values};

@@ -3,9 +3,8 @@
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use levee_shared::words::flow_field;
+use levee_shared::words::list;
 use levee_shared::{Signal, SignalIndex, nearest_names};
-
-use crate::notes::list;
 
 /// Whether `name` is one of the lower-case `words`, whatever its case and punctuation.
 pub fn is_among(words: &[&str], name: &str) -> bool {

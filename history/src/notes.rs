@@ -29,16 +29,6 @@ impl Notes {
     }
 }
 
-/// A few of the items, and how many more there are.
-pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    let mut items = items.into_iter();
-    let shown = items.by_ref().take(6).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    match items.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
-}
-
 /// A cell's text for a message: quoted, short, and without control characters.
 pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(40) {

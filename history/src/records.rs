@@ -1,10 +1,10 @@
 //! Rows as independent records, such as network flows: in the order written, and never resampled.
 
 use anyhow::{Context, Result};
+use levee_shared::words::list;
 use levee_shared::{Frame, Kind, Signal, Time, Value};
 
 use crate::layout::Role;
-use crate::notes::list;
 use crate::rows::{Row, Timing};
 use crate::sheet::Sheet;
 use crate::{History, Label, names};

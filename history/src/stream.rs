@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use levee_shared::Time;
+use levee_shared::words::list;
 
-use crate::notes::list;
 use crate::rows::{Row, TimedBlock, Timing};
 use crate::sheet::Depth;
 use crate::survey::{Counting, Tally};

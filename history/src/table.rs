@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
+use levee_shared::words::list;
 use levee_shared::{Time, Value};
 
 use crate::layout::Role;
-use crate::notes::list;
 use crate::rows::{is_absence, not_a_number};
 use crate::{History, Label, limits};
 

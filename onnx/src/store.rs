@@ -24,7 +24,9 @@ pub fn read_verified(path: &Path, key: Option<&PublicKey>) -> Result<Vec<u8>> {
     file.take(LARGEST_FILE).read_to_end(&mut bytes)?;
     if let Some(key) = key {
         let signature_path = signature_path(path);
-        let signature = Signature::from_file(&signature_path)
+        let signature = fs::read_to_string(&signature_path)
+            .map_err(anyhow::Error::from)
+            .and_then(|text| Ok(Signature::decode(&text)?))
             .with_context(|| format!("a key is configured, but {} holds no signature", signature_path.display()))?;
         key.verify(&bytes, &signature, false).context("its signature does not match the configured key")?;
     }

@@ -98,14 +98,15 @@ impl Ranking {
         failing / (readers.len().max(1) as f32).sqrt()
     }
 
-    /// What the tightest check that predicts the signal expects of it: a failing one, if any fails.
+    /// What the tightest check that predicts the signal expects of it: one that objects, if any does.
     pub fn expected(&self, signal: usize, findings: &Findings<'_>) -> f32 {
         let Findings { manifest, input, observed, outputs, levels } = *findings;
         let opinion = |&index: &usize| {
             let check = Some(&manifest.checks[index]).filter(|check| check.target == Some(signal))?;
             let band = check.evidence.band(check.is_gated(input, observed.len()))?;
             let expected = observed[signal] - (outputs.checks[index] - band.centre) * check.scale;
-            expected.is_finite().then_some(((levels[index] <= 1.0, band.width()), expected))
+            let is_inside = band.excess(outputs.checks[index]) <= 0.0;
+            expected.is_finite().then_some(((levels[index] <= 1.0, is_inside, band.width()), expected))
         };
         let opinions = self.readers[signal].iter().filter_map(opinion);
         match opinions.reduce(|best, next| if next.0 < best.0 { next } else { best }) {

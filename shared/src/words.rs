@@ -81,3 +81,13 @@ pub fn flow_field(name: &str) -> &str {
         other => other,
     }
 }
+
+/// A few of the items, and how many more there are.
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(6).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

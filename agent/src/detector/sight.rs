@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
+use levee_shared::words::list;
 use levee_shared::{Manifest, Time};
 
 use crate::duration::spell;
 use crate::event::{State, StateReport};
 use crate::shelves::Shelf;
-
-const MOST_NAMED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum View {
@@ -114,7 +113,7 @@ impl Sight {
         let (state, blind) = (self.state(alarm.is_some()), self.is_blind());
         let mut reasons: Vec<_> = alarm.into_iter().collect();
         if !missing.is_empty() {
-            reasons.push(format!("no good value of {}", listed(&missing)));
+            reasons.push(format!("no good value of {}", list(&missing)));
         }
         reasons
             .extend(self.shelves.iter().map(|shelf| format!("{} is shelved until {:.0}", shelf.signal, shelf.until)));
@@ -142,13 +141,5 @@ impl Sight {
             View::EveryCheck if state == State::Normal => "every check holds".into(),
             _ => return None,
         })
-    }
-}
-
-pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
-    let shown: Vec<_> = names.iter().take(MOST_NAMED).map(AsRef::as_ref).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

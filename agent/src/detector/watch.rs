@@ -3,11 +3,12 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use levee_shared::words::list;
 use levee_shared::{Change, Frame, Now, Time, Verdict};
 
 use super::assessor::{Assessor, Scorer};
 use super::incident::Incident;
-use super::sight::{Sight, View, listed};
+use super::sight::{Sight, View};
 use super::{Event, Outcome};
 use crate::duration::{micros, spell};
 use crate::event::{AlarmEvent, StateReport, Timing};
@@ -139,8 +140,7 @@ impl Watch {
     pub fn report(&self) -> StateReport {
         let alarm = self.open.as_ref().map(|latest| {
             let suspects: Vec<_> = latest.suspects.iter().map(|suspect| &suspect.signal).collect();
-            let naming =
-                if suspects.is_empty() { String::new() } else { format!(", suspecting {}", listed(&suspects)) };
+            let naming = if suspects.is_empty() { String::new() } else { format!(", suspecting {}", list(&suspects)) };
             format!("alarm since {}{naming}", latest.onset)
         });
         self.sight.report(self.assessor.manifest(), self.assessor.scorer.model().id(), alarm)
@@ -198,7 +198,7 @@ impl Watch {
             let mut names: Vec<_> = targets.map(|signal| &manifest.signals[signal].name).collect();
             names.sort();
             names.dedup();
-            let whose = if names.is_empty() { "the model".to_owned() } else { listed(&names) };
+            let whose = if names.is_empty() { "the model".to_owned() } else { list(&names) };
             let warning = format!("the residuals of {whose} are creeping up; retrain before false alarms follow");
             outcome.events.push(Event::Warning(warning));
         }

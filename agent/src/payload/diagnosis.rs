@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use levee_shared::words::list;
 use levee_shared::{Signal, nearest_names, wire};
 
 use super::names::Names;
@@ -11,7 +12,6 @@ use super::{Format, Message, Refusal};
 /// How much of a message is kept to guess its format from, and how much of that is shown.
 const KEPT_BYTES: usize = 1024;
 const SHOWN_BYTES: usize = 100;
-const SHOWN_NAMES: usize = 5;
 /// How long an unreadable message is blamed while others are read.
 const RELEVANT_FOR: Duration = Duration::from_secs(60);
 /// Comparing names is slow, so only this many of those that arrived are searched for near matches.
@@ -110,10 +110,4 @@ pub(super) fn absent(absent: &[usize], signals: &[Signal], names: &Names) -> Str
     }
     let arrived = list(names.strangers.keys().map(|name| format!("{name:?}")));
     format!("{needed}. These arrived and match no signal: {arrived}; pair them with --map SIGNAL=NAME")
-}
-
-fn list(items: impl ExactSizeIterator<Item = String>) -> String {
-    let more = items.len().saturating_sub(SHOWN_NAMES);
-    let shown = items.take(SHOWN_NAMES).collect::<Vec<_>>().join(", ");
-    if more == 0 { shown } else { format!("{shown} and {more} more") }
 }

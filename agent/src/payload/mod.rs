@@ -68,7 +68,7 @@ pub enum Refusal {
     Limit(&'static str),
     #[error("it was retained, and may be of any age")]
     Retained,
-    #[error("it repeats the message before")]
+    #[error("it repeats an earlier message")]
     Repeated,
     #[error("its aliases and types are in a birth message that was missed")]
     NoBirth,

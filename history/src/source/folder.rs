@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use levee_shared::words::list;
 
-use crate::notes::{Notes, list};
+use crate::notes::Notes;
 
 const EXTENSIONS: &[&str] = &["csv", "tsv", "txt", "dat", "log", "json", "jsonl", "ndjson", "parquet", "xlsx", "gz"];
 

@@ -5,10 +5,11 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 
 use anyhow::{Context, Result};
 use calamine::{DataRef, Reader, Xlsx};
+use levee_shared::words::list;
 
 use super::Csv;
 use crate::limits;
-use crate::notes::{Notes, list};
+use crate::notes::Notes;
 
 type Workbook = Xlsx<BufReader<File>>;
 

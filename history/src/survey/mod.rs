@@ -13,11 +13,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use levee_shared::manifest::{LONGEST_PERIOD, MOST_SIGNALS};
+use levee_shared::words::list;
 use levee_shared::{Kind, Signal, SignalIndex, Time};
 
 use crate::History;
 use crate::layout::Role;
-use crate::notes::list;
 use crate::stream::Stream;
 use kind::Verdict;
 use series::{Numbers, Series};

@@ -27,10 +27,6 @@ impl Held {
         Self { kind: signal.kind, value: f64::NAN, time: Time::MIN, by_exception: false, limit, total: f64::NAN }
     }
 
-    pub fn forget(&mut self) {
-        (self.value, self.time, self.by_exception) = (f64::NAN, Time::MIN, false);
-    }
-
     /// Whether the source still vouches for the value at `time`, even if only to say that it is bad.
     pub fn is_current(&self, time: Time) -> bool {
         self.stands_by_exception() || time.micros() - self.time.micros() < self.limit.as_micros() as i64

@@ -136,10 +136,17 @@ impl Framer {
 
     /// Ends the stream, as at the end of a file. The next reading starts a new one.
     pub fn finish(&mut self, emit: &mut impl FnMut(&Frame<'_>)) {
+        self.drops.far += self.quarantine.discard();
+        self.restart(emit);
+        self.lose_sources();
+    }
+
+    /// Values reported by exception outlive it: their sources are still there, and will not say them again.
+    fn restart(&mut self, emit: &mut impl FnMut(&Frame<'_>)) {
         if self.has_news {
             self.close(emit);
         }
-        self.held.iter_mut().for_each(Held::forget);
+        self.held.iter_mut().for_each(|held| held.time = Time::MIN);
         self.clock = None;
         self.skipped = Frame::RESTART;
     }
@@ -161,7 +168,7 @@ impl Framer {
         if let Some(readings) = self.quarantine.release() {
             self.drops.jumps += 1;
             if readings[0].0 < self.tick {
-                self.finish(emit);
+                self.restart(emit);
             }
             for (time, reading) in readings {
                 self.accept(time, reading, now, emit);

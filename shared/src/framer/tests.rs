@@ -110,6 +110,14 @@ fn a_sustained_jump_either_way_restarts_and_loses_nothing() {
 }
 
 #[test]
+fn a_value_by_exception_outlives_a_step_back_of_its_source_s_clock() {
+    let mut rig = Rig::new(Kind::Analog);
+    rig.send(6_000, &[(0, 1.0), (1, 5.0)], true);
+    (0..4).for_each(|step| rig.send(60 * step, &[(0, 2.0)], true));
+    assert_eq!(rig.frames[1..], ["..0: [2.0, 5.0]", "60: [2.0, 5.0]", "120: [2.0, 5.0]"]);
+}
+
+#[test]
 fn a_large_counter_is_differenced_exactly_and_a_reset_is_missing() {
     let mut rig = Rig::new(Kind::Counter);
     for (step, total) in (0..).zip([1e9, 1e9 + 0.5, 3.0, 4.0]) {

@@ -16,7 +16,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::index;
 
-use super::import::outputs;
+use super::outputs;
 use crate::attack::{Judged, Method};
 
 #[derive(clap::Args)]

@@ -12,6 +12,7 @@ use levee_shared::Time;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::outputs;
 use crate::episodes::{Failures, MOST_CERTIFIED};
 use crate::report::Table;
 
@@ -59,6 +60,7 @@ struct Proof<'a> {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    outputs::verify(&args.frames, args.data.iter().chain([&args.model]).chain(&args.history.labels))?;
     let model = Model::load(&args.model, None)?;
     let manifest = model.manifest();
     let frames = History::open(&args.data, &args.history)?.frames(&manifest.signals, manifest.period)?;

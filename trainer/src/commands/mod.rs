@@ -7,6 +7,7 @@ pub mod evaluate;
 pub mod import;
 pub mod inspect;
 pub mod keygen;
+mod outputs;
 pub mod replay;
 pub mod reproduce;
 pub mod score;

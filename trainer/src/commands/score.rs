@@ -7,8 +7,9 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::{mem, panic, thread};
 
 use anyhow::Result;
-use levee_history::{Frames, History, Options, list, spreadsheet_safe};
+use levee_history::{Frames, History, Options, spreadsheet_safe};
 use levee_onnx::Model;
+use levee_shared::words::list;
 use levee_shared::{Manifest, Signal};
 
 use crate::scoring::{Judged, Scorer};

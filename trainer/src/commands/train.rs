@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use levee_history::{History, Options};
 use levee_onnx::write_atomically;
 
+use super::outputs;
 use crate::config::{Config, Hardening, ModelKind};
 use crate::models::budget::Budget;
 use crate::models::{self, TrainingSet};
@@ -66,22 +67,10 @@ impl Args {
 
 pub fn run(args: Args) -> Result<()> {
     let config = args.config()?;
-    models::verify_hardening(&config)?;
-    // Before the work, and not after it.
-    let folder = args.output.parent().filter(|folder| !folder.as_os_str().is_empty());
-    ensure!(
-        folder.is_none_or(|folder| folder.is_dir()),
-        "cannot write {}: its folder does not exist",
-        args.output.display()
-    );
-    let is_input = |data: &PathBuf| {
-        data.canonicalize().is_ok_and(|data| args.output.canonicalize().is_ok_and(|output| output == data))
-    };
-    ensure!(
-        !args.data.iter().any(is_input),
-        "{} is the history itself; write the model elsewhere",
-        args.output.display()
-    );
+    if let (Some(_), Err(error)) = (args.harden, models::verify_hardening(&config)) {
+        clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{error}\n")).exit();
+    }
+    outputs::verify([&args.output], args.data.iter().chain(&args.config).chain(&args.history.labels))?;
     args.device.select()?;
 
     let options = Options { label: config.label.clone(), ignore: config.ignore.clone(), ..args.history };

@@ -81,6 +81,12 @@ impl<'a> Concealer<'a> {
         std::cmp::min_by_key(swept, self.judge(track.clone(), method), Concealment::rank)
     }
 
+    /// `known`, or a polished replay if that does better. A causal sweep alone undersells a set that can replay.
+    pub fn or_replay(&self, known: Concealment) -> Concealment {
+        let replays = self.starts.replays(1).map(|track| self.judge(self.sweep(track, Effort::Polish), "replay"));
+        replays.fold(known, |best, replay| std::cmp::min_by_key(best, replay, Concealment::rank))
+    }
+
     /// Polishes every kind of start, and then works on the best of them with random restarts.
     pub fn thorough(&self, known: Concealment) -> Concealment {
         let bound = self.certified.iter().filter(|&&stands| stands).count();

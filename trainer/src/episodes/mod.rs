@@ -13,7 +13,7 @@ mod tests;
 use std::ops::Range;
 
 use anyhow::{Result, bail};
-use levee_history::Frames;
+use levee_history::{Frames, Label};
 use levee_onnx::{Graph, Model, ModelFile};
 use rayon::prelude::*;
 
@@ -21,6 +21,8 @@ pub use self::certificate::{Failures, MOST_CERTIFIED};
 use self::scene::Scene;
 use self::search::Search;
 use crate::{progress, scoring};
+
+const MOST_EARLY: usize = 8;
 
 /// Knows the model, and holds the same signals from the first frame of an episode to the last.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,7 +57,14 @@ pub fn attack(file: &ModelFile, frames: &Frames, attackers: &[Attacker], seed: u
     let model = Model::new(file)?;
     let episodes = frames.episodes();
     let bar = progress::bar("concealing", episodes.len());
-    let scenes = Scene::each(&model, checks, frames, &episodes, seed)?;
+    let before = scoring::judge(&model, frames)?.alarms;
+    // An attack can show just before its label begins. The attacker is then there from its first alarm.
+    let from_first_alarm = |episode: &Range<usize>| {
+        let is_early = |frame: &usize| before[*frame] && frames.labels[*frame] != Label::Attack;
+        let early = (0..episode.start).rev().take(MOST_EARLY).take_while(is_early).count();
+        episode.start - early..episode.end
+    };
+    let scenes = Scene::each(&model, checks, frames, &episodes.iter().map(from_first_alarm).collect::<Vec<_>>(), seed)?;
     let conceal = |scene| {
         let mut search = Search::new(scene);
         let found: Vec<_> = attackers.iter().map(|attacker| search.best_for(attacker)).collect();
@@ -64,7 +73,6 @@ pub fn attack(file: &ModelFile, frames: &Frames, attackers: &[Attacker], seed: u
     };
     let found: Vec<_> = scenes.par_iter().map(conceal).collect();
 
-    let before = scoring::judge(&model, frames)?.alarms;
     let count = |alarms: &[bool], frames: &Range<usize>| alarms[frames.clone()].iter().filter(|&&alarm| alarm).count();
     let outcome = |attacker: usize| {
         let mut concealed = frames.clone();

@@ -74,7 +74,7 @@ impl<'a> Search<'a> {
         let mut tried = self.children(size, smaller);
         // The certificate names a set that touches every failing check, if one is small enough.
         let cheapest = self.scene.failures.cheapest(self.scene.frames.clone()).filter(|set| set.len() == size);
-        tried.extend(cheapest.map(|set| self.quick(&set, &self.beams[0][0])));
+        tried.extend(cheapest.map(|set| self.thorough(self.quick(&set, &self.beams[0][0]))));
         tried
     }
 
@@ -83,7 +83,7 @@ impl<'a> Search<'a> {
         let grow = |parent: &Concealment| -> Vec<_> {
             let (candidates, extra) = (most_blamed(parent, usize::MAX), size - parent.signals.len());
             let sets = candidates.par_windows(extra).take(if extra == 1 { BRANCHES } else { 1 });
-            sets.map(|extra| self.quick(&[&parent.signals, extra].concat(), parent)).collect()
+            sets.map(|extra| self.or_replay(self.quick(&[&parent.signals, extra].concat(), parent))).collect()
         };
         parents.iter().flat_map(grow).collect()
     }
@@ -98,6 +98,10 @@ impl<'a> Search<'a> {
         signals.dedup();
         Concealer::new(self.scene, &signals)
             .quick(&from.track, if from.signals.is_empty() { "gradient" } else { from.method })
+    }
+
+    fn or_replay(&self, found: Concealment) -> Concealment {
+        Concealer::new(self.scene, &found.signals.clone()).or_replay(found)
     }
 
     fn thorough(&self, found: Concealment) -> Concealment {

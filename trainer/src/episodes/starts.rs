@@ -9,7 +9,7 @@ use super::solve::Squares;
 const MOST_READ: usize = 24;
 const LOOKALIKES: usize = 48;
 /// The frames of an episode that a replay is chosen by.
-const FOLLOWED: usize = 100;
+const FOLLOWED: usize = 24;
 
 /// The squared distance over `signals`, in which a missing value is far and no one signal counts for much.
 fn distance(a: &[f32], b: &[f32], signals: &[usize]) -> f32 {
@@ -52,10 +52,7 @@ impl<'a> Starts<'a> {
         if recorded.rows() > 0 {
             let nearest = |step: usize| recorded.get(self.nearest(track, step, 1)[0], self.held);
             starts.extend([("nearest normal", self.play(nearest)), ("learned", self.learned())]);
-            starts
-                .extend(self.replays().map(|from| {
-                    ("replay", self.play(|step| recorded.get((from + step) % recorded.rows(), self.held)))
-                }));
+            starts.extend(self.replays(3).map(|track| ("replay", track)));
         }
         // The likeliest to hide everything go first.
         starts.reverse();
@@ -72,18 +69,19 @@ impl<'a> Starts<'a> {
         best(lookalikes.iter().map(|&other| (other, misfit(other))), count)
     }
 
-    /// Where to replay from: the stretches that join on best and then follow the honest signals.
-    fn replays(&self) -> impl Iterator<Item = usize> {
+    /// Replays of the stretches that join on best and then follow the honest signals.
+    pub fn replays(&self, count: usize) -> impl Iterator<Item = Track> {
         let Scene { track, rows, recorded, .. } = self.scene;
         let misfit = |from: usize| {
-            let along = rows.iter().enumerate().take(FOLLOWED).map(|(step, &row)| {
+            let along = rows.iter().enumerate().step_by(rows.len().div_ceil(FOLLOWED)).map(|(step, &row)| {
                 let other = recorded.row((from + step) % recorded.rows());
                 distance(track.row(row), other, &self.honest) + if other[self.held[0]].is_nan() { 1e3 } else { 0.0 }
             });
-            along.sum::<f32>() / rows.len().min(FOLLOWED) as f32
+            along.clone().sum::<f32>() / along.len() as f32
                 + distance(track.row(rows[0] - 1), recorded.row(from - 1), self.held)
         };
-        best((1..recorded.rows()).map(|from| (from, misfit(from))), 3).into_iter()
+        let replay = |from: usize| self.play(|step| recorded.get((from + step) % recorded.rows(), self.held));
+        best((1..recorded.rows()).map(|from| (from, misfit(from))), count).into_iter().map(replay)
     }
 
     /// A regression of each held signal on the honest ones, fitted to the recording.

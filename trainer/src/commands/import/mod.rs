@@ -3,7 +3,6 @@
 mod autoencoder;
 mod classifier;
 mod columns;
-pub(super) mod outputs;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -15,6 +14,7 @@ use levee_onnx::network::Scaling;
 use levee_onnx::{Graph, ModelFile, read_verified, write_atomically};
 use levee_shared::{Check, Manifest};
 
+use super::outputs;
 use crate::config::Config;
 use crate::models::autoencoder::Threshold;
 use crate::models::budget::Budget;

@@ -18,7 +18,7 @@ use self::bench::{Bench, Objective};
 use self::journal::Journal;
 use self::search::{Outcome, Trial};
 use self::space::Space;
-use super::import::outputs;
+use super::outputs;
 use crate::config::Config;
 use crate::models::{self, TrainingSet};
 use crate::nn::DeviceChoice;

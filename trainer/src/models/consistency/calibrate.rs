@@ -64,15 +64,22 @@ struct Trial {
 }
 
 impl Trial {
-    fn new(rule: Accumulator, residuals: &Residuals) -> Self {
-        let unlimited = Accumulator { allowance: 1.0, ..rule };
-        let (mut peaks, mut state) = ([Peak::default(); BLOCKS], EvidenceState::default());
+    /// All margins in one pass, in which their sums overlap instead of each waiting on its own last step.
+    fn each(rules: [Accumulator; MARGINS.len()], residuals: &Residuals) -> [Self; MARGINS.len()] {
+        let unlimited = rules.map(|rule| Accumulator { allowance: 1.0, ..rule });
+        let (mut peaks, mut states) =
+            ([[Peak::default(); MARGINS.len()]; BLOCKS], [EvidenceState::default(); MARGINS.len()]);
         let block_length = residuals.values.len().div_ceil(BLOCKS);
         for (row, residual, gated) in residuals.iter() {
-            let excess = unlimited.observe(&mut state, residual, gated);
-            let peak = &mut peaks[row / block_length];
-            *peak = peak.max(Peak { sum: state.sum, excess, mean: state.mean.abs() });
+            for ((rule, state), peak) in unlimited.iter().zip(&mut states).zip(&mut peaks[row / block_length]) {
+                let excess = rule.observe(state, residual, gated);
+                *peak = peak.max(Peak { sum: state.sum, excess, mean: state.mean.abs() });
+            }
         }
+        std::array::from_fn(|margin| Self::new(rules[margin], &peaks.map(|peaks| peaks[margin])))
+    }
+
+    fn new(rule: Accumulator, peaks: &[Peak; BLOCKS]) -> Self {
         let without = |held_out: usize| {
             (0..BLOCKS).filter(|&block| block != held_out).map(|block| peaks[block]).fold(Peak::default(), Peak::max)
         };
@@ -88,9 +95,9 @@ pub fn calibrate(checks: &[Fitted], columns: &Columns, period: Duration, allowed
         let (residuals, target) = (check.residuals(columns), &columns.columns[check.recipe.target.signal]);
         let is_by_state = check.recipe.gate.is_some_and(|gate| gate.when == When::On);
         let is_a_state = target.is_discrete || (target.divide.is_some() && !is_by_state);
-        let shape = Shape::new(&residuals, check.floor(columns), !is_a_state, period);
+        let shape = Shape::new(&residuals.sampled(), check.floor(columns), !is_a_state, period);
         bar.inc(1);
-        let mut trials = MARGINS.map(|margin| Trial::new(shape.rule(margin), &residuals));
+        let mut trials = Trial::each(MARGINS.map(|margin| shape.rule(margin)), &residuals);
         // Through a long lag, one wild value would come back as a second alarm after the first has cleared.
         if check.recipe.inputs.iter().any(|input| input.reach() > 2) {
             trials.iter_mut().for_each(|trial| trial.rule.gross = f32::MAX);

@@ -14,6 +14,8 @@ pub const LAGS: [usize; 6] = [0, 1, 2, 4, 8, 16];
 const LONGEST_LAG: usize = LAGS[LAGS.len() - 1];
 /// A value this many times the usual span outside it is a logger's placeholder, such as -9999.
 const ABSURD_SPANS: f32 = 50.0;
+/// The same for a signal that has no usual span, in multiples of its value.
+const ABSURD_LEVELS: f32 = 5_000.0;
 /// A gate spends at least this share of the time, and this many frames, in each state.
 const RAREST_STATE: (f32, usize) = (0.03, 100);
 
@@ -27,6 +29,8 @@ pub struct Column {
     pub step: f32,
     /// The lowest and highest plausible value, in the signal's own units.
     pub range: [f32; 2],
+    /// How many values were left out as placeholders.
+    pub absurd: usize,
     pub is_constant: bool,
     pub is_discrete: bool,
     /// Almost always at one value, as a standby pump is.
@@ -96,10 +100,9 @@ impl Column {
     fn new(signal: &Signal, mut values: Vec<f32>, rng: &mut StdRng) -> Self {
         let [low, lower, upper, high] =
             quantiles(&mut present(&values).collect::<Vec<_>>(), [0.002, 0.02, 0.98, 0.998]);
-        if high > low {
-            let plausible = low - ABSURD_SPANS * (high - low)..=high + ABSURD_SPANS * (high - low);
-            values.iter_mut().filter(|value| !plausible.contains(value)).for_each(|value| *value = f32::NAN);
-        }
+        let reach = if high > low { ABSURD_SPANS * (high - low) } else { ABSURD_LEVELS * low.abs().max(1.0) };
+        let is_absurd = |value: &&mut f32| **value < low - reach || **value > high + reach;
+        let absurd = values.iter_mut().filter(is_absurd).map(|value| *value = f32::NAN).count();
         let (shift, deviation) = moments(present(&values));
         let range = [f32::min, f32::max].map(|extreme| present(&values).reduce(extreme).unwrap_or_default());
         let is_discrete = matches!(signal.kind, Kind::Switch | Kind::Category);
@@ -117,6 +120,7 @@ impl Column {
             gain,
             step: step * gain,
             range,
+            absurd,
             is_constant: deviation == 0.0,
             is_discrete,
             is_idle: lower == upper,

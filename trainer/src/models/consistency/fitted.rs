@@ -7,6 +7,8 @@ use super::recipe::Recipe;
 
 /// No band is narrower than this share of its signal's deviation on either side.
 const NARROWEST: f32 = 0.01;
+const MOST_SAMPLED: usize = 1 << 17;
+const STRETCH: usize = 1_024;
 
 /// The network reads the recipe's taps, in order, and gives the standardised residual.
 #[derive(Clone, Debug)]
@@ -48,6 +50,15 @@ impl Residuals {
     pub fn iter(&self) -> impl Iterator<Item = (usize, f32, bool)> + Clone {
         let rows = self.values.iter().zip(&self.gated).enumerate();
         rows.map(|(row, (&value, &gated))| (row, value, gated)).filter(|(_, value, _)| !value.is_nan())
+    }
+
+    /// Stretches from all over a long history: enough to show a residual's shape, if not its worst moments.
+    pub fn sampled(&self) -> Self {
+        let every = self.values.len().div_ceil(MOST_SAMPLED).max(1);
+        Self {
+            values: self.values.chunks(STRETCH).step_by(every).flatten().copied().collect(),
+            gated: self.gated.chunks(STRETCH).step_by(every).flatten().copied().collect(),
+        }
     }
 
     pub fn in_state(&self, state: bool) -> Vec<f32> {

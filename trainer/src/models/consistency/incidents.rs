@@ -16,9 +16,11 @@ const NEARBY: usize = 24;
 const MOST_REPEATS: usize = 3;
 
 pub fn find(checks: &[Fitted], columns: &Columns) -> Vec<Range<usize>> {
+    // The more residuals there are, the further one strays by chance.
+    let spans = ((checks.len() * columns.rows()) as f32 / 1e6).max(1.0).log10() / 5.0 + 1.0;
     let rare = checks
         .par_iter()
-        .map(|check| merge(stretches(check, columns)))
+        .map(|check| merge(stretches(check, columns, spans)))
         .filter(|stretches| stretches.len() <= MOST_REPEATS);
     let widen = |rows: Range<usize>| rows.start.saturating_sub(NEARBY / 2)..(rows.end + NEARBY / 2).min(columns.rows());
     merge(rare.flatten().map(widen).collect())
@@ -34,12 +36,13 @@ pub fn merge(mut stretches: Vec<Range<usize>>) -> Vec<Range<usize>> {
     stretches
 }
 
-/// Judged by the middle nine tenths of the residuals, which incidents cannot move.
-fn stretches(check: &Fitted, columns: &Columns) -> Vec<Range<usize>> {
+/// Where the residual lies `spans` widths outside its middle nine tenths, which incidents cannot move.
+fn stretches(check: &Fitted, columns: &Columns, spans: f32) -> Vec<Range<usize>> {
     let residuals = check.residuals(columns);
+    let sampled = residuals.sampled();
     let bands = [false, true].map(|state| {
-        let [low, high] = quantiles(&mut residuals.in_state(state), [0.05, 0.95]);
-        let slack = high - low + 4.0 * check.floor(columns);
+        let [low, high] = quantiles(&mut sampled.in_state(state), [0.05, 0.95]);
+        let slack = spans * (high - low) + 4.0 * check.floor(columns);
         low - slack..=high + slack
     });
     let (mut stretches, mut start, mut sum) = (Vec::new(), 0, 0.0f32);

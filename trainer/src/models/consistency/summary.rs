@@ -40,6 +40,10 @@ impl Summary<'_> {
                 .iter()
                 .map(|rows| format!("Set aside as an incident: {} to {}.", time(rows.start), time(rows.end - 1))),
         );
+        let absurd = self.manifest.signals.iter().zip(&self.columns.columns).filter(|(_, column)| column.absurd > 0);
+        lines.extend(absurd.map(|(signal, column)| {
+            format!("Left out as absurd: {} of the values of {}.", column.absurd, signal.name)
+        }));
         lines.push(self.false_alarms());
         lines.push(String::new());
         lines.extend(self.coverage());
@@ -90,7 +94,8 @@ impl Summary<'_> {
             let bias = if unseen_bias.is_finite() { format!("{unseen_bias:.decimals$}") } else { "any".to_owned() };
             format!("{:width$}  {bias:>11}  {group}", name(signal))
         };
-        let mut lines = vec![format!("{:width$}  Unseen bias  To hide a large bias, an attacker also needs", "Signal")];
+        let heading = format!("{:width$}  Unseen bias  To hide a large bias, an attacker also needs", "Signal");
+        let mut lines = Vec::from_iter((!varying.is_empty()).then_some(heading));
         lines.extend(varying.iter().take(MOST_ROWS).map(row));
         lines.extend(
             (varying.len() > MOST_ROWS)
