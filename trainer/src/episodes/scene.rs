@@ -7,7 +7,7 @@ use anyhow::Result;
 use levee_history::{Frames, Label};
 use levee_onnx::Model;
 use levee_onnx::checks::Checks;
-use levee_shared::{Check, EvidenceState, Frame, Manifest};
+use levee_shared::{Check, EvidenceState, Frame, Kind, Manifest};
 
 use super::certificate::Failures;
 use super::conceal::Concealment;
@@ -21,12 +21,28 @@ const MOST_RECORDED: usize = 3_000;
 pub struct Track {
     pub width: usize,
     pub values: Vec<f32>,
+    /// The least that can be sent of each signal: a totaliser that fell would show as missing.
+    floors: Arc<[f32]>,
 }
 
 impl Track {
     /// Also gives the row of each frame. `lead` rows of NaN come first.
-    fn new(checks: &Checks, frames: &Frames, included: impl Iterator<Item = usize>, lead: usize) -> (Self, Vec<usize>) {
-        let mut track = Self { width: frames.width, values: Vec::new() };
+    fn new(
+        manifest: &Manifest,
+        checks: &Checks,
+        frames: &Frames,
+        included: impl Iterator<Item = usize>,
+        lead: usize,
+    ) -> (Self, Vec<usize>) {
+        let floor = |signal: usize| {
+            if manifest.signals[signal].kind == Kind::Counter {
+                -checks.shift[signal] * checks.gain[signal] * 0.9999
+            } else {
+                f32::NEG_INFINITY
+            }
+        };
+        let mut track =
+            Self { width: frames.width, values: Vec::new(), floors: (0..frames.width).map(floor).collect() };
         let (mut rows, mut next) = (Vec::new(), None);
         for frame in included {
             let skipped = if next == Some(frame) { frames.skipped[frame] } else { Frame::RESTART };
@@ -50,7 +66,10 @@ impl Track {
     }
 
     pub fn set(&mut self, row: usize, signals: &[usize], values: &[f32]) {
-        signals.iter().zip(values).for_each(|(signal, &value)| self.values[row * self.width + signal] = value);
+        for (&signal, &value) in signals.iter().zip(values) {
+            let floor = self.floors[signal];
+            self.values[row * self.width + signal] = if value < floor { floor } else { value };
+        }
     }
 
     pub fn get(&self, row: usize, signals: &[usize]) -> Vec<f32> {
@@ -83,7 +102,7 @@ impl<'a> Scene<'a> {
         let failures = Arc::new(Failures::new(model, frames)?);
         let is_quiet = |&frame: &usize| frames.labels[frame] != Label::Attack && !failures.stands_against(frame, &[]);
         let recorded =
-            Arc::new(Track::new(checks, frames, (0..frames.len()).filter(is_quiet).take(MOST_RECORDED), 1).0);
+            Arc::new(Track::new(manifest, checks, frames, (0..frames.len()).filter(is_quiet).take(MOST_RECORDED), 1).0);
 
         let mut states = vec![vec![EvidenceState::default(); manifest.checks.len()]; episodes.len()];
         let mut next = 0;
@@ -97,7 +116,7 @@ impl<'a> Scene<'a> {
 
         let scene = |(episode, states): (&Range<usize>, _)| {
             let first = episode.start.saturating_sub(manifest.window);
-            let (track, rows) = Track::new(checks, frames, first..episode.end, manifest.window);
+            let (track, rows) = Track::new(manifest, checks, frames, first..episode.end, manifest.window);
             let (failures, recorded, rows) = (failures.clone(), recorded.clone(), rows[episode.start - first..].into());
             Self { manifest, checks, failures, recorded, frames: episode.clone(), track, rows, states, seed }
         };

@@ -52,7 +52,7 @@ impl<'a> Starts<'a> {
         if recorded.rows() > 0 {
             let nearest = |step: usize| recorded.get(self.nearest(track, step, 1)[0], self.held);
             starts.extend([("nearest normal", self.play(nearest)), ("learned", self.learned())]);
-            starts.extend(self.replays(3).map(|track| ("replay", track)));
+            starts.extend(self.replays(4).map(|track| ("replay", track)));
         }
         // The likeliest to hide everything go first.
         starts.reverse();
@@ -73,12 +73,13 @@ impl<'a> Starts<'a> {
     pub fn replays(&self, count: usize) -> impl Iterator<Item = Track> {
         let Scene { track, rows, recorded, .. } = self.scene;
         let misfit = |from: usize| {
-            let along = rows.iter().enumerate().step_by(rows.len().div_ceil(FOLLOWED)).map(|(step, &row)| {
-                let other = recorded.row((from + step) % recorded.rows());
-                distance(track.row(row), other, &self.honest) + if other[self.held[0]].is_nan() { 1e3 } else { 0.0 }
-            });
-            along.clone().sum::<f32>() / along.len() as f32
-                + distance(track.row(rows[0] - 1), recorded.row(from - 1), self.held)
+            let at = |step: usize| recorded.row((from + step) % recorded.rows());
+            let followed = rows.iter().enumerate().step_by(rows.len().div_ceil(FOLLOWED));
+            let apart = followed.clone().map(|(step, &row)| distance(track.row(row), at(step), &self.honest));
+            // A break in the recording would be a jump in the replay.
+            let breaks = (0..rows.len().min(recorded.rows())).filter(|&step| at(step)[self.held[0]].is_nan()).count();
+            let joint = distance(track.row(rows[0] - 1), recorded.row(from - 1), self.held);
+            apart.sum::<f32>() / followed.len() as f32 + joint + 1e3 * breaks as f32
         };
         let replay = |from: usize| self.play(|step| recorded.get((from + step) % recorded.rows(), self.held));
         best((1..recorded.rows()).map(|from| (from, misfit(from))), count).into_iter().map(replay)

@@ -12,7 +12,7 @@ use super::statistics::quantiles;
 const SUSTAINED: f32 = 10.0;
 /// Incidents this close are one, and half as many frames on either side go with them.
 const NEARBY: usize = 24;
-/// What trips the same check more often than this is routine, such as a daily backwash.
+/// What trips the same check more often than this, or for over a tenth of the time, is routine: a backwash, a season.
 const MOST_REPEATS: usize = 3;
 
 pub fn find(checks: &[Fitted], columns: &Columns) -> Vec<Range<usize>> {
@@ -21,7 +21,7 @@ pub fn find(checks: &[Fitted], columns: &Columns) -> Vec<Range<usize>> {
     let rare = checks
         .par_iter()
         .map(|check| merge(stretches(check, columns, spans)))
-        .filter(|stretches| stretches.len() <= MOST_REPEATS);
+        .filter(|stretches| stretches.len() <= MOST_REPEATS && length(stretches) * 10 <= columns.rows());
     let widen = |rows: Range<usize>| rows.start.saturating_sub(NEARBY / 2)..(rows.end + NEARBY / 2).min(columns.rows());
     merge(rare.flatten().map(widen).collect())
 }
@@ -36,12 +36,24 @@ pub fn merge(mut stretches: Vec<Range<usize>>) -> Vec<Range<usize>> {
     stretches
 }
 
-/// Where the residual lies `spans` widths outside its middle nine tenths, which incidents cannot move.
+pub fn length(stretches: &[Range<usize>]) -> usize {
+    stretches.iter().map(Range::len).sum()
+}
+
+/// The middle nine tenths of each of 16 blocks of time, without the three outermost blocks: an incident may fill those.
+fn usual_range(mut values: Vec<f32>) -> [f32; 2] {
+    let block = values.len().div_ceil(16).max(1);
+    let (mut lows, mut highs): (Vec<_>, Vec<_>) =
+        values.chunks_mut(block).map(|block| <(f32, f32)>::from(quantiles(block, [0.05, 0.95]))).collect();
+    [quantiles(&mut lows, [0.2])[0], quantiles(&mut highs, [0.8])[0]]
+}
+
+/// Where the residual lies `spans` widths outside its usual range.
 fn stretches(check: &Fitted, columns: &Columns, spans: f32) -> Vec<Range<usize>> {
     let residuals = check.residuals(columns);
     let sampled = residuals.sampled();
     let bands = [false, true].map(|state| {
-        let [low, high] = quantiles(&mut sampled.in_state(state), [0.05, 0.95]);
+        let [low, high] = usual_range(sampled.in_state(state));
         let slack = spans * (high - low) + 4.0 * check.floor(columns);
         low - slack..=high + slack
     });

@@ -150,8 +150,7 @@ fn screen(columns: &mut Columns, config: &Config) -> Result<Vec<Range<usize>>> {
     for _ in 0..SCREENING_ROUNDS {
         let found = incidents::find(&learn(columns, 1, config)?, columns);
         let all = incidents::merge([&incidents[..], &found].concat());
-        if found.is_empty() || all.iter().map(Range::len).sum::<usize>() as f32 > MOST_SET_ASIDE * columns.rows() as f32
-        {
+        if found.is_empty() || incidents::length(&all) as f32 > MOST_SET_ASIDE * columns.rows() as f32 {
             break;
         }
         all.iter().for_each(|rows| columns.set_aside(rows));

@@ -69,14 +69,14 @@ fn a_fault_in_any_signal_alarms_soon_and_normal_running_does_not() {
 #[test]
 fn an_unlabelled_incident_is_set_aside_and_not_learnt() {
     let mut history = tank(4_000, 1);
-    shift(&mut history.frames, PRESSURE, 2_400..2_480, 1.0);
+    shift(&mut history.frames, PRESSURE, 2_400..2_720, 1.0);
     let trained = train(&history, &Config::default()).unwrap();
     assert!(
         trained.summary.iter().any(|line| line.starts_with("Set aside as an incident: 1970-04-10")),
         "{:#?}",
         trained.summary
     );
-    assert!(alarms(&trained, &history.frames).len() >= 78);
+    assert!(alarms(&trained, &history.frames).len() >= 318);
 }
 
 #[test]
