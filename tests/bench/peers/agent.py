@@ -17,6 +17,8 @@ def main(model: str, port: str) -> None:
     manifest = json.loads(session.get_modelmeta().custom_metadata_map["levee.manifest"])
     values = itemgetter(*(signal["name"] for signal in manifest["signals"]))
     threshold = next(iter(manifest["checks"][0]["evidence"].values()))["threshold"]
+    # A threshold can be the very error of a training row, and the two runtimes round that differently.
+    threshold *= 1.0001
     is_open = False
 
     def judge(client: Client, _: object, message: MQTTMessage) -> None:
