@@ -51,8 +51,9 @@ pub struct Accumulator {
     pub bands: [Band; 2],
     /// The sum above which the check fails.
     pub threshold: f32,
-    /// An excess this large fails the check at once.
+    /// An excess this large adds the `leap` to the sum, and so fails the check at once or in the next frame.
     pub gross: f32,
+    pub leap: f32,
     /// The excess that normal running rarely passes.
     pub usual: f32,
     /// The weight of the newest residual in the slow mean; 0 for a check that drifts too much to have one.
@@ -70,7 +71,7 @@ pub struct EvidenceState {
 
 impl Accumulator {
     /// The most that one frame adds to the sum or takes from it.
-    const MOST_PER_FRAME: f32 = 2.0;
+    pub const MOST_PER_FRAME: f32 = 2.0;
     /// How far the sum and the mean may pass their limits. Kept small so that an alarm ends soon after its cause.
     const SUM_HEADROOM: f32 = 1.0;
     const MEAN_HEADROOM: f32 = 1.05;
@@ -81,8 +82,8 @@ impl Accumulator {
         let band = &self.bands[usize::from(is_gated)];
         let excess = band.excess(residual);
         let full = self.threshold + Self::SUM_HEADROOM;
-        let sum = limit(state.sum + limit(excess, -Self::MOST_PER_FRAME, Self::MOST_PER_FRAME), 0.0, full);
-        state.sum = if excess <= self.gross { sum } else { full };
+        let step = limit(excess, -Self::MOST_PER_FRAME, Self::MOST_PER_FRAME);
+        state.sum = limit(state.sum + if excess <= self.gross { step } else { self.leap }, 0.0, full);
         let bound = Self::MEAN_HEADROOM * self.allowance;
         let mean = limit(state.mean + self.smoothing * (band.offset(residual) - state.mean), -bound, bound);
         // What leaves the band is the sum's business: in the mean it would outlast its cause.
@@ -100,7 +101,7 @@ impl Accumulator {
             band.centre.is_finite() && is_positive(band.width()) && band.gains.into_iter().all(is_positive)
         };
         self.bands.iter().all(band_is_valid)
-            && [self.threshold, self.gross, self.allowance].into_iter().all(is_positive)
+            && [self.threshold, self.gross, self.leap, self.allowance].into_iter().all(is_positive)
             && (0.0..=1.0).contains(&self.smoothing)
     }
 }

@@ -16,6 +16,7 @@ struct Block {
     gains: [[Lanes; 2]; 2],
     threshold: Lanes,
     gross: Lanes,
+    leap: Lanes,
     usual: Lanes,
     smoothing: Lanes,
     allowance: Lanes,
@@ -35,7 +36,7 @@ impl Block {
             }
         }
         (self.threshold[lane], self.gross[lane], self.usual[lane]) = (rule.threshold, rule.gross, rule.usual);
-        (self.smoothing[lane], self.allowance[lane]) = (rule.smoothing, rule.allowance);
+        (self.leap[lane], self.smoothing[lane], self.allowance[lane]) = (rule.leap, rule.smoothing, rule.allowance);
     }
 
     /// The lane's rule, with the band that applies in both places.
@@ -52,6 +53,7 @@ impl Block {
             bands: [band; 2],
             threshold: self.threshold[lane],
             gross: self.gross[lane],
+            leap: self.leap[lane],
             usual: self.usual[lane],
             smoothing: self.smoothing[lane],
             allowance: self.allowance[lane],
@@ -208,6 +210,7 @@ mod tests {
             bands: [band(0.0), band(1.0)],
             threshold: size,
             gross: 9.0,
+            leap: 3.0,
             usual: -0.5,
             smoothing: 0.2,
             allowance: 0.4,

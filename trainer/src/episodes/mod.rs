@@ -2,6 +2,7 @@
 
 mod certificate;
 mod conceal;
+mod drill;
 pub mod hitting;
 mod scene;
 mod search;
@@ -12,16 +13,18 @@ mod tests;
 
 use std::ops::Range;
 
-use anyhow::{Result, bail};
-use levee_history::{Frames, Label};
-use levee_onnx::{Graph, Model, ModelFile};
+use anyhow::Result;
+use levee_history::Frames;
+use levee_onnx::{Model, ModelFile};
 use rayon::prelude::*;
 
 pub use self::certificate::{Failures, MOST_CERTIFIED};
+pub use self::drill::{Breach, MOST_ACCOMPLICES, drill};
 use self::scene::Scene;
 use self::search::Search;
 use crate::{progress, scoring};
 
+/// An attack can show just before its label begins. The attacker is then there from its first alarm.
 const MOST_EARLY: usize = 8;
 
 /// Knows the model, and holds the same signals from the first frame of an episode to the last.
@@ -51,20 +54,10 @@ pub struct EpisodeOutcome {
 
 /// An outcome for each attacker. One with more signals starts from what fewer achieved, and so never does worse.
 pub fn attack(file: &ModelFile, frames: &Frames, attackers: &[Attacker], seed: u64) -> Result<Vec<Outcome>> {
-    let Graph::Checks(checks) = &file.graph else {
-        bail!("only a consistency model can be attacked episode by episode")
-    };
     let model = Model::new(file)?;
     let episodes = frames.episodes();
     let bar = progress::bar("concealing", episodes.len());
-    let before = scoring::judge(&model, frames)?.alarms;
-    // An attack can show just before its label begins. The attacker is then there from its first alarm.
-    let from_first_alarm = |episode: &Range<usize>| {
-        let is_early = |frame: &usize| before[*frame] && frames.labels[*frame] != Label::Attack;
-        let early = (0..episode.start).rev().take(MOST_EARLY).take_while(is_early).count();
-        episode.start - early..episode.end
-    };
-    let scenes = Scene::each(&model, checks, frames, &episodes.iter().map(from_first_alarm).collect::<Vec<_>>(), seed)?;
+    let (scenes, before) = Scene::each(&model, &file.graph, frames, &episodes, MOST_EARLY, seed)?;
     let conceal = |scene| {
         let mut search = Search::new(scene);
         let found: Vec<_> = attackers.iter().map(|attacker| search.best_for(attacker)).collect();

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use levee_history::{Frames, Label};
-use levee_onnx::Model;
 use levee_onnx::checks::Checks;
+use levee_onnx::{Graph, Model};
 use levee_shared::{Check, EvidenceState, Frame, Kind, Manifest};
 
 use super::certificate::Failures;
@@ -91,36 +91,44 @@ pub struct Scene<'a> {
 }
 
 impl<'a> Scene<'a> {
+    /// A scene for each episode, and whether each frame is in alarm as it stands.
+    /// A scene begins up to `most_early` frames before its episode, with an alarm that is already open.
     pub fn each(
         model: &'a Model,
-        checks: &'a Checks,
+        graph: &'a Graph,
         frames: &Frames,
         episodes: &[Range<usize>],
+        most_early: usize,
         seed: u64,
-    ) -> Result<Vec<Self>> {
+    ) -> Result<(Vec<Self>, Vec<bool>)> {
+        let Graph::Checks(checks) = graph else { bail!("only a consistency model can be attacked episode by episode") };
         let manifest = &**model.manifest();
-        let failures = Arc::new(Failures::new(model, frames)?);
-        let is_quiet = |&frame: &usize| frames.labels[frame] != Label::Attack && !failures.stands_against(frame, &[]);
-        let recorded =
-            Arc::new(Track::new(manifest, checks, frames, (0..frames.len()).filter(is_quiet).take(MOST_RECORDED), 1).0);
-
-        let mut states = vec![vec![EvidenceState::default(); manifest.checks.len()]; episodes.len()];
-        let mut next = 0;
+        let (mut failures, mut alarms) = (Failures::none(manifest), Vec::new());
+        let mut openings = vec![(0, vec![EvidenceState::default(); manifest.checks.len()]); episodes.len()];
         Scorer::new(model).score(frames, |judged| {
-            next += 1;
-            if let Ok(episode) = episodes.binary_search_by_key(&next, |episode| episode.start) {
-                states[episode] = judged.judge.states().collect();
+            let is_early = judged.alarm && frames.labels[alarms.len()] != Label::Attack;
+            failures.note(&judged);
+            alarms.push(judged.alarm);
+            let next = alarms.len();
+            let coming = episodes.partition_point(|episode| episode.start < next);
+            let ahead = episodes.get(coming).map_or(usize::MAX, |episode| episode.start - next);
+            if ahead == most_early || (ahead < most_early && !is_early) {
+                openings[coming] = (next, judged.judge.states().collect());
             }
             Ok(())
         })?;
 
-        let scene = |(episode, states): (&Range<usize>, _)| {
-            let first = episode.start.saturating_sub(manifest.window);
+        let is_quiet = |&frame: &usize| frames.labels[frame] != Label::Attack && !failures.stands_against(frame, &[]);
+        let quiet = (0..frames.len()).filter(is_quiet).take(MOST_RECORDED);
+        let recorded = Arc::new(Track::new(manifest, checks, frames, quiet, 1).0);
+        let failures = Arc::new(failures);
+        let scene = |(episode, (start, states)): (&Range<usize>, (usize, _))| {
+            let first = start.saturating_sub(manifest.window);
             let (track, rows) = Track::new(manifest, checks, frames, first..episode.end, manifest.window);
-            let (failures, recorded, rows) = (failures.clone(), recorded.clone(), rows[episode.start - first..].into());
-            Self { manifest, checks, failures, recorded, frames: episode.clone(), track, rows, states, seed }
+            let (failures, recorded, rows) = (failures.clone(), recorded.clone(), rows[start - first..].into());
+            Self { manifest, checks, failures, recorded, frames: start..episode.end, track, rows, states, seed }
         };
-        Ok(episodes.iter().zip(states).map(scene).collect())
+        Ok((episodes.iter().zip(openings).map(scene).collect(), alarms))
     }
 
     pub fn is_gated(&self, check: &Check, track: &Track, row: usize) -> bool {

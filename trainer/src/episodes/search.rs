@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::Attacker;
 use super::conceal::{Concealer, Concealment};
+use super::hitting::smallest_hitting_set;
 use super::scene::Scene;
 
 /// The sets kept at each size, and the signals tried as each one's next.
@@ -22,11 +23,16 @@ pub struct Search<'a> {
     scene: &'a Scene<'a>,
     /// For each size reached so far, from none up, the best sets: the very best first.
     beams: Vec<Vec<Concealment>>,
+    off_limits: Option<usize>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(scene: &'a Scene<'a>) -> Self {
-        Self { scene, beams: vec![vec![Concealer::new(scene, &[]).judge(scene.track.clone(), "none")]] }
+        Self {
+            scene,
+            beams: vec![vec![Concealer::new(scene, &[]).judge(scene.track.clone(), "none")]],
+            off_limits: None,
+        }
     }
 
     pub fn best_for(&mut self, attacker: &Attacker) -> Concealment {
@@ -52,8 +58,24 @@ impl<'a> Search<'a> {
         within.min_by_key(|best| best.alarms).unwrap_or(&self.beams[0][0]).clone()
     }
 
+    /// Up to `most` signals that hide the fault in another, which keeps its wrong values, for most of the episode.
+    pub fn accomplices_of(mut self, faulty: usize, most: usize) -> Option<Concealment> {
+        self.off_limits = Some(faulty);
+        let others = |support: &[usize]| support.iter().copied().filter(|&signal| signal != faulty).collect::<Vec<_>>();
+        let failing = self.scene.failures.supports_in(self.scene.frames.clone()).into_iter().map(others);
+        // By the certificate no fewer will do, and they may not be enough.
+        let fewest = smallest_hitting_set(&failing.filter(|others| !others.is_empty()).collect::<Vec<_>>(), most)?;
+        let honest = &self.beams[0][0];
+        let mut best = if fewest.is_empty() { honest.clone() } else { self.or_replay(self.quick(&fewest, honest)) };
+        while 2 * best.alarms > self.scene.rows.len() {
+            let size = Some(best.signals.len() + 1).filter(|&size| size <= most)?;
+            best = self.children(size, &[best]).into_iter().min_by_key(Concealment::rank)?;
+        }
+        Some(best)
+    }
+
     fn every_set(&self, size: usize, smaller: &[Concealment]) -> Vec<Concealment> {
-        let signals = most_blamed(&self.beams[0][0], if size == 1 { usize::MAX } else { MOST_PAIRED });
+        let signals = self.most_blamed(&self.beams[0][0], if size == 1 { usize::MAX } else { MOST_PAIRED });
         let pairs =
             signals.iter().enumerate().flat_map(|(index, &a)| signals[..index].iter().map(move |&b| vec![b, a]));
         let sets =
@@ -81,11 +103,20 @@ impl<'a> Search<'a> {
     /// Each set grown to `size` in a few ways, starting from the values that it had found.
     fn children(&self, size: usize, parents: &[Concealment]) -> Vec<Concealment> {
         let grow = |parent: &Concealment| -> Vec<_> {
-            let (candidates, extra) = (most_blamed(parent, usize::MAX), size - parent.signals.len());
+            let (candidates, extra) = (self.most_blamed(parent, usize::MAX), size - parent.signals.len());
             let sets = candidates.par_windows(extra).take(if extra == 1 { BRANCHES } else { 1 });
             sets.map(|extra| self.or_replay(self.quick(&[&parent.signals, extra].concat(), parent))).collect()
         };
         parents.iter().flat_map(grow).collect()
+    }
+
+    /// The signals that the attacker may take and does not hold yet, by how much they could help.
+    fn most_blamed(&self, found: &Concealment, count: usize) -> Vec<usize> {
+        let is_free = |signal: &usize| !found.signals.contains(signal) && self.off_limits != Some(*signal);
+        let mut signals: Vec<_> = (0..found.blame.len()).filter(is_free).collect();
+        signals.sort_by(|&a, &b| found.blame[b].total_cmp(&found.blame[a]));
+        signals.truncate(count);
+        signals
     }
 
     fn bound(&self, signals: &[usize]) -> usize {
@@ -114,12 +145,4 @@ fn keep_best(found: &mut Vec<Concealment>) {
     let mut seen = std::collections::HashSet::new();
     found.retain(|found| seen.insert(found.signals.clone()));
     found.truncate(BEAM);
-}
-
-/// The signals that the attacker does not hold yet, by how much they could help.
-fn most_blamed(found: &Concealment, count: usize) -> Vec<usize> {
-    let mut signals: Vec<_> = (0..found.blame.len()).filter(|signal| !found.signals.contains(signal)).collect();
-    signals.sort_by(|&a, &b| found.blame[b].total_cmp(&found.blame[a]));
-    signals.truncate(count);
-    signals
 }

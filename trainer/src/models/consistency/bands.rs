@@ -28,7 +28,7 @@ struct Tails {
 
 impl Tails {
     fn new(mut values: Vec<f32>, floor: f32) -> Self {
-        let doubt = 60.0 * (memory(&values) - 1.0) / values.len().max(1) as f32;
+        let doubt = doubt(&values);
         let [far, near] = TAIL;
         let [low, lower, upper, high] = quantiles(&mut values, [far, near, 1.0 - near, 1.0 - far]);
         let (centre, deviation) = moments(values.iter().map(|value| value.clamp(low, high)));
@@ -42,6 +42,13 @@ impl Tails {
         let gains = self.lengths.map(|length| 1.0 / (LENGTHS_PER_UNIT * length));
         Band { centre: self.centre, edges: [self.ends[0] - below, self.ends[1] + above], gains }
     }
+}
+
+/// How many deviations beyond its range a series may yet go. The nearer its memory comes to an eighth of the
+/// history, which is the most that can be measured, the more it is a drift with no end in sight.
+fn doubt(values: &[f32]) -> f32 {
+    let unsettled = 8.0 * (memory(values) - 1.0) / values.len().max(1) as f32;
+    8.0 * unsettled / (1.0 - unsettled).max(0.03)
 }
 
 /// All that a check's evidence rule needs to know, but for the margin and the history's worst moments.
@@ -80,6 +87,7 @@ impl Shape {
             bands: self.tails.map(|tails| tails.band(margin)),
             threshold: f32::MAX,
             gross: f32::MAX,
+            leap: f32::MAX,
             usual: ((self.usual - margin / LENGTHS_PER_UNIT) / 2.0).min(0.0),
             smoothing: self.smoothing,
             allowance: ((4.5 + margin / 2.0) * self.spread * narrowest(0.0) + slack) / narrowest(margin),

@@ -7,22 +7,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use levee_shared::{Accumulator, EvidenceState, When};
-use rayon::prelude::*;
 
 use super::bands::Shape;
 use super::columns::Columns;
 use super::fitted::{Fitted, Residuals};
-use crate::progress;
 
 /// In tail lengths: each one makes a stray residual e times rarer.
 const MARGINS: [f32; 7] = [1.0, 1.5, 2.0, 3.0, 4.5, 7.0, 11.0];
 const BLOCKS: usize = 48;
-
-pub struct Calibration {
-    pub rules: Vec<Accumulator>,
-    /// The held-out blocks in which some check failed.
-    pub false_alarms: usize,
-}
 
 /// The worst of a stretch of history.
 #[derive(Clone, Copy, Default)]
@@ -88,28 +80,53 @@ impl Trial {
     }
 }
 
-/// `allowed` is the budget of false alarms for a history of this length.
-pub fn calibrate(checks: &[Fitted], columns: &Columns, period: Duration, allowed: f64) -> Calibration {
-    let bar = progress::bar("calibrating", checks.len());
-    let try_margins = |check: &Fitted| {
+/// A check, and how it did on the history at each margin.
+pub struct Tried {
+    pub check: Fitted,
+    trials: [Trial; MARGINS.len()],
+}
+
+impl Tried {
+    pub fn new(check: Fitted, columns: &Columns, period: Duration) -> Self {
         let (residuals, target) = (check.residuals(columns), &columns.columns[check.recipe.target.signal]);
         let is_by_state = check.recipe.gate.is_some_and(|gate| gate.when == When::On);
         let is_a_state = target.is_discrete || (target.divide.is_some() && !is_by_state);
         let shape = Shape::new(&residuals.sampled(), check.floor(columns), !is_a_state, period);
-        bar.inc(1);
         let mut trials = Trial::each(MARGINS.map(|margin| shape.rule(margin)), &residuals);
-        // Through a long lag, one wild value would come back as a second alarm after the first has cleared.
-        if check.recipe.inputs.iter().any(|input| input.reach() > 2) {
-            trials.iter_mut().for_each(|trial| trial.rule.gross = f32::MAX);
+        for Trial { rule, .. } in &mut trials {
+            rule.leap = match check.recipe.inputs.iter().map(|input| input.reach()).max() {
+                None => rule.threshold + Accumulator::MOST_PER_FRAME,
+                // Signals are sampled at slightly different moments, so a relation waits for a second frame.
+                Some(..=2) => rule.threshold,
+                // Through a long lag, one wild value would come back as a second alarm after the first has cleared.
+                Some(_) => Accumulator::MOST_PER_FRAME,
+            };
         }
-        trials
-    };
-    let trials: Vec<_> = checks.par_iter().map(try_margins).collect();
-    let alarms: [usize; MARGINS.len()] = std::array::from_fn(|margin| {
-        trials.iter().filter_map(|trials| trials[margin].surprise).collect::<BTreeSet<_>>().len()
-    });
-    // A state that the history shows only once surprises at every margin: widening for it buys nothing.
-    let unavoidable = alarms.into_iter().min().unwrap_or(0);
-    let margin = alarms.iter().position(|&count| (count - unavoidable) as f64 <= allowed).unwrap_or(0);
-    Calibration { rules: trials.iter().map(|trials| trials[margin].rule).collect(), false_alarms: alarms[margin] }
+        Self { check, trials }
+    }
+}
+
+/// The one margin for a set of checks.
+#[derive(Clone, Copy)]
+pub struct Calibration {
+    margin: usize,
+    /// The held-out blocks in which some check failed.
+    pub false_alarms: usize,
+}
+
+impl Calibration {
+    /// `allowed` is the budget of false alarms for a history of this length.
+    pub fn new(checks: &[Tried], allowed: f64) -> Self {
+        let alarms: [usize; MARGINS.len()] = std::array::from_fn(|margin| {
+            checks.iter().filter_map(|tried| tried.trials[margin].surprise).collect::<BTreeSet<_>>().len()
+        });
+        // A state that the history shows only once surprises at every margin: widening for it buys nothing.
+        let unavoidable = alarms.into_iter().min().unwrap_or(0);
+        let margin = alarms.iter().position(|&count| (count - unavoidable) as f64 <= allowed).unwrap_or(0);
+        Self { margin, false_alarms: alarms[margin] }
+    }
+
+    pub fn rule(self, tried: &Tried) -> Accumulator {
+        tried.trials[self.margin].rule
+    }
 }

@@ -46,6 +46,8 @@ pub struct Columns {
     pub columns: Vec<Column>,
     /// For each row, its frame; a row in a gap has the next one.
     pub frames: Vec<usize>,
+    /// The rows in which any signal is known.
+    pub known_rows: Vec<usize>,
 }
 
 impl Columns {
@@ -61,7 +63,9 @@ impl Columns {
             let values = [f32::NAN; LONGEST_LAG].into_iter().chain(rows.iter().enumerate().map(value)).collect();
             Column::new(signal, values, &mut super::rng(seed, index))
         };
-        Self { columns: signals.par_iter().enumerate().map(column).collect(), frames: rows }
+        let columns: Vec<Column> = signals.par_iter().enumerate().map(column).collect();
+        let is_known = |row: &usize| columns.iter().any(|column| !column.values[LONGEST_LAG + row].is_nan());
+        Self { known_rows: (0..rows.len()).filter(is_known).collect(), columns, frames: rows }
     }
 
     pub fn rows(&self) -> usize {
@@ -82,17 +86,12 @@ impl Columns {
         for column in &mut self.columns {
             column.values[LONGEST_LAG..][rows.clone()].fill(f32::NAN);
         }
+        self.known_rows.retain(|row| !rows.contains(row));
     }
 
     /// The rows in which every one of the taps reads a value.
     pub fn complete(&self, taps: &[Tap], rows: &[usize]) -> Vec<usize> {
         rows.iter().copied().filter(|&row| taps.iter().all(|&tap| !self.series(tap)[row].is_nan())).collect()
-    }
-
-    /// The rows in which any signal is known.
-    pub fn known_rows(&self) -> Vec<usize> {
-        let is_known = |row: &usize| self.columns.iter().any(|column| !column.values[LONGEST_LAG + row].is_nan());
-        (0..self.rows()).filter(is_known).collect()
     }
 }
 

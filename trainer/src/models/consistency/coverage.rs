@@ -3,7 +3,8 @@
 use levee_shared::Accumulator;
 use rayon::prelude::*;
 
-use super::columns::Columns;
+use super::calibrate::{Calibration, Tried};
+use super::columns::{Column, Columns};
 use super::fitted::Fitted;
 use super::recipe::Feature;
 use crate::episodes::hitting::smallest_hitting_set;
@@ -23,13 +24,16 @@ pub struct Coverage {
     pub accomplices: Option<Vec<usize>>,
 }
 
-pub fn measure(checks: &[Fitted], rules: &[Accumulator], columns: &Columns, rows: &[usize]) -> Vec<Coverage> {
+pub fn measure(checks: &[Tried], calibration: Calibration, columns: &Columns) -> Vec<Coverage> {
+    let rows = &columns.known_rows;
     let rows: Vec<_> = rows.iter().copied().step_by(rows.len().div_ceil(ROWS).max(1)).collect();
-    let sightings: Vec<_> =
-        checks.par_iter().zip(rules).flat_map_iter(|(check, rule)| sightings(check, rule, columns, &rows)).collect();
+    let sightings: Vec<_> = checks
+        .par_iter()
+        .flat_map_iter(|tried| sightings(&tried.check, &calibration.rule(tried), columns, &rows))
+        .collect();
     let mut by_signal = vec![Vec::new(); columns.columns.len()];
     sightings.iter().for_each(|sighting| by_signal[sighting.signal].push(sighting));
-    let cover = |(sightings, column): (&Vec<&Sighting>, &super::columns::Column)| {
+    let cover = |(sightings, column): (&Vec<&Sighting>, &Column)| {
         // A check of the signal alone sees only a value that is out of range, which an attacker need not send.
         let witnessed =
             sightings.iter().filter(|sighting| sighting.bias <= LARGE_BIAS && !sighting.witnesses.is_empty());
@@ -59,9 +63,7 @@ fn sightings(check: &Fitted, rule: &Accumulator, columns: &Columns, rows: &[usiz
         let mut series = clean.clone();
         let biased = series.iter_mut().zip(&taps).filter(|(_, tap)| tap.signal == signal);
         biased.flat_map(|(values, _)| values).for_each(|value| *value += bias);
-        let read = |tap, row: usize| taps.binary_search(&tap).map_or(f32::NAN, |tap| series[tap][row]);
-        let gated = (0..rows.len()).map(|row| check.recipe.gate.is_some_and(|gate| gate.applies(|tap| read(tap, row))));
-        let residuals = check.residuals_of(&series, gated.collect());
+        let residuals = check.residuals_of(&series);
         let bands = residuals.iter().map(|(_, value, gated)| (rule.bands[usize::from(gated)], value));
         let outside = bands.clone().filter(|(band, value)| band.excess(*value) > 0.0).count();
         let mean = bands.map(|(band, value)| band.offset(value).clamp(-1.0, 1.0)).sum::<f32>() / rows.len() as f32;

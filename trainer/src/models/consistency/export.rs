@@ -14,16 +14,16 @@ use crate::config::ModelKind;
 const OFF_DELAY: Duration = Duration::from_mins(30);
 
 pub fn model_file(
-    checks: &[Fitted],
-    rules: &[Accumulator],
+    mut checks: Vec<(&Fitted, Accumulator)>,
     columns: &Columns,
     signals: &[Signal],
     period: Duration,
 ) -> ModelFile {
+    checks.sort_by_key(|(check, _)| check.net.shape());
     let columns = &columns.columns;
     let in_own_units =
         |gate: Gate| Gate { above: gate.above / columns[gate.signal].gain + columns[gate.signal].shift, ..gate };
-    let describe = |(Fitted { recipe, .. }, &rule): (&Fitted, _)| Check {
+    let describe = |&(Fitted { recipe, .. }, rule): &(&Fitted, _)| Check {
         target: Some(recipe.target.signal),
         scale: columns[recipe.target.signal].gain.recip(),
         support: recipe.taps(),
@@ -35,11 +35,11 @@ pub fn model_file(
         max: column.range[1],
         ..signal.clone()
     });
-    let described = checks.iter().zip(rules).map(describe).collect();
+    let described = checks.iter().map(describe).collect();
     let mut manifest = Manifest::new(ModelKind::Consistency.name(), signals.collect(), Some(period), described);
     manifest.alarm.off_delay = OFF_DELAY.div_duration_f32(period).clamp(1.0, 10.0) as u32;
 
-    let place = |(fitted, check): (&Fitted, &Check)| {
+    let place = |((fitted, _), check): (&(&Fitted, _), &Check)| {
         let taps = check.support.iter().map(|tap| tap.position(manifest.window, columns.len())).collect();
         Net { taps, ..fitted.net.clone() }
     };

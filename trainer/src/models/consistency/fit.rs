@@ -6,12 +6,12 @@ use levee_onnx::network::{Activation, Stack};
 use levee_shared::Tap;
 use rand::prelude::*;
 
-use super::Sample;
 use super::columns::Columns;
 use super::fitted::Fitted;
 use super::recipe::{Feature, Recipe};
 use super::select::FINEST;
 use super::statistics::{moments, quantiles};
+use super::workshop::Sample;
 use crate::nn::{self, Optimiser, Rule};
 
 const FEWEST_ROWS_FOR_A_NETWORK: usize = 1_500;
@@ -139,7 +139,7 @@ fn with_network(straight: &Net, basis: &[Series], deviation: f32, parameters: &[
 fn log_width(check: &Fitted, columns: &Columns, rows: &[usize]) -> f32 {
     let series: Vec<_> =
         check.recipe.taps().into_iter().map(|tap| Feature::level(tap.signal, tap.lag).values(columns, rows)).collect();
-    let residuals = check.residuals_of(&series, check.recipe.gated(columns, rows.iter().copied()));
+    let residuals = check.residuals_of(&series);
     let weighted = |state| {
         let mut values = residuals.in_state(state);
         let [low, high] = quantiles(&mut values, [0.005, 0.995]);

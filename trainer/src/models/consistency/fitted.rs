@@ -1,12 +1,15 @@
 //! A check with its weights, and what it makes of the history.
 
 use levee_onnx::checks::Net;
+use levee_shared::Tap;
 
 use super::columns::Columns;
 use super::recipe::Recipe;
 
 /// No band is narrower than this share of its signal's deviation on either side.
 const NARROWEST: f32 = 0.01;
+/// The same in a relation, as a share of its range, for a signal that is mostly idle: the history says little of it.
+const IDLE_DOUBT: f32 = 0.1;
 const MOST_SAMPLED: usize = 1 << 17;
 const STRETCH: usize = 1_024;
 
@@ -25,13 +28,17 @@ pub struct Residuals {
 
 impl Fitted {
     pub fn residuals(&self, columns: &Columns) -> Residuals {
-        let series: Vec<_> = self.recipe.taps().into_iter().map(|tap| columns.series(tap)).collect();
-        self.residuals_of(&series, self.recipe.gated(columns, 0..columns.rows()))
+        self.residuals_of(&self.recipe.taps().into_iter().map(|tap| columns.series(tap)).collect::<Vec<_>>())
     }
 
     /// From a series for each tap.
-    pub fn residuals_of(&self, series: &[impl AsRef<[f32]>], gated: Vec<bool>) -> Residuals {
-        Residuals { values: self.net.along(series), gated }
+    pub fn residuals_of(&self, series: &[impl AsRef<[f32]>]) -> Residuals {
+        let values = self.net.along(series);
+        let Some(gate) = self.recipe.gate else { return Residuals { gated: vec![false; values.len()], values } };
+        // A gate reads one signal, now and perhaps a frame ago, and taps are in order.
+        let by_lag = &series[self.recipe.taps().partition_point(|&tap| tap < Tap::now(gate.signal))..];
+        let gated = (0..values.len()).map(|row| gate.applies(|tap| by_lag[tap.lag].as_ref()[row])).collect();
+        Residuals { values, gated }
     }
 
     /// The residual that rounding alone can cause, or that is too small for any fit to promise.
@@ -41,7 +48,14 @@ impl Fitted {
             .filter(|(column, _)| !column.is_discrete)
             .map(|(column, weight)| (weight * column.step).powi(2))
             .sum();
-        (rounding.sqrt().max(columns.columns[self.recipe.target.signal].step) / 2.0).max(NARROWEST)
+        let target = &columns.columns[self.recipe.target.signal];
+        let is_relation = !self.recipe.inputs.is_empty();
+        let unseen = if target.is_idle && is_relation {
+            IDLE_DOUBT * (target.range[1] - target.range[0]) * target.gain
+        } else {
+            0.0
+        };
+        (rounding.sqrt().max(target.step) / 2.0).max(NARROWEST).max(unseen)
     }
 }
 

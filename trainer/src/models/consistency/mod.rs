@@ -1,7 +1,7 @@
 //! The default detector: many sparse checks, each predicting one signal from a few others.
 //!
 //! ```text
-//! columns -> shortlist -> select, grow -> fit -> (incidents, and again) -> calibrate -> export
+//! columns -> shortlist -> select, grow -> fit -> (incidents, and again) -> calibrate -> harden -> export
 //! ```
 
 mod bands;
@@ -13,6 +13,7 @@ mod export;
 mod fit;
 mod fitted;
 mod grow;
+mod harden;
 mod incidents;
 mod recipe;
 mod regression;
@@ -22,29 +23,31 @@ mod statistics;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod workshop;
 
 use std::ops::Range;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use levee_shared::Tap;
 use rand::prelude::*;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::columns::Columns;
-use self::fitted::Fitted;
+use self::grow::Grower;
+use self::harden::Drills;
 use self::summary::Summary;
+use self::workshop::Workshop;
 use super::budget::Budget;
 use super::{Trained, TrainingSet};
 use crate::config::{Config, Hardening};
-use crate::progress;
 
 const FEWEST_FRAMES: usize = 100;
 const MOST_SIGNALS: usize = 2_000;
 const DEEPEST: usize = 32;
 /// A large plant gets fewer checks a signal, so that depth times signals stays under this.
 const MOST_DEPTH_IN_ALL: usize = 3_000;
-const MOST_SAMPLED_ROWS: usize = 8_192;
+const MOST_DRILLS: usize = 20;
 /// Setting one incident aside can uncover another that it had masked.
 const SCREENING_ROUNDS: usize = 3;
 /// What fills more than this share of the history is a way of running the plant, and no incident.
@@ -56,6 +59,8 @@ pub struct Settings {
     pub false_alarms: Budget,
     /// The most checks with different witnesses that hardening grows for each signal.
     pub depth: usize,
+    /// Rounds in which hardening attacks the detector, and adds checks against what got through.
+    pub drills: usize,
     /// Training steps for each check's network; 0 for linear checks only.
     pub steps: usize,
     /// Whether to look for unlabelled incidents in the history and set them aside.
@@ -64,30 +69,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { false_alarms: Budget::default(), depth: 12, steps: 400, screen: true }
-    }
-}
-
-/// The rows that weights are fitted on, and the blocks of time between them that judge each fit.
-struct Sample {
-    fitted: Vec<usize>,
-    held_out: Vec<usize>,
-}
-
-impl Sample {
-    fn new(rows: &[usize], rng: &mut StdRng) -> Self {
-        let mut draw = |is_held_out| {
-            let blocks = rows.chunks(rows.len().div_ceil(20).max(1)).enumerate();
-            let part: Vec<_> = blocks
-                .filter(|(block, _)| (block % 5 == 4) == is_held_out)
-                .flat_map(|(_, rows)| rows)
-                .copied()
-                .collect();
-            let mut drawn: Vec<_> = part.sample(rng, MOST_SAMPLED_ROWS).copied().collect();
-            drawn.sort_unstable();
-            drawn
-        };
-        Self { fitted: draw(false), held_out: draw(true) }
+        Self { false_alarms: Budget::default(), depth: 12, drills: 2, steps: 400, screen: true }
     }
 }
 
@@ -105,33 +87,38 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
         "{signals} signals are more than the limit of {MOST_SIGNALS}; train a model for each area of the plant"
     );
     ensure!((1..=DEEPEST).contains(&settings.depth), "consistency.depth must be from 1 to {DEEPEST}");
+    ensure!(settings.drills <= MOST_DRILLS, "consistency.drills must be at most {MOST_DRILLS}");
     let mut columns = Columns::new(&data.signals, &data.frames, config.seed);
     verify_enough(data, &columns)?;
 
-    let incidents = if settings.screen { screen(&mut columns, config)? } else { Vec::new() };
+    let incidents = if settings.screen { screen(data, &mut columns, period, config)? } else { Vec::new() };
     let is_hardened = config.hardening() == Hardening::Redundancy;
     let depth = if is_hardened { settings.depth.min(MOST_DEPTH_IN_ALL / signals) } else { 1 };
-    let checks = learn(&columns, depth, config)?;
-    let rows = columns.known_rows();
-    let calibration =
-        calibrate::calibrate(&checks, &columns, period, settings.false_alarms.allowed(rows.len(), period));
-    let file = export::model_file(&checks, &calibration.rules, &columns, &data.signals, period);
+    let shop = Workshop::new(data, &columns, period, config);
+    let mut grower = Grower::new(&columns, &shop.sample.fitted);
+    let recipes = grower.cover(depth);
+    log::info!("Fitting {} checks", recipes.len());
+    let mut checks = shop.try_out(shop.fit(recipes)?);
+    let drills = if is_hardened { harden::harden(&shop, &mut grower, &mut checks)? } else { Drills::default() };
+    let calibration = shop.calibrate(&checks);
+    let file = shop.export(&checks, calibration);
     let summary = Summary {
         manifest: &file.manifest,
         columns: &columns,
         times: &data.frames.times,
         period,
-        frames: rows.len(),
+        frames: columns.known_rows.len(),
         budget: settings.false_alarms,
         false_alarms: calibration.false_alarms,
         incidents: &incidents,
-        coverage: &coverage::measure(&checks, &calibration.rules, &columns, &rows),
+        drills,
+        coverage: &coverage::measure(&checks, calibration, &columns),
     };
     Ok(Trained { summary: summary.lines(), file })
 }
 
 fn verify_enough(data: &TrainingSet, columns: &Columns) -> Result<()> {
-    let frames = columns.known_rows().len();
+    let frames = columns.known_rows.len();
     ensure!(
         frames >= FEWEST_FRAMES,
         "the history has {frames} normal frames, and training needs at least {FEWEST_FRAMES}"
@@ -144,11 +131,12 @@ fn verify_enough(data: &TrainingSet, columns: &Columns) -> Result<()> {
 }
 
 /// Sets unlabelled incidents aside, and returns their rows.
-fn screen(columns: &mut Columns, config: &Config) -> Result<Vec<Range<usize>>> {
+fn screen(data: &TrainingSet, columns: &mut Columns, period: Duration, config: &Config) -> Result<Vec<Range<usize>>> {
     log::info!("Looking for incidents in the history");
     let mut incidents = Vec::new();
     for _ in 0..SCREENING_ROUNDS {
-        let found = incidents::find(&learn(columns, 1, config)?, columns);
+        let shop = Workshop::new(data, columns, period, config);
+        let found = incidents::find(&shop.fit(Grower::new(columns, &shop.sample.fitted).cover(1))?, columns);
         let all = incidents::merge([&incidents[..], &found].concat());
         if found.is_empty() || incidents::length(&all) as f32 > MOST_SET_ASIDE * columns.rows() as f32 {
             break;
@@ -157,18 +145,4 @@ fn screen(columns: &mut Columns, config: &Config) -> Result<Vec<Range<usize>>> {
         incidents = all;
     }
     Ok(incidents)
-}
-
-fn learn(columns: &Columns, depth: usize, config: &Config) -> Result<Vec<Fitted>> {
-    let sample = Sample::new(&columns.known_rows(), &mut rng(config.seed, 0));
-    let recipes = grow::recipes(columns, &sample.fitted, depth);
-    log::info!("Fitting {} checks", recipes.len());
-    let bar = progress::bar("fitting", recipes.len());
-    let fit = |(index, recipe)| {
-        bar.inc(1);
-        fit::fit(recipe, columns, &sample, config.consistency.steps, &mut rng(config.seed, index))
-    };
-    let mut checks = recipes.into_par_iter().enumerate().map(fit).collect::<Result<Vec<_>>>()?;
-    checks.sort_by_key(|check| check.net.shape());
-    Ok(checks)
 }

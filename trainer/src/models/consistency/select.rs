@@ -17,6 +17,8 @@ const MOST_GATES: usize = 6;
 const GATE_PRICE: f64 = 0.3;
 /// A recipe that leaves more than this share of its signal's deviation unexplained is of no use.
 const MOST_UNEXPLAINED: f64 = 0.9;
+/// The same for the level of a wandering signal, since what is left of that goes on wandering.
+const MOST_UNEXPLAINED_DRIFT: f64 = 0.35;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Breadth {
@@ -84,13 +86,15 @@ impl<'a> Selector<'a> {
     /// The best check that reads no `banned` signal. Banning the target itself bans its past.
     pub fn choose(&self, banned: &[usize], breadth: Breadth) -> Option<Recipe> {
         // The level of a wandering signal will leave the range that a fit has seen; its changes will not.
-        let by_change = !banned.contains(&self.signal) && self.columns.columns[self.signal].wanders;
+        let wanders = self.columns.columns[self.signal].wanders;
+        let by_change = wanders && !banned.contains(&self.signal);
         let wanted = if by_change { Feature::change(self.signal, 0, 1) } else { Feature::level(self.signal, 0) };
         let target = self.features.iter().position(|&feature| feature == wanted)?;
         let views = self.views.iter().filter(|(gate, _)| gate.is_none_or(|gate| !banned.contains(&gate.signal)));
         let choices = views.map(|(gate, states)| self.climb(target, *gate, states, banned, breadth));
         let best = choices.min_by(|a, b| a.cost().total_cmp(&b.cost()))?;
-        ((best.misfit / 2.0).exp() < MOST_UNEXPLAINED).then_some(best.recipe)
+        let most_unexplained = if wanders && !by_change { MOST_UNEXPLAINED_DRIFT } else { MOST_UNEXPLAINED };
+        ((best.misfit / 2.0).exp() < most_unexplained).then_some(best.recipe)
     }
 
     /// Adds the best input again and again, and keeps the cheapest recipe on the way.

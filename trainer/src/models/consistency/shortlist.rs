@@ -36,16 +36,19 @@ impl Catalogue {
         Self { covariance: Covariance::new(&series, |_| true), features }
     }
 
-    /// The likeliest first.
-    pub fn shortlist(&self, signal: usize) -> Vec<Feature> {
+    /// The likeliest first, and none of a `banned` signal.
+    pub fn shortlist(&self, signal: usize, banned: &[usize]) -> Vec<Feature> {
         let Some(target) = self.features.iter().position(|&feature| feature == Feature::level(signal, 0)) else {
             return Vec::new();
         };
         let is_own = |index: usize| self.features[index].signal == signal;
+        let is_banned = |index: &usize| banned.contains(&self.features[*index].signal);
         let mut merits: Vec<_> =
             (0..self.features.len()).map(|index| if is_own(index) { f64::INFINITY } else { 0.0 }).collect();
         for with_own_past in [false, true] {
-            let allowed = |index: &usize| !is_own(*index) || (with_own_past && self.features[*index].lag > 0);
+            let allowed = |index: &usize| {
+                if is_own(*index) { with_own_past && self.features[*index].lag > 0 } else { !is_banned(index) }
+            };
             let mut regression = Regression::new(&self.covariance, target);
             for _ in 0..ROUNDS {
                 let floor = f64::from(super::select::FINEST).powi(2);
@@ -60,7 +63,7 @@ impl Catalogue {
                 regression.add(best);
             }
         }
-        let mut ranked: Vec<_> = (0..self.features.len()).collect();
+        let mut ranked: Vec<_> = (0..self.features.len()).filter(|index| !is_banned(index)).collect();
         ranked.sort_by(|&a, &b| merits[b].total_cmp(&merits[a]));
         ranked.into_iter().take(SHORTLIST).map(|index| self.features[index]).collect()
     }

@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use jiff::SignedDuration;
+use levee_agent::duration::spell;
 use levee_shared::{Manifest, Time};
 
 use super::columns::Columns;
 use super::coverage::Coverage;
+use super::harden::Drills;
+use crate::episodes::MOST_ACCOMPLICES;
 use crate::models::budget::Budget;
 
 const YEAR: Duration = Duration::from_hours(8_766);
@@ -23,15 +25,16 @@ pub struct Summary<'a> {
     pub budget: Budget,
     pub false_alarms: usize,
     pub incidents: &'a [Range<usize>],
+    pub drills: Drills,
     pub coverage: &'a [Coverage],
 }
 
 impl Summary<'_> {
     pub fn lines(&self) -> Vec<String> {
         let (signals, checks) = (self.manifest.signals.len(), self.manifest.checks.len());
-        let period = SignedDuration::try_from(self.period).unwrap_or_default();
+        let period = spell(self.period);
         let mut lines = vec![format!(
-            "Learnt {checks} checks on {signals} signals from {} frames, one every {period:#}.",
+            "Learnt {checks} checks on {signals} signals from {} frames, one every {period}.",
             self.frames
         )];
         let time = |row: usize| self.times[self.columns.frames[row]];
@@ -44,6 +47,8 @@ impl Summary<'_> {
         lines.extend(absurd.map(|(signal, column)| {
             format!("Left out as absurd: {} of the values of {}.", column.absurd, signal.name)
         }));
+        let Drills { faults, hidden, checks_added } = self.drills;
+        lines.extend((faults > 0).then(|| format!("Drills: an attacker with up to {MOST_ACCOMPLICES} more signals hid {hidden} of {faults} made-up faults. Checks added against those: {checks_added}.")));
         lines.push(self.false_alarms());
         lines.push(String::new());
         lines.extend(self.coverage());

@@ -6,12 +6,13 @@ use levee_shared::{Frame, Kind, Signal, Time};
 use rand_distr::StandardNormal;
 
 use super::*;
-use crate::scoring;
+use crate::{episodes, plant, scoring};
 
 const LEVEL: usize = 0;
 const PUMP: usize = 1;
 const PRESSURE: usize = 2;
 const SPARE: usize = 3;
+const TEMPERATURE: usize = 4;
 
 /// A tank that a pump fills from 1 m to 4 m, a pressure below it, an idle spare pump, and a drifting temperature.
 fn tank(frames: usize, seed: u64) -> TrainingSet {
@@ -87,6 +88,43 @@ fn a_gap_or_a_placeholder_value_does_not_blunt_the_checks() {
     let mut frames = tank(300, 2).frames;
     shift(&mut frames, LEVEL, 100..150, 0.3);
     assert!(alarms(&train(&history, &Config::default()).unwrap(), &frames).len() > 44);
+}
+
+#[test]
+fn a_value_never_seen_alarms_at_once_and_a_broken_relation_in_its_second_frame() {
+    let trained = train(&tank(4_000, 1), &Config::default()).unwrap();
+    let calm = tank(300, 2).frames;
+    let start = (100..).find(|&row| (2.0..3.0).contains(&calm.row(row)[LEVEL])).unwrap();
+    for (signal, by, delay) in [(SPARE, 1.0, 0), (PRESSURE, 0.8, 1)] {
+        let mut frames = calm.clone();
+        shift(&mut frames, signal, start..start + 20, by);
+        assert_eq!(alarms(&trained, &frames).first(), Some(&(start + delay)));
+    }
+}
+
+#[test]
+fn a_sensor_that_drifts_all_through_a_short_history_may_go_on_drifting() {
+    let drifting = |frames, seed| {
+        let mut set = tank(frames, seed);
+        (0..frames).for_each(|row| set.frames.row_mut(row)[TEMPERATURE] += 0.02 * row as f32);
+        set
+    };
+    let trained = train(&drifting(400, 1), &Config::default()).unwrap();
+    assert_eq!(alarms(&trained, &drifting(2_000, 1).frames), [0usize; 0]);
+}
+
+#[test]
+fn drills_add_checks_that_leave_an_attacker_fewer_faults_to_hide() {
+    let history = plant::simulate(1, 40, false).training_set();
+    let [before, after] = [0, 3].map(|drills| {
+        let mut config = Config::default();
+        (config.consistency.depth, config.consistency.steps, config.consistency.drills) = (1, 0, drills);
+        let (file, signals) = (train(&history, &config).unwrap().file, Vec::from_iter(0..history.signals.len()));
+        let fresh = plant::simulate(2, 10, false).frames;
+        let outcomes = episodes::drill(&file, &fresh, &signals, &mut rng(7, 0)).unwrap();
+        outcomes.iter().map(|breach| breach.as_ref().map_or(9, |breach| breach.signals.len())).sum::<usize>()
+    });
+    assert!(after > before, "the attacker needs {after} signals in all, and needed {before}");
 }
 
 #[test]

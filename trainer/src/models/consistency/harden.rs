@@ -1,0 +1,76 @@
+//! Mends what our own attacker finds: drills on normal history, and new checks for each breach.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use levee_history::Frames;
+use levee_shared::{Evidence, EvidenceState};
+use rand::prelude::*;
+
+use super::calibrate::{Calibration, Tried};
+use super::grow::Grower;
+use super::workshop::Workshop;
+use crate::episodes::{self, Breach};
+
+/// A larger plant drills other signals in each round.
+const MOST_DRILLED: usize = 64;
+/// Drills are played in this many stretches of normal history, each of this many frames.
+const STAGE: (usize, usize) = (8, 192);
+const MOST_ADDED_A_BREACH: usize = 3;
+/// The frames of a breach in which a new check has to fail to be worth its chance of a false alarm.
+const LEAST_EXPOSURE: usize = 3;
+
+/// What all rounds came to.
+#[derive(Default)]
+pub struct Drills {
+    pub faults: usize,
+    pub hidden: usize,
+    pub checks_added: usize,
+}
+
+pub fn harden(shop: &Workshop<'_>, grower: &mut Grower<'_>, checks: &mut Vec<Tried>) -> Result<Drills> {
+    let rng = &mut super::rng(shop.config.seed, 1);
+    let columns = &shop.columns.columns;
+    let lively: Vec<_> = (0..columns.len()).filter(|&signal| !columns[signal].is_idle).collect();
+    let mut drills = Drills::default();
+    for _ in 0..shop.config.consistency.drills {
+        let calibration = shop.calibrate(checks);
+        let signals: Vec<_> = lively.sample(rng, MOST_DRILLED).copied().collect();
+        let outcomes = episodes::drill(&shop.export(checks, calibration), &stage(shop, rng), &signals, rng)?;
+        drills.faults += outcomes.len();
+        let breaches: Vec<_> = outcomes.into_iter().flatten().collect();
+        drills.hidden += breaches.len();
+        let recipes = grower.witness_from_outside(breaches.iter().map(|breach| breach.signals.as_slice()));
+        let added = menders(shop.try_out(shop.fit(recipes)?), &breaches, calibration);
+        drills.checks_added += added.len();
+        checks.extend(added);
+    }
+    Ok(drills)
+}
+
+fn stage(shop: &Workshop<'_>, rng: &mut StdRng) -> Frames {
+    let stretches: Vec<_> = shop.columns.known_rows.chunks(STAGE.1).collect();
+    let mut rows: Vec<_> = stretches.sample(rng, STAGE.0).copied().flatten().copied().collect();
+    rows.sort_unstable();
+    shop.data.frames.select(rows.into_iter().map(|row| shop.columns.frames[row]))
+}
+
+/// For each breach, the candidates that fail for longest in it, and of those the ones with fewest witnesses.
+fn menders(candidates: Vec<Tried>, breaches: &[Breach], calibration: Calibration) -> Vec<Tried> {
+    let mut is_kept = vec![false; candidates.len()];
+    for breach in breaches {
+        let exposures = candidates.iter().map(|candidate| exposure(candidate, breach, calibration));
+        let mut ranked: Vec<_> = exposures.enumerate().filter(|&(_, frames)| frames >= LEAST_EXPOSURE).collect();
+        ranked.sort_by_key(|&(index, frames)| (Reverse(frames), candidates[index].check.recipe.witnesses().len()));
+        ranked.iter().take(MOST_ADDED_A_BREACH).for_each(|&(index, _)| is_kept[index] = true);
+    }
+    candidates.into_iter().zip(is_kept).filter_map(|(candidate, is_kept)| is_kept.then_some(candidate)).collect()
+}
+
+/// The frames of a breach in which the check would have failed.
+fn exposure(candidate: &Tried, breach: &Breach, calibration: Calibration) -> usize {
+    let series: Vec<_> = candidate.check.recipe.taps().into_iter().map(|tap| breach.series(tap)).collect();
+    let (evidence, mut state) = (Evidence::Cumulative(calibration.rule(candidate)), EvidenceState::default());
+    let residuals = candidate.check.residuals_of(&series);
+    residuals.iter().filter(|&(_, residual, gated)| evidence.observe(&mut state, residual, gated) > 1.0).count()
+}
