@@ -12,9 +12,9 @@ use levee_shared::{Kind, Signal, Time, Value};
 
 use crate::framing::Framing;
 use crate::records::columns_of;
-use crate::rows::{Router, Target};
+use crate::routes::Router;
 use crate::sheet::Sheet;
-use crate::text::{Chunks, Cursor};
+use crate::text::{Chunks, Cursor, as_cell};
 use crate::{Frames, History};
 
 /// What goes in a line and column.
@@ -83,8 +83,7 @@ impl History {
             }
             (summed..=frame).for_each(|frame| change.add_increases(frame, &mut added));
             summed = frame + 1;
-            for &(column, target) in router.routes(&row, self, |name| framing.slots.get(name).copied()) {
-                let Target::Slot(signal) = target else { continue };
+            for &(column, signal) in &router.routes(&row, self, |name| framing.slots.get(name).copied()).slots {
                 // Where values hold, the true one has to be said again once a change ends.
                 let resumes = framing.by_exception[signal] && frame > 0 && change.differs(frame - 1, signal);
                 let text = match (change.signals[signal].kind, row.value(column)) {
@@ -150,8 +149,7 @@ impl Change<'_> {
     }
 
     fn quote(&self, text: String) -> String {
-        let needs_quotes = text.contains([char::from(self.sheet.dialect.separator), '"', '\n', '\r']);
-        if needs_quotes { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+        as_cell(&text, self.sheet.dialect.separator).into_owned()
     }
 }
 

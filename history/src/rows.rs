@@ -4,13 +4,11 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use foldhash::HashMap;
 use levee_shared::{Kind, Signal, Time, Value, words};
 
-use crate::layout::Role;
 use crate::notes::quoted;
 use crate::sheet::{Depth, Sheet};
-use crate::text::{Block, number};
+use crate::text::{Block, Cell, number};
 use crate::time::WallClock;
 use crate::{DateOrder, History, Label, labels};
 
@@ -97,6 +95,21 @@ impl<'a> Row<'a> {
         self.block.block.line(self.index)
     }
 
+    /// The position of its sheet among the history's.
+    pub fn sheet_number(&self) -> usize {
+        self.block.sheet
+    }
+
+    /// The name of the signal that a long file's row is about.
+    pub fn tag(&self) -> Option<&'a str> {
+        self.sheet.layout.long.map(|long| self.block.block.text(self.index, long.tag))
+    }
+
+    #[inline]
+    pub fn cells(&self) -> &'a [Cell] {
+        self.block.block.cells(self.index)
+    }
+
     /// `None` for an empty cell.
     #[inline]
     pub fn value(&self, column: usize) -> Option<Value<'a>> {
@@ -154,62 +167,4 @@ fn not_a_time(value: Option<Value<'_>>) -> anyhow::Error {
     anyhow!(
         "{text} is not a time such as 2026-03-04 15:00:00; correct or remove the row, or check --date-order and --time-column"
     )
-}
-
-/// Where a cell goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// A position among whatever the reader collects.
-    Slot(usize),
-    Label,
-}
-
-type Routes = Vec<(usize, Target)>;
-
-/// Makes wide and long files alike: a row is some columns, each with a target.
-#[derive(Default)]
-pub struct Router {
-    /// For each wide sheet, or each tag of a long one, the position of its routes.
-    known: HashMap<usize, HashMap<String, usize>>,
-    routes: Vec<Routes>,
-}
-
-impl Router {
-    /// `slot_of` is asked once about each signal's name.
-    pub fn routes(
-        &mut self,
-        row: &Row<'_>,
-        history: &History,
-        slot_of: impl FnMut(&str) -> Option<usize>,
-    ) -> &[(usize, Target)] {
-        let tag = row.sheet.layout.long.map_or("", |long| row.block.block.text(row.index, long.tag));
-        let known = self.known.entry(row.block.sheet).or_default();
-        let position = known.get(tag).copied().unwrap_or_else(|| {
-            known.insert(tag.to_owned(), self.routes.len());
-            self.routes.push(plan(row.sheet, tag, history, slot_of));
-            self.routes.len() - 1
-        });
-        &self.routes[position]
-    }
-
-    /// The tags of long files that have been seen, once for each file.
-    pub fn tags(&self) -> impl Iterator<Item = &str> {
-        self.known.values().flat_map(HashMap::keys).map(String::as_str).filter(|tag| !tag.is_empty())
-    }
-}
-
-fn plan(sheet: &Sheet, tag: &str, history: &History, mut slot_of: impl FnMut(&str) -> Option<usize>) -> Routes {
-    let (layout, options) = (&sheet.layout, &history.options);
-    let mut route = |(column, name)| Some((column, Target::Slot(slot_of(name)?)));
-    let mut routes: Routes = match layout.long {
-        None => layout.columns(Role::Value).filter_map(route).collect(),
-        Some(long) if layout.label.is_none() && labels::claim(tag, options).is_some() => {
-            history.note_label(tag);
-            vec![(long.value, Target::Label)]
-        }
-        Some(_) if tag.is_empty() || options.ignores(tag) || labels::is_label(tag, options) => Vec::new(),
-        Some(long) => route((long.value, tag)).into_iter().collect(),
-    };
-    routes.extend(layout.label.map(|column| (column, Target::Label)));
-    routes
 }

@@ -11,7 +11,8 @@ use levee_shared::Time;
 use super::on_change;
 use super::series::Series;
 use super::waits::Waits;
-use crate::rows::{Router, Row, Target};
+use crate::routes::Router;
+use crate::rows::Row;
 use crate::sheet::Depth;
 use crate::{History, Label, limits};
 
@@ -99,17 +100,16 @@ impl<'a> Counting<'a> {
             return Ok(());
         }
         let mut is_attack = history.attacks.as_ref().is_some_and(|attacks| attacks.contain(row.time));
-        for &(column, target) in routes {
-            match (target, row.value(column)) {
-                (Target::Slot(slot), Some(value)) => tally.series[slot].add(row.time, value, || row.place(column)),
-                (Target::Slot(_), None) => {}
-                (Target::Label, _) => {
-                    tally.has_labels = true;
-                    let label = row.label_in(column)?;
-                    is_attack |= label == Some(Label::Attack);
-                    tally.unknown += u64::from(label == Some(Label::Unknown));
-                }
+        for &(column, slot) in &routes.slots {
+            if let Some(value) = row.value(column) {
+                tally.series[slot].add(row.time, value, || row.place(column));
             }
+        }
+        if let Some(column) = routes.label {
+            tally.has_labels = true;
+            let label = row.label_in(column)?;
+            is_attack |= label == Some(Label::Attack);
+            tally.unknown += u64::from(label == Some(Label::Unknown));
         }
         tally.attacks += u64::from(is_attack && last_attack.replace(row.time) != Some(row.time));
         Ok(())

@@ -31,6 +31,11 @@ impl Cell {
     pub const BAD: Self = Self(f64::from_bits(Self::NAN + 1));
     const FIRST_TEXT: u64 = 2;
 
+    #[inline]
+    pub fn number_or_nan(self) -> f64 {
+        self.0
+    }
+
     fn is_empty(&self) -> bool {
         self.0.to_bits() == Self::NAN
     }
@@ -55,7 +60,7 @@ impl Block {
     /// Keeps the first `width` columns. Where that is not all of them, the rest is skipped unseen.
     pub fn parse(bytes: &[u8], dialect: &Dialect, width: usize) -> Self {
         let mut block =
-            Self { width, cells: Vec::with_capacity(bytes.len() / 5 * width / dialect.width), ..Self::default() };
+            Self { width, cells: Vec::with_capacity(bytes.len() / 4 * width / dialect.width), ..Self::default() };
         let mut cursor = Cursor::new(bytes, dialect.separator);
         while !cursor.rest().is_empty() && block.ragged.is_none() {
             block.read_row(&mut cursor, dialect);
@@ -74,6 +79,11 @@ impl Block {
 
     pub fn line(&self, row: usize) -> u64 {
         self.first_line + u64::from(self.lines[row])
+    }
+
+    #[inline]
+    pub fn cells(&self, row: usize) -> &[Cell] {
+        &self.cells[row * self.width..][..self.width]
     }
 
     /// `None` for an empty cell.
@@ -106,17 +116,21 @@ impl Block {
         let (raw, line, start) = (cursor.rest(), cursor.lines, self.cells.len());
         let (mark, is_plain) = (dialect.decimal.unwrap_or_default(), dialect.missing.is_empty());
         let skips_after = (self.width < dialect.width && !raw.starts_with(b"#")).then(|| self.width - 1);
-        let mut is_skipped = false;
-        for column in 0.. {
+        // The last cell that is kept, and a verbatim one, need more care than a run of numbers gets.
+        let run_ends = if is_plain { dialect.verbatim.unwrap_or(self.width - 1).min(self.width - 1) } else { 0 };
+        let is_skipped = loop {
+            let most = run_ends.saturating_sub(self.cells.len() - start);
+            cursor.short_numbers(mark, most, |number| self.cells.push(Cell(number)));
+            let column = self.cells.len() - start;
             let is_verbatim = dialect.verbatim == Some(column);
             let number = if is_plain && !is_verbatim { cursor.number(mark) } else { None };
             let cell = number.map_or_else(|| self.keep(&cursor.text(), is_verbatim, dialect), Cell);
             self.cells.push(cell);
-            is_skipped = skips_after == Some(column) && !cell.is_empty() && cursor.skip_row();
+            let is_skipped = skips_after == Some(column) && !cell.is_empty() && cursor.skip_row();
             if is_skipped || !cursor.advance() {
-                break;
+                break is_skipped;
             }
-        }
+        };
         let count = self.cells.len() - start;
         let used = self.cells[start..].iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
         let fits = is_skipped || (count >= dialect.least_width && used <= dialect.width);

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use encoding_rs::WINDOWS_1252;
 use memchr::{memchr, memchr_iter, memchr3};
 
-use super::number;
+use super::{number, word};
 use crate::DecimalMark;
 
 /// As a separator, any run of spaces and tabs.
@@ -39,6 +39,24 @@ impl<'a> Cursor<'a> {
         })
     }
 
+    /// Takes the short numbers that come next, each with the separator after it, and at most `most` of them.
+    #[inline]
+    pub fn short_numbers(&mut self, mark: DecimalMark, most: usize, mut take: impl FnMut(f64)) {
+        let (mut rest, mark) = (self.rest, mark.symbol() as u8);
+        // Blanks at the end of a line separate nothing.
+        for _ in 0..if self.separator == WHITESPACE { 0 } else { most } {
+            let Some((number, length)) = rest.first_chunk().and_then(|&bytes| word::decimal(bytes, mark)) else {
+                break;
+            };
+            if rest[length] != self.separator {
+                break;
+            }
+            take(number);
+            rest = &rest[length + 1..];
+        }
+        self.rest = rest;
+    }
+
     /// Takes the cell, without its quotes and the blanks around it.
     pub fn text(&mut self) -> Cow<'a, str> {
         self.skip_blanks();
@@ -47,9 +65,12 @@ impl<'a> Cursor<'a> {
             let text = decode(inside.trim_ascii());
             return if text.contains('"') { text.replace("\"\"", "\"").into() } else { text };
         }
-        let length = self.rest.iter().position(|&byte| self.ends_cell(byte)).unwrap_or(self.rest.len());
+        let length = match self.separator {
+            WHITESPACE => self.rest.iter().position(|&byte| self.ends_cell(byte)),
+            separator => memchr3(separator, b'\n', b'\r', self.rest),
+        };
         let cell;
-        (cell, self.rest) = self.rest.split_at(length);
+        (cell, self.rest) = self.rest.split_at(length.unwrap_or(self.rest.len()));
         decode(cell.trim_ascii_end())
     }
 
@@ -115,6 +136,12 @@ impl<'a> Cursor<'a> {
     fn ends_cell(&self, byte: u8) -> bool {
         byte == self.separator || byte == b'\n' || byte == b'\r' || (byte == b'\t' && self.separator == WHITESPACE)
     }
+}
+
+/// The text as a cell between such separators: in quotes if it needs them.
+pub fn as_cell(text: &str, separator: u8) -> Cow<'_, str> {
+    let needs_quotes = text.contains([char::from(separator), '"', '\n', '\r']);
+    if needs_quotes { format!("\"{}\"", text.replace('"', "\"\"")).into() } else { text.into() }
 }
 
 /// WinCC and Excel write the Windows code page, with nothing to say so.

@@ -5,8 +5,9 @@ mod chunks;
 mod cursor;
 mod head;
 pub mod number;
+mod word;
 
 pub use block::{Block, Cell, Dialect};
 pub use chunks::Chunks;
-pub use cursor::Cursor;
+pub use cursor::{Cursor, as_cell};
 pub use head::{Head, Record, records};

@@ -48,6 +48,8 @@ fn short_decimal(bytes: &[u8], mark: DecimalMark) -> Option<(f64, usize)> {
 /// A whole cell. While the mark is unsettled either will do, but `1,234` is not a number.
 pub fn parse(text: &str, mark: Option<DecimalMark>) -> Option<f64> {
     match mark {
+        // Nearly every row has a time, and this is the quick way to see that it is no number.
+        _ if matches!(text.as_bytes(), [.., b':', _, _] | [.., b'Z']) => None,
         Some(mark) => parse_with(text, mark),
         None if !text.contains(',') => parse_with(text, Point),
         None => parse_with(text, Point).xor(parse_with(text, Comma)),

@@ -42,7 +42,7 @@ pub struct WrittenDate {
     pub is_dotted: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spelled {
     pub date: Option<WrittenDate>,
     /// Microseconds into the day.
@@ -71,6 +71,24 @@ impl WrittenDate {
 
 impl Spelled {
     pub fn parse(text: &str) -> Option<Self> {
+        Self::iso(text.as_bytes()).or_else(|| Self::scan(text))
+    }
+
+    /// The quick way through `2026-03-04 15:00:00`, with a `T` or a `Z` or neither.
+    #[inline]
+    fn iso(text: &[u8]) -> Option<Self> {
+        let (text, zone @ ([] | b"Z")) = text.split_first_chunk::<19>()? else { return None };
+        let [_, _, _, _, b'-', _, _, b'-', _, _, b' ' | b'T', _, _, b':', _, _, b':', _, _] = text else { return None };
+        let pair = |at: usize| text[at..at + 2].iter().all(u8::is_ascii_digit).then(|| value(&text[at..at + 2]));
+        let fields = [(pair(0)? * 100 + pair(2)?) as i16, pair(5)? as i16, pair(8)? as i16];
+        Some(Self {
+            date: Some(WrittenDate { fields, order: Some(DateOrder::Ymd), is_dotted: false }),
+            clock: Some(time_of_day(pair(11)?, pair(14)?, pair(17)?)?),
+            offset: (!zone.is_empty()).then_some(0),
+        })
+    }
+
+    fn scan(text: &str) -> Option<Self> {
         let mut scanner = Scanner(text.as_bytes());
         let is_clock = matches!(scanner.0, [_, b':', ..] | [_, _, b':', ..]);
         let date = if is_clock { None } else { Some(scanner.date()?) };
@@ -145,7 +163,7 @@ impl<'a> Scanner<'a> {
             hour = hour % 12 + if half.eq_ignore_ascii_case(&b'p') { 12 } else { 0 };
             self.0 = rest.trim_ascii_start();
         }
-        (hour <= 24 && minute < 60 && second <= 60).then_some(hour * HOUR + minute * MINUTE + second * SECOND + micros)
+        Some(time_of_day(hour, minute, second)? + micros)
     }
 
     fn offset(&mut self) -> Option<i64> {
@@ -182,6 +200,10 @@ impl<'a> Scanner<'a> {
     }
 }
 
+fn time_of_day(hour: i64, minute: i64, second: i64) -> Option<i64> {
+    (hour <= 24 && minute < 60 && second <= 60).then_some(hour * HOUR + minute * MINUTE + second * SECOND)
+}
+
 fn value(digits: &[u8]) -> i64 {
     digits.iter().fold(0, |value, digit| value * 10 + i64::from(digit - b'0'))
 }
@@ -199,6 +221,17 @@ mod tests {
     use levee_shared::Time;
 
     use super::*;
+
+    #[test]
+    fn the_quick_way_agrees_with_the_scanner_whichever_character_is_changed() {
+        let original = "2026-03-04T15:09:30Z";
+        for (at, letter) in (0..original.len()).flat_map(|at| "0369 -:./TZx".chars().map(move |letter| (at, letter))) {
+            let text = format!("{}{letter}{}", &original[..at], &original[at + 1..]);
+            for text in [&text, &text[..19]] {
+                assert_eq!(Spelled::parse(text), Spelled::scan(text), "{text}");
+            }
+        }
+    }
 
     #[test]
     fn every_spelling_gives_the_same_instant() {

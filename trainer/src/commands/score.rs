@@ -7,9 +7,9 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::{mem, panic, thread};
 
 use anyhow::Result;
-use levee_history::{Frames, History, Options, spreadsheet_safe};
+use levee_history::{Frames, History, Options, as_cell};
 use levee_onnx::Model;
-use levee_shared::words::list;
+use levee_shared::words::{list, spreadsheet_safe};
 use levee_shared::{Manifest, Signal};
 
 use crate::scoring::{Judged, Scorer};
@@ -58,12 +58,10 @@ fn read(history: &History, manifest: &Manifest, batch_frames: usize, batches: Sy
 }
 
 fn write(mut scorer: Scorer<'_>, batches: Receiver<Frames>, sheet: &mut Sheet<'_>) -> Result<()> {
-    let mut text = b"time,score,alarm,suspects\n".to_vec();
+    let mut text = String::from("time,score,alarm,suspects\n");
     for batch in batches {
-        let mut csv = csv::Writer::from_writer(text);
-        scorer.score(&batch, |judged| sheet.add(&judged, &mut csv))?;
-        text = csv.into_inner()?;
-        io::stdout().write_all(&text)?;
+        scorer.score(&batch, |judged| sheet.add(&judged, &mut text))?;
+        io::stdout().write_all(text.as_bytes())?;
         text.clear();
     }
     Ok(())
@@ -74,7 +72,6 @@ struct Sheet<'a> {
     signals: &'a [Signal],
     /// Rows without times of their own are numbered from 1.
     is_timed: bool,
-    time: String,
     suspects: String,
     frames: usize,
     alarmed: usize,
@@ -86,19 +83,18 @@ struct Sheet<'a> {
 
 impl<'a> Sheet<'a> {
     fn new(signals: &'a [Signal], is_timed: bool) -> Self {
-        let (time, suspects, missing) = (String::new(), String::new(), vec![0; signals.len()]);
-        Self { signals, is_timed, time, suspects, frames: 0, alarmed: 0, unjudged: 0, incomplete: 0, missing }
+        let (suspects, missing) = (String::new(), vec![0; signals.len()]);
+        Self { signals, is_timed, suspects, frames: 0, alarmed: 0, unjudged: 0, incomplete: 0, missing }
     }
 
-    fn add(&mut self, judged: &Judged<'_>, csv: &mut csv::Writer<Vec<u8>>) -> Result<()> {
+    fn add(&mut self, judged: &Judged<'_>, text: &mut String) -> Result<()> {
         self.frames += 1;
         self.alarmed += usize::from(judged.alarm);
         self.unjudged += usize::from(judged.score.is_none());
-        self.time.clear();
         if self.is_timed {
-            write!(self.time, "{}", judged.frame.time)?
+            write!(text, "{}", judged.frame.time)?
         } else {
-            write!(self.time, "{}", self.frames)?
+            write!(text, "{}", self.frames)?
         }
         self.suspects.clear();
         judged.suspects().iter().for_each(|suspect| self.name("", suspect.signal));
@@ -107,7 +103,8 @@ impl<'a> Sheet<'a> {
         }
         let mut digits = zmij::Buffer::new();
         let score = judged.score.map_or("", |score| digits.format(score));
-        Ok(csv.write_record([&*self.time, score, if judged.alarm { "1" } else { "0" }, &*self.suspects])?)
+        text.extend([",", score, if judged.alarm { ",1," } else { ",0," }, &as_cell(&self.suspects, b','), "\n"]);
+        Ok(())
     }
 
     fn name_missing(&mut self, values: &[f32]) {

@@ -1,0 +1,115 @@
+//! Gathers the readings of each time and gives them to the framer together.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use levee_shared::{Framer, Now, Reading, Time};
+
+use super::shortcut::Shortcut;
+use super::{Framing, Outlet};
+use crate::Label;
+use crate::limits::LARGEST_VALUE;
+use crate::routes::Router;
+use crate::rows::Row;
+
+pub struct Feed<'a> {
+    framing: &'a Framing<'a>,
+    framer: Framer,
+    shortcut: Shortcut,
+    router: Router,
+    /// Only an export on change has one.
+    longest_silence: Option<Duration>,
+    time: Option<Time>,
+    readings: Vec<Reading>,
+    latest: Vec<f64>,
+    outlet: Outlet<'a>,
+    /// Whether a value has been missing or absurd, or a time has come twice.
+    pub has_faults: bool,
+}
+
+impl<'a> Feed<'a> {
+    pub fn new(framing: &'a Framing<'a>, outlet: Outlet<'a>) -> Self {
+        let Framing { stream, signals, period, .. } = *framing;
+        let is_on_change = stream.tally.is_on_change();
+        Self {
+            framing,
+            framer: Framer::new(signals, period),
+            shortcut: Shortcut::new(signals, period, is_on_change),
+            router: Router::default(),
+            longest_silence: is_on_change.then(|| stream.tally.longest_silence(period)),
+            time: None,
+            readings: Vec::new(),
+            latest: vec![f64::NAN; signals.len()],
+            outlet,
+            has_faults: false,
+        }
+    }
+
+    pub fn take(&mut self, row: &Row<'_>) -> Result<()> {
+        let Framing { history, signals, slots, by_exception, .. } = self.framing;
+        let is_repeat = self.time == Some(row.time);
+        if is_repeat {
+            self.has_faults = true;
+            self.shortcut.give_back(&mut self.readings);
+        } else {
+            self.move_to(row.time)?;
+        }
+        let routes = self.router.routes(row, history, |name| slots.get(name).copied());
+        let is_taken = !is_repeat && self.shortcut.take(row, &routes.slots);
+        for &(column, signal) in if is_taken { &[][..] } else { &routes.slots } {
+            let Some(value) = row.value(column) else {
+                self.has_faults = true;
+                continue;
+            };
+            let excuse = |error| if history.excluded.contain(row.time) { Ok(f64::NAN) } else { Err(error) };
+            let value = row.encode(value, column, &signals[signal]).or_else(excuse)?;
+            self.has_faults |= value.is_nan() | (value.abs() >= LARGEST_VALUE);
+            self.latest[signal] = value;
+            self.readings.push(Reading { signal, value, time: Some(row.time), by_exception: by_exception[signal] });
+        }
+        if let Some(column) = routes.label.filter(|_| !history.excluded.contain(row.time)) {
+            // In an export on change, an empty cell leaves the label as it was.
+            let unstated = self.longest_silence.is_none().then_some(Label::Unknown);
+            row.label_in(column)?.or(unstated).into_iter().for_each(|label| self.outlet.mark(row.time, label));
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.push();
+        self.framer.finish(&mut |frame| self.outlet.emit(frame));
+        self.outlet.take_outcome()
+    }
+
+    fn move_to(&mut self, time: Time) -> Result<()> {
+        self.push();
+        let before = self.time.replace(time);
+        if before.zip(self.longest_silence).is_some_and(|(before, longest)| time.since(before) > longest) {
+            // Nothing is known of the outage, but what has not changed since will not be said again.
+            self.framer.finish(&mut |frame| self.outlet.emit(frame));
+            let standing = self.latest.iter().enumerate().filter(|&(signal, _)| self.framing.by_exception[signal]);
+            self.readings.extend(standing.map(|(signal, &value)| Reading {
+                signal,
+                value,
+                time: Some(time),
+                by_exception: true,
+            }));
+        }
+        self.outlet.take_outcome()
+    }
+
+    fn push(&mut self) {
+        let Some(time) = self.time else { return };
+        if let Some(frame) = self.shortcut.release() {
+            return self.outlet.emit(&frame);
+        }
+        self.shortcut.catch_up(&mut self.framer);
+        self.framer.push(&self.readings, Now::at(time), &mut |frame| {
+            self.outlet.emit(frame);
+            if frame.time == time {
+                self.shortcut.follow(time);
+            }
+        });
+        self.readings.clear();
+    }
+}

@@ -1,0 +1,68 @@
+//! Makes wide and long files alike: a row is some columns, each with a place to go.
+
+use foldhash::HashMap;
+
+use crate::layout::Role;
+use crate::rows::Row;
+use crate::sheet::Sheet;
+use crate::{History, labels};
+
+pub struct Routes {
+    /// Columns, each with a position among whatever the reader collects.
+    pub slots: Vec<(usize, usize)>,
+    /// The column that holds the row's label.
+    pub label: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Router {
+    sheets: Vec<Known>,
+    routes: Vec<Routes>,
+}
+
+/// Where the routes of one sheet are: all its rows' if it is wide, and each tag's if it is long.
+#[derive(Default)]
+struct Known {
+    wide: Option<usize>,
+    tags: HashMap<String, usize>,
+}
+
+impl Router {
+    /// `slot_of` is asked once about each signal's name.
+    #[inline]
+    pub fn routes(&mut self, row: &Row<'_>, history: &History, slot_of: impl FnMut(&str) -> Option<usize>) -> &Routes {
+        self.sheets.resize_with(history.sheets.len(), Known::default);
+        let known = &mut self.sheets[row.sheet_number()];
+        let add = |tag| {
+            self.routes.push(plan(row.sheet, tag, history, slot_of));
+            self.routes.len() - 1
+        };
+        let position = match row.tag() {
+            None => *known.wide.get_or_insert_with(|| add("")),
+            Some(tag) => {
+                known.tags.get(tag).copied().unwrap_or_else(|| *known.tags.entry(tag.to_owned()).or_insert(add(tag)))
+            }
+        };
+        &self.routes[position]
+    }
+
+    /// The tags of long files that have been seen, once for each file.
+    pub fn tags(&self) -> impl Iterator<Item = &str> {
+        self.sheets.iter().flat_map(|known| known.tags.keys()).map(String::as_str).filter(|tag| !tag.is_empty())
+    }
+}
+
+fn plan(sheet: &Sheet, tag: &str, history: &History, mut slot_of: impl FnMut(&str) -> Option<usize>) -> Routes {
+    let (layout, options) = (&sheet.layout, &history.options);
+    let mut route = |(column, name)| Some((column, slot_of(name)?));
+    let slots = match layout.long {
+        None => layout.columns(Role::Value).filter_map(route).collect(),
+        Some(long) if layout.label.is_none() && labels::claim(tag, options).is_some() => {
+            history.note_label(tag);
+            return Routes { slots: Vec::new(), label: Some(long.value) };
+        }
+        Some(_) if tag.is_empty() || options.ignores(tag) || labels::is_label(tag, options) => Vec::new(),
+        Some(long) => route((long.value, tag)).into_iter().collect(),
+    };
+    Routes { slots, label: layout.label }
+}
