@@ -108,8 +108,10 @@ impl Judge {
     pub fn shelve(&mut self, signal: usize, is_shelved: bool) {
         self.shelved[signal] = is_shelved;
         if is_shelved {
-            for &check in self.ranking.readers(signal) {
-                self.ledger.set_state(check, EvidenceState::default());
+            for (index, check) in self.manifest.checks.iter().enumerate() {
+                if check.support.iter().any(|tap| tap.signal == signal) {
+                    self.ledger.set_state(index, EvidenceState::default());
+                }
             }
         }
     }

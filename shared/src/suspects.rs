@@ -1,6 +1,8 @@
 //! Ranks the signals that best explain which checks fail and which hold.
 
-use crate::{Manifest, Outputs};
+use std::hint::select_unpredictable;
+
+use crate::{Manifest, Outputs, Tap};
 
 /// An alarm names at least this many suspects where its checks hold as many, and never more than the most.
 const FEWEST_SUSPECTS: usize = 3;
@@ -33,9 +35,16 @@ impl<'a> Findings<'a> {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Ranking {
-    /// For each signal, the checks that read it.
-    readers: Vec<Vec<usize>>,
-    unexplained: Vec<bool>,
+    /// For each signal, the checks that predict it, and the square root of how many checks read it.
+    predictors: Vec<Vec<usize>>,
+    exposures: Vec<f32>,
+    /// The failing checks that read none of the suspects so far.
+    unexplained: Vec<usize>,
+    /// Each signal's blame for those checks, and for all that fail.
+    blames: Vec<f32>,
+    whole_blames: Vec<f32>,
+    /// The last check that each signal was blamed for, so that reading it at two lags counts once.
+    blamed_for: Vec<usize>,
     pub suspects: Vec<Suspect>,
     /// How many of the suspects it takes to explain every failure. The rest are runners-up.
     pub causes: usize,
@@ -43,72 +52,83 @@ pub(crate) struct Ranking {
 
 impl Ranking {
     pub fn new(manifest: &Manifest) -> Self {
-        let mut readers = vec![Vec::new(); manifest.signals.len()];
+        let signals = manifest.signals.len();
+        let (mut predictors, mut readers) = (vec![Vec::new(); signals], vec![0_u32; signals]);
         for (index, check) in manifest.checks.iter().enumerate() {
-            check.signals().into_iter().for_each(|signal| readers[signal].push(index));
+            check.target.into_iter().for_each(|signal| predictors[signal].push(index));
+            check.signals().into_iter().for_each(|signal| readers[signal] += 1);
         }
-        let unexplained = vec![false; manifest.checks.len()];
-        Self { readers, unexplained, suspects: Vec::with_capacity(MOST_SUSPECTS), causes: 0 }
-    }
-
-    pub fn readers(&self, signal: usize) -> &[usize] {
-        &self.readers[signal]
+        Self {
+            predictors,
+            exposures: readers.into_iter().map(|count| (count.max(1) as f32).sqrt()).collect(),
+            unexplained: Vec::with_capacity(manifest.checks.len()),
+            blames: vec![0.0; signals],
+            whole_blames: vec![0.0; signals],
+            blamed_for: vec![0; signals],
+            suspects: Vec::with_capacity(MOST_SUSPECTS),
+            causes: 0,
+        }
     }
 
     /// Picks suspects until every failing check is explained, so that one fault cannot hide a second.
     pub fn rank(&mut self, findings: &Findings<'_>) {
         self.suspects.clear();
-        self.mark_failures(findings);
+        self.unexplained.clear();
+        self.unexplained.extend((0..findings.levels.len()).filter(|&check| findings.levels[check] > 1.0));
+        self.apportion_blame(findings);
+        self.whole_blames.copy_from_slice(&self.blames);
         while self.suspects.len() < MOST_SUSPECTS
             && let Some(signal) = self.name_best(findings)
         {
-            self.readers[signal].iter().for_each(|&check| self.unexplained[check] = false);
+            let checks = &findings.manifest.checks;
+            self.unexplained.retain(|&check| checks[check].support.iter().all(|tap| tap.signal != signal));
+            self.apportion_blame(findings);
         }
         self.causes = self.suspects.len();
-        self.mark_failures(findings);
+        self.blames.copy_from_slice(&self.whole_blames);
         while self.suspects.len() < FEWEST_SUSPECTS && self.name_best(findings).is_some() {}
     }
 
-    fn mark_failures(&mut self, findings: &Findings<'_>) {
-        self.unexplained.iter_mut().zip(findings.levels).for_each(|(unexplained, &level)| *unexplained = level > 1.0);
+    /// Blame is high for a signal that is in many failing checks and few that hold (the Ochiai coefficient).
+    fn apportion_blame(&mut self, findings: &Findings<'_>) {
+        let (blames, blamed_for) = (&mut self.blames[..], &mut self.blamed_for[..]);
+        blames.fill(0.0);
+        blamed_for.fill(usize::MAX);
+        for &index in &self.unexplained {
+            let check = &findings.manifest.checks[index];
+            for &Tap { signal, .. } in &check.support {
+                let weight = match check.target {
+                    Some(target) => select_unpredictable(target == signal, 1.0, INPUT_WEIGHT),
+                    None => surprise(signal, findings),
+                };
+                let is_new = std::mem::replace(&mut blamed_for[signal], index) != index;
+                blames[signal] += select_unpredictable(is_new, weight, 0.0);
+            }
+        }
+        blames.iter_mut().zip(&self.exposures).for_each(|(blame, exposure)| *blame /= exposure);
     }
 
     fn name_best(&mut self, findings: &Findings<'_>) -> Option<usize> {
-        let is_new = |signal: &usize| self.suspects.iter().all(|suspect| suspect.signal != *signal);
-        let (signal, _) = (0..self.readers.len())
-            .filter(is_new)
-            .map(|signal| (signal, self.blame(signal, findings)))
-            .filter(|&(_, blame)| blame > 0.0)
-            .reduce(|best, next| if next.1 > best.1 { next } else { best })?;
+        self.suspects.iter().for_each(|suspect| self.blames[suspect.signal] = 0.0);
+        let most = self.blames.iter().copied().fold(0.0, f32::max);
+        let signal = self.blames.iter().position(|&blame| blame == most).filter(|_| most > 0.0)?;
         let suspect =
             Suspect { signal, observed: findings.observed[signal], expected: self.expected(signal, findings) };
         self.suspects.push(suspect);
         Some(signal)
     }
 
-    /// High for a signal that is in many failing checks and few that hold (the Ochiai coefficient).
-    fn blame(&self, signal: usize, findings: &Findings<'_>) -> f32 {
-        let readers = &self.readers[signal];
-        let weight = |&check: &usize| match findings.manifest.checks[check].target {
-            Some(target) if target == signal => 1.0,
-            Some(_) => INPUT_WEIGHT,
-            None => surprise(signal, findings),
-        };
-        let failing: f32 = readers.iter().filter(|&&check| self.unexplained[check]).map(weight).sum();
-        failing / (readers.len().max(1) as f32).sqrt()
-    }
-
     /// What the tightest check that predicts the signal expects of it: one that objects, if any does.
     pub fn expected(&self, signal: usize, findings: &Findings<'_>) -> f32 {
         let Findings { manifest, input, observed, outputs, levels } = *findings;
         let opinion = |&index: &usize| {
-            let check = Some(&manifest.checks[index]).filter(|check| check.target == Some(signal))?;
+            let check = &manifest.checks[index];
             let band = check.evidence.band(check.is_gated(input, observed.len()))?;
             let expected = observed[signal] - (outputs.checks[index] - band.centre) * check.scale;
             let is_inside = band.excess(outputs.checks[index]) <= 0.0;
             expected.is_finite().then_some(((levels[index] <= 1.0, is_inside, band.width()), expected))
         };
-        let opinions = self.readers[signal].iter().filter_map(opinion);
+        let opinions = self.predictors[signal].iter().filter_map(opinion);
         match opinions.reduce(|best, next| if next.0 < best.0 { next } else { best }) {
             // Beside an absurd value the subtraction is all rounding error.
             Some((_, expected)) => expected.clamp(manifest.signals[signal].min, manifest.signals[signal].max),
