@@ -18,6 +18,7 @@ impl Time {
     pub const MAX: Self = Self(253_370_764_799_000_000);
 
     /// Saturates at [`Self::MIN`] and [`Self::MAX`], so that arithmetic on times cannot overflow.
+    #[inline]
     pub fn from_micros(micros: i64) -> Self {
         Self(micros.clamp(Self::MIN.0, Self::MAX.0))
     }
@@ -35,11 +36,13 @@ impl Time {
         Some(Self::from_micros(micros.round() as i64))
     }
 
+    #[inline]
     pub const fn micros(self) -> i64 {
         self.0
     }
 
     /// How long after `earlier` this is; zero if it is not after.
+    #[inline]
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros((self.0 - earlier.0).max(0) as u64)
     }
@@ -49,12 +52,14 @@ impl Time {
     }
 }
 
+#[inline]
 fn micros(span: Duration) -> i64 {
     span.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
 impl Add<Duration> for Time {
     type Output = Self;
+    #[inline]
     fn add(self, span: Duration) -> Self {
         Self::from_micros(self.0.saturating_add(micros(span)))
     }
@@ -62,6 +67,7 @@ impl Add<Duration> for Time {
 
 impl Sub<Duration> for Time {
     type Output = Self;
+    #[inline]
     fn sub(self, span: Duration) -> Self {
         Self::from_micros(self.0.saturating_sub(micros(span)))
     }

@@ -29,6 +29,7 @@ impl Quarantine {
         self.readings.drain(..).len() as u64
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.readings.is_empty()
     }

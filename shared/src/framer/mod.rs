@@ -60,6 +60,8 @@ pub struct Framer {
     /// The tick of the open frame, and the earliest and latest stamps that count as on it.
     tick: Time,
     on_tick: (Time, Time),
+    /// The latest stamp that counts as on the tick before.
+    previous_end: Time,
     /// How many signals have reported on the tick, and whether any has since the last frame.
     reported: usize,
     has_news: bool,
@@ -83,6 +85,7 @@ impl Framer {
             clock: None,
             tick: Time::MIN,
             on_tick: (Time::MIN, Time::MIN),
+            previous_end: Time::MIN,
             reported: 0,
             has_news: false,
             skipped: Frame::RESTART,
@@ -102,8 +105,17 @@ impl Framer {
 
     /// Takes the readings of one message or row, in order of time, and emits the frames that they close.
     pub fn push(&mut self, readings: &[Reading], now: Now, emit: &mut impl FnMut(&Frame<'_>)) {
-        for &reading in readings {
-            self.screen(reading.time.unwrap_or(now.wall), reading, now, emit);
+        for reading in readings {
+            let time = reading.time.unwrap_or(now.wall);
+            // Nearly every reading shares its stamp with the one before.
+            if self.clock.is_some_and(|clock| clock.time == time)
+                && time <= self.on_tick.1
+                && self.quarantine.is_empty()
+            {
+                self.hold(time, *reading);
+            } else {
+                self.screen(time, *reading, now, emit);
+            }
         }
         if self.reported == self.measured && self.has_news {
             self.close(emit);
@@ -152,10 +164,6 @@ impl Framer {
     }
 
     fn screen(&mut self, time: Time, reading: Reading, now: Now, emit: &mut impl FnMut(&Frame<'_>)) {
-        // Nearly every reading shares its stamp with the one before.
-        if self.clock.is_some_and(|clock| clock.time == time) && time <= self.on_tick.1 && self.quarantine.is_empty() {
-            return self.hold(time, reading);
-        }
         if self.is_near(time, now) {
             self.drops.far += self.quarantine.discard();
             return self.accept(time, reading, now, emit);
@@ -192,6 +200,7 @@ impl Framer {
         self.hold(time, reading);
     }
 
+    #[inline(always)]
     fn hold(&mut self, time: Time, reading: Reading) {
         let held = &mut self.held[reading.signal];
         if time < held.time {
@@ -201,7 +210,7 @@ impl Framer {
             held.by_exception = reading.by_exception;
         } else if !matches!(held.kind, Kind::Calendar(_)) {
             self.reported += usize::from(held.time < self.on_tick.0 && self.on_tick.0 <= time);
-            self.has_news |= self.on_tick.1 - self.period < time;
+            self.has_news |= self.previous_end < time;
             (held.value, held.time, held.by_exception) = (reading.value, time, reading.by_exception);
         }
     }
@@ -234,8 +243,8 @@ impl Framer {
 
     fn open(&mut self, tick: Time) {
         self.tick = tick;
-        let after_previous = tick + self.jitter - self.period + Duration::from_micros(1);
-        self.on_tick = ((tick - self.jitter).max(after_previous), tick + self.jitter);
+        self.previous_end = tick + self.jitter - self.period;
+        self.on_tick = ((tick - self.jitter).max(self.previous_end + Duration::from_micros(1)), tick + self.jitter);
         (self.reported, self.has_news) = (0, false);
     }
 
