@@ -27,6 +27,43 @@ struct Feed {
     standing: Standing,
 }
 
+impl Feed {
+    /// The value to believe, or nothing if a closer name feeds the signal.
+    #[inline]
+    fn claim(&mut self, offer: &Offer, uptime: Duration, silence: Duration, by_exception: bool) -> Option<f64> {
+        if let Some((last, heard)) = &self.last
+            && last.found.name != offer.found.name
+            && (self.standing == Standing::Vouched || uptime.saturating_sub(*heard) <= silence)
+        {
+            if last.found.distance < offer.found.distance {
+                return None;
+            }
+            let until = if by_exception { Duration::MAX } else { uptime.saturating_add(silence) };
+            let is_tie = last.found.distance == offer.found.distance;
+            self.contest = is_tie.then_some(Contest { sources: [last.source, offer.source], until });
+        }
+        let value = if self.is_contested(uptime) { f64::NAN } else { offer.value };
+        self.last = Some((Offer { value, ..*offer }, uptime));
+        self.standing = if by_exception { Standing::Vouched } else { Standing::Lapsed };
+        Some(value)
+    }
+
+    #[inline]
+    fn is_contested(&self, uptime: Duration) -> bool {
+        self.contest.is_some_and(|contest| uptime < contest.until)
+    }
+
+    /// By exception, a stamp is that of the last change, which may be long ago. It must not drag the stream back.
+    fn restamp(&self, offer: &Offer, stamps: Stamps) -> Option<Time> {
+        let time = offer.time?;
+        match self.last {
+            None => stamps.all_known.max(Some(time)),
+            Some((last, _)) if last.time == Some(time) => stamps.latest,
+            Some(_) => Some(time),
+        }
+    }
+}
+
 /// Two names claim one signal, so neither is believed.
 #[derive(Clone, Copy, Debug)]
 struct Contest {
@@ -64,14 +101,14 @@ impl Feeds {
     /// Turns the offers of a live message into readings, in order of time.
     pub fn accept(&mut self, sink: &Sink) {
         let stamps = self.by_exception.then(|| self.stamps(&sink.offers));
-        for offer in &sink.offers {
-            let time = stamps.map_or(offer.time, |stamps| self.restamp(offer, stamps));
-            if let Some(value) = self.claim(offer) {
-                let signal = offer.found.signal;
-                self.feeds[signal].standing = if self.by_exception { Standing::Vouched } else { Standing::Lapsed };
-                self.readings.push(Reading { signal, value, time, by_exception: self.by_exception });
-            }
-        }
+        let (feeds, uptime, silence, by_exception) =
+            (&mut self.feeds[..], self.uptime, self.silence, self.by_exception);
+        self.readings.extend(sink.offers.iter().filter_map(|offer| {
+            let signal = offer.found.signal;
+            let time = stamps.map_or(offer.time, |stamps| feeds[signal].restamp(offer, stamps));
+            let value = feeds[signal].claim(offer, uptime, silence, by_exception)?;
+            Some(Reading { signal, value, time, by_exception })
+        }));
         if let Some(stamps) = stamps.filter(|_| !self.announces_deaths) {
             self.hear(sink, stamps);
         }
@@ -95,7 +132,10 @@ impl Feeds {
 
     /// Gives up the signals of sources that have died.
     pub fn end(&mut self, sources: &HashSet<Id>) {
-        for (signal, feed) in self.feeds.iter_mut().enumerate().filter(|_| !sources.is_empty()) {
+        if sources.is_empty() {
+            return;
+        }
+        for (signal, feed) in self.feeds.iter_mut().enumerate() {
             feed.contest.take_if(|contest| contest.sources.iter().any(|source| sources.contains(source)));
             if feed.last.take_if(|(offer, _)| sources.contains(&offer.source)).is_some() {
                 feed.standing = Standing::Lapsed;
@@ -128,28 +168,7 @@ impl Feeds {
     }
 
     pub fn is_contested(&self, signal: usize) -> bool {
-        self.feeds[signal].contest.is_some_and(|contest| self.uptime < contest.until)
-    }
-
-    /// The value to believe, or nothing if a closer name feeds the signal.
-    #[inline]
-    fn claim(&mut self, offer: &Offer) -> Option<f64> {
-        let feed = &mut self.feeds[offer.found.signal];
-        if let Some((last, heard)) = &feed.last
-            && last.found.name != offer.found.name
-            && (feed.standing == Standing::Vouched || self.uptime.saturating_sub(*heard) <= self.silence)
-        {
-            if last.found.distance < offer.found.distance {
-                return None;
-            }
-            let until = if self.by_exception { Duration::MAX } else { self.uptime.saturating_add(self.silence) };
-            let is_tie = last.found.distance == offer.found.distance;
-            feed.contest = is_tie.then_some(Contest { sources: [last.source, offer.source], until });
-        }
-        let is_contested = feed.contest.is_some_and(|contest| self.uptime < contest.until);
-        let value = if is_contested { f64::NAN } else { offer.value };
-        feed.last = Some((Offer { value, ..*offer }, self.uptime));
-        Some(value)
+        self.feeds[signal].is_contested(self.uptime)
     }
 
     /// Notes who spoke, and brings back the values that waited for them.
@@ -183,16 +202,6 @@ impl Feeds {
         Stamps {
             latest: offers.iter().filter_map(|offer| offer.time).max(),
             all_known: firsts.into_values().flatten().max(),
-        }
-    }
-
-    /// By exception, a stamp is that of the last change, which may be long ago. It must not drag the stream back.
-    fn restamp(&self, offer: &Offer, stamps: Stamps) -> Option<Time> {
-        let time = offer.time?;
-        match self.feeds[offer.found.signal].last {
-            None => stamps.all_known.max(Some(time)),
-            Some((last, _)) if last.time == Some(time) => stamps.latest,
-            Some(_) => Some(time),
         }
     }
 }

@@ -10,6 +10,7 @@ use super::names::{Id, Match, Names};
 
 /// The most states that a recording learns for one signal.
 const MOST_LEARNED_STATES: usize = 256;
+const MOST_PLACES: usize = 1 << 15;
 
 /// A value of one of the model's signals, not yet screened.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +27,8 @@ pub(super) struct Sink {
     /// Whether a word that a category does not know becomes a new state of it.
     pub learns_states: bool,
     source: (Id, String),
+    /// The source and the match of each place in a message. Categories are left out, since their numbers need encoding.
+    places: Vec<Option<(Id, Match)>>,
     pub uptime: Duration,
     pub offers: Vec<Offer>,
     pub has_strangers: bool,
@@ -38,12 +41,13 @@ pub(super) struct Sink {
 
 impl Sink {
     pub fn new(signals: Vec<Signal>, names: Names) -> Self {
-        let (source, uptime, offers, heard, ended, requests) = Default::default();
+        let (source, places, uptime, offers, heard, ended, requests) = Default::default();
         Self {
             signals,
             names,
             learns_states: false,
             source,
+            places,
             uptime,
             offers,
             has_strangers: false,
@@ -74,11 +78,42 @@ impl Sink {
 
     #[inline(always)]
     pub fn put(&mut self, name: &str, value: Value<'_>, time: Option<Time>) {
+        self.offer(name, value, time);
+    }
+
+    /// Also remembers the name as that of `place` in the message, until [`Self::forget_places`].
+    pub fn put_at(&mut self, place: usize, name: &str, value: Value<'_>, time: Option<Time>) {
+        let found = self.offer(name, value, time);
+        if let Some(found) =
+            found.filter(|found| place < MOST_PLACES && self.signals[found.signal].kind != Kind::Category)
+        {
+            self.places.resize(self.places.len().max(place + 1), None);
+            self.places[place] = Some((self.source.0, found));
+        }
+    }
+
+    /// Puts a number under the name that is remembered for `place`, if there is one. That spares the search.
+    #[inline(always)]
+    pub fn put_again(&mut self, place: usize, value: f64, time: Option<Time>) -> bool {
+        match self.places.get(place) {
+            Some(&Some((source, found))) if source == self.source.0 => {
+                self.offers.push(Offer { found, source, value, time });
+                true
+            }
+            _ => false,
+        }
+    }
+
+    pub fn forget_places(&mut self) {
+        self.places.clear();
+    }
+
+    #[inline(always)]
+    fn offer(&mut self, name: &str, value: Value<'_>, time: Option<Time>) -> Option<Match> {
         let text = if let Value::Text(text) = value { Some(text) } else { None };
-        let Some(found) = self.names.find((self.source.0, &self.source.1), name, text) else {
-            self.has_strangers = true;
-            return;
-        };
+        let found = self.names.find((self.source.0, &self.source.1), name, text);
+        self.has_strangers |= found.is_none();
+        let found = found?;
         let signal = &mut self.signals[found.signal];
         let value = match value {
             Value::Number(number) if signal.kind != Kind::Category => number,
@@ -86,6 +121,7 @@ impl Sink {
             _ => signal.encode(value),
         };
         self.offers.push(Offer { found, source: self.source.0, value, time });
+        Some(found)
     }
 
     /// Puts a value that is named by its topic. Topics with the same parent count as one source.

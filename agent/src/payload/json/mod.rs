@@ -1,6 +1,7 @@
 //! Every JSON format: one walk over the message, guided by a [`Layout`].
 
 mod layout;
+mod scanner;
 mod tape;
 
 use std::fmt::Write;
@@ -27,9 +28,14 @@ impl Json {
 impl Decoder for Json {
     fn decode(&mut self, message: Message<'_>, sink: &mut Sink) -> Result<(), Refusal> {
         let Self { layout, tape, source, name } = self;
+        let text = text_of(message.payload)?;
+        if tape.refill(text).is_none() {
+            sink.forget_places();
+            tape.parse(text)?;
+        }
         name.clear();
         let mut walk = Walk { layout, topic: message.topic, source, name, sink };
-        for root in tape.parse(text_of(message.payload)?)? {
+        for root in tape.roots() {
             let records = walk.layout.records.find(root).unwrap_or(root);
             if records.is_array() {
                 records.children().try_for_each(|record| walk.record(record))?;
@@ -71,10 +77,7 @@ impl Walk<'_> {
         if values.is_array() || layout.value.find(record).is_some() && values == record {
             self.nested(values, details)?;
         } else {
-            values
-                .children()
-                .filter(|&child| Some(child) != stamp)
-                .try_for_each(|child| self.member(child, details))?;
+            self.members(values, stamp, details)?;
         }
         for error in layout.errors.find(record).into_iter().flat_map(Node::children) {
             self.sink.put(error.key(), Value::Bad, details.time);
@@ -91,12 +94,25 @@ impl Walk<'_> {
         Ok(())
     }
 
-    #[inline(always)]
-    fn member(&mut self, member: Node<'_>, details: Details) -> Result<(), Refusal> {
+    fn members(&mut self, object: Node<'_>, except: Option<Node<'_>>, details: Details) -> Result<(), Refusal> {
+        let is_flat = self.name.is_empty() && details.is_good;
+        for member in object.children().filter(|&member| Some(member) != except) {
+            // Nearly all that flat JSON holds.
+            let is_put = member
+                .number()
+                .is_some_and(|number| is_flat && self.sink.put_again(member.place(), number, details.time));
+            if !is_put {
+                self.member(member, is_flat, details)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn member(&mut self, member: Node<'_>, is_flat: bool, details: Details) -> Result<(), Refusal> {
         match member.value() {
-            // All that flat JSON needs.
-            Some(value) if self.name.is_empty() && details.is_good => {
-                self.sink.put(member.key(), value, details.time);
+            Some(value) if is_flat => {
+                self.sink.put_at(member.place(), member.key(), value, details.time);
                 Ok(())
             }
             _ => self.under(Some(Value::Text(member.key())), |walk| walk.nested(member, details)),
@@ -116,7 +132,7 @@ impl Walk<'_> {
         } else if [&self.layout.value, &self.layout.quality].iter().any(|path| path.find(node).is_some()) {
             self.under(self.layout.name.find(node).and_then(Node::value), |walk| walk.entry(node, details))
         } else {
-            node.children().try_for_each(|child| self.member(child, details))
+            self.members(node, None, details)
         }
     }
 

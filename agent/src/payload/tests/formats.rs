@@ -23,6 +23,22 @@ fn flat_json_takes_what_plants_send_and_a_bad_value_spoils_only_its_signal() {
 }
 
 #[test]
+fn a_message_like_the_last_is_still_read_by_its_own_names_and_source() {
+    let mut plant = Plant::new(Format::Json, &["left/a", "right/a", "b"]);
+    for (topic, payload, expected) in [
+        ("left", r#"{"a":1,"b":2}"#, "left/a=1 b=2"),
+        ("left", r#"{"a":3.25,"b":"Open"}"#, "left/a=3.25 b=1"),
+        ("left", r#"{"b":4,"a":5}"#, "b=4 left/a=5"),
+        ("left", r#"{"b":4,"a":5"#, "malformed"),
+        ("left", r#"{"a":6}"#, "left/a=6"),
+        ("right", r#"{"a":7}"#, "right/a=7"),
+        ("other", r#"{"a":8}"#, "unmatched"),
+    ] {
+        assert_eq!(plant.send(topic, payload), expected, "{payload}");
+    }
+}
+
+#[test]
 fn a_message_that_fails_half_way_yields_nothing() {
     for payload in [r#"{"a": 1, "b": "#, r#"{"a": 1 "b": 2}"#, r#"{"a": 1, "time": "soon"}"#, r#"{"a": 1}x"#, "1"] {
         reads(Format::Json, payload, "malformed");

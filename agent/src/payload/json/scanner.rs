@@ -1,0 +1,156 @@
+//! The tokens of one JSON message.
+
+use std::ops::Range;
+
+/// A part of the text that a [`Scanner`] stores.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Content {
+    Number(f64),
+    Text(Span),
+    Null,
+    Object,
+    Array,
+}
+
+pub(super) struct Scanner<'a> {
+    text: &'a str,
+    /// What is left of the text.
+    rest: &'a [u8],
+    store: &'a mut String,
+    /// Where the text ends in the store.
+    end: usize,
+}
+
+impl<'a> Scanner<'a> {
+    /// Adds the text to `store`, and later the plain form of each of its strings that has escapes.
+    pub fn new(text: &'a str, store: &'a mut String) -> Self {
+        store.push_str(text);
+        Self { text, rest: text.as_bytes(), end: store.len(), store }
+    }
+
+    /// In the store.
+    #[inline(always)]
+    pub fn position(&self) -> usize {
+        self.end - self.rest.len()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// The next byte that is not white space, or the NUL that C firmware leaves at the end.
+    #[inline(always)]
+    pub fn peek(&mut self) -> Option<u8> {
+        while let [..=b' ', rest @ ..] = self.rest {
+            self.rest = rest;
+        }
+        self.rest.first().copied()
+    }
+
+    #[inline(always)]
+    pub fn skip(&mut self, byte: u8) -> bool {
+        let is_next = self.peek() == Some(byte);
+        self.rest = &self.rest[usize::from(is_next)..];
+        is_next
+    }
+
+    /// Steps over the very bytes of `earlier`, if those come next.
+    #[inline(always)]
+    pub fn skip_same(&mut self, earlier: Span) -> Option<()> {
+        self.rest = self.rest.strip_prefix(&self.store.as_bytes()[earlier.range()])?;
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn key(&mut self) -> Option<Span> {
+        let key = self.string()?;
+        self.skip(b':').then_some(key)
+    }
+
+    /// A string, a number (`NaN` and `Infinity` included), or one of JSON's three words.
+    #[inline(always)]
+    pub fn scalar(&mut self) -> Option<Content> {
+        if let Some((number, rest)) = short_decimal(self.rest) {
+            self.rest = rest;
+            return Some(Content::Number(number));
+        }
+        let (content, length) = match self.rest {
+            [b'"', ..] => return self.string().map(Content::Text),
+            [b't', b'r', b'u', b'e', ..] => (Content::Number(1.0), 4),
+            [b'f', b'a', b'l', b's', b'e', ..] => (Content::Number(0.0), 5),
+            [b'n', b'u', b'l', b'l', ..] => (Content::Null, 4),
+            rest => fast_float2::parse_partial(rest).map(|(number, length)| (Content::Number(number), length)).ok()?,
+        };
+        self.rest = &self.rest[length..];
+        Some(content)
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Option<Span> {
+        let start = self.skip(b'"').then(|| self.position())?;
+        let length = self.rest.iter().position(|byte| matches!(byte, b'"' | b'\\'))?;
+        if self.rest[length] == b'\\' {
+            let quote = self.text.len() - self.rest.len() - 1;
+            let (plain, length) = unescape(&self.text[quote..], self.store)?;
+            self.rest = &self.rest[length - 1..];
+            return Some(plain);
+        }
+        self.rest = &self.rest[length + 1..];
+        Some(Span::new(start, start + length))
+    }
+}
+
+/// Stores the string that `text` starts with. Returns where, and its length in `text`.
+#[cold]
+fn unescape(text: &str, store: &mut String) -> Option<(Span, usize)> {
+    let mut strings = serde_json::Deserializer::from_str(text).into_iter::<String>();
+    let start = store.len();
+    store.push_str(&strings.next()?.ok()?);
+    Some((Span::new(start, store.len()), strings.byte_offset()))
+}
+
+/// The usual number, and what follows it. Its digits and their power of ten are exact, so one division rounds right.
+#[inline(always)]
+fn short_decimal(bytes: &[u8]) -> Option<(f64, &[u8])> {
+    const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    let (mut digits, mut point) = (0_i64, None);
+    for (at, &byte) in bytes.iter().take(POWERS.len() + 1).enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            b'.' if at > 0 && point.is_none() => point = Some(at + 1),
+            b',' | b'}' if at > 0 => return Some((digits as f64 / POWERS[at - point.unwrap_or(at)], &bytes[at..])),
+            _ => break,
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_decimal_is_what_the_standard_library_reads() {
+        for (seed, decimals) in (0..50_000_u64).zip((0..14).cycle()) {
+            let digits = seed.wrapping_mul(0x9E37_79B9_7F4A_7C15) % 10_u64.pow(14);
+            let text = format!("{:.decimals$}", digits as f64 / 10_f64.powi(decimals as i32));
+            assert_eq!(short_decimal(format!("{text},").as_bytes()), Some((text.parse().unwrap(), &b","[..])));
+        }
+    }
+}
