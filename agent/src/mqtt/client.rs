@@ -10,6 +10,7 @@ use bytes::BytesMut;
 use rumqttc::{ConnectReturnCode, Packet, QoS, SubscribeReasonCode};
 
 use super::inbox::{Inbox, Parcel};
+use super::socket::Socket;
 use super::{Broker, Message, tls};
 
 /// Brokers drop what a subscriber cannot take, so a publisher should not run far ahead of them.
@@ -67,13 +68,25 @@ pub enum Incoming<'a> {
     },
 }
 
-trait Stream: Read + Write + Send {}
-impl<T: Read + Write + Send> Stream for T {}
+/// A socket, perhaps with TLS on top.
+trait Stream: Read + Write + Send {
+    fn socket(&mut self) -> &mut Socket;
+}
+
+impl Stream for Socket {
+    fn socket(&mut self) -> &mut Socket {
+        self
+    }
+}
+
+impl Stream for tls::Stream {
+    fn socket(&mut self) -> &mut Socket {
+        &mut self.sock
+    }
+}
 
 pub struct Client {
     stream: Box<dyn Stream>,
-    /// The socket under the stream, for its options.
-    socket: TcpStream,
     read_timeout: Duration,
     inbox: Inbox,
     unsent: BytesMut,
@@ -105,10 +118,9 @@ impl Client {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(broker.keep_alive))?;
         socket.set_write_timeout(Some(broker.keep_alive))?;
-        let plain = socket.try_clone()?;
+        let plain = Socket::new(socket);
         Ok(Self {
             stream: if broker.url.is_tls { Box::new(tls::wrap(broker, plain)?) } else { Box::new(plain) },
-            socket,
             read_timeout: broker.keep_alive,
             inbox: Inbox::new(broker.largest_message),
             unsent: BytesMut::new(),
@@ -212,7 +224,7 @@ impl Client {
             // Having sent, Linux delays its TCP acknowledgements, and a broker that
             // waits for them (Mosquitto, by default) would hold the next message for 40 ms.
             #[cfg(target_os = "linux")]
-            let _ = std::os::linux::net::TcpStreamExt::set_quickack(&self.socket, true);
+            let _ = std::os::linux::net::TcpStreamExt::set_quickack(&self.stream.socket().tcp, true);
         }
         Ok(())
     }
@@ -225,7 +237,7 @@ impl Client {
         if !self.deliver(&mut handle)? {
             let timeout = timeout.clamp(Duration::from_micros(1), self.keep_alive / 4);
             if std::mem::replace(&mut self.read_timeout, timeout) != timeout {
-                self.socket.set_read_timeout(Some(timeout))?;
+                self.stream.socket().tcp.set_read_timeout(Some(timeout))?;
             }
             if self.read()? {
                 self.deliver(&mut handle)?;
@@ -268,6 +280,7 @@ impl Client {
             any = true;
             match parcel {
                 Parcel::Publish { message, oversized, id } => {
+                    self.stream.socket().count_message();
                     let skipped = |bytes| Incoming::Oversized { topic: message.topic, bytes };
                     handle(oversized.map_or(Incoming::Message(message), skipped));
                     id.map(|id| rumqttc::PubAck::new(id).write(&mut self.unsent)).transpose()?;

@@ -8,6 +8,7 @@ mod broker;
 mod client;
 mod inbox;
 mod routes;
+mod socket;
 mod tls;
 
 pub use broker::{Broker, BrokerUrl};

@@ -1,7 +1,6 @@
 //! TLS settings, and its failures in plain words.
 
 use std::io;
-use std::net::TcpStream;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,8 +10,11 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use super::Broker;
+use super::socket::Socket;
 
-pub(super) fn wrap(broker: &Broker, socket: TcpStream) -> Result<StreamOwned<ClientConnection, TcpStream>> {
+pub(super) type Stream = StreamOwned<ClientConnection, Socket>;
+
+pub(super) fn wrap(broker: &Broker, socket: Socket) -> Result<Stream> {
     let name = ServerName::try_from(broker.url.host.clone())?;
     Ok(StreamOwned::new(ClientConnection::new(Arc::new(settings(broker)?), name)?, socket))
 }

@@ -1,0 +1,97 @@
+//! A socket that a flood of messages cannot wake for each one.
+//!
+//! Waking, reading and acknowledging cost more than judging a message does. So in a flood, a read that would
+//! find the socket empty lets some messages gather first. A quiet stream or a short burst never waits.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// It is a flood when messages have come closer together than this, over the whole of a window.
+const FLOOD_GAP: Duration = Duration::from_micros(200);
+const WINDOW: Duration = Duration::from_millis(5);
+const PAUSE: Duration = Duration::from_micros(500);
+
+pub(super) struct Socket {
+    pub tcp: TcpStream,
+    gauge: Gauge,
+    /// The last read took all that there was, and nothing has been sent since that the broker may be waiting for.
+    is_drained: bool,
+}
+
+impl Socket {
+    pub fn new(tcp: TcpStream) -> Self {
+        Self { tcp, gauge: Gauge::new(Instant::now()), is_drained: false }
+    }
+
+    pub fn count_message(&mut self) {
+        self.gauge.messages = self.gauge.messages.saturating_add(1);
+    }
+}
+
+impl Read for Socket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.gauge.shows_flood(Instant::now()) && self.is_drained {
+            thread::sleep(PAUSE);
+        }
+        self.tcp.read(buffer).inspect(|&count| self.is_drained = count < buffer.len())
+    }
+}
+
+impl Write for Socket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.is_drained = false;
+        self.tcp.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.tcp.flush()
+    }
+}
+
+struct Gauge {
+    /// When the present window began, and what has come in it.
+    since: Instant,
+    messages: u32,
+    /// Of the window before.
+    was_flood: bool,
+}
+
+impl Gauge {
+    fn new(now: Instant) -> Self {
+        Self { since: now, messages: 0, was_flood: false }
+    }
+
+    fn shows_flood(&mut self, now: Instant) -> bool {
+        let span = now - self.since;
+        if span >= WINDOW {
+            *self = Self { was_flood: FLOOD_GAP * self.messages > span, ..Self::new(now) };
+        }
+        self.was_flood
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of the messages are followed by a pause, where each comes so many microseconds after the last.
+    fn pauses(gaps: &[u64]) -> usize {
+        let mut now = Instant::now();
+        let mut gauge = Gauge::new(now);
+        let is_paused = |gap: &&u64| {
+            (now, gauge.messages) = (now + Duration::from_micros(**gap), gauge.messages + 1);
+            gauge.shows_flood(now)
+        };
+        gaps.iter().filter(is_paused).count()
+    }
+
+    #[test]
+    fn only_a_lasting_flood_is_made_to_wait() {
+        assert_eq!(pauses(&[250; 10_000]), 0);
+        assert_eq!(pauses(&[[1_000_000].as_slice(), &[10; 400]].concat().repeat(10)), 0);
+        assert_eq!(pauses(&[10; 10_000]), 9501);
+        assert_eq!(pauses(&[[10; 10_000], [1000; 10_000]].concat()), 9505);
+    }
+}
