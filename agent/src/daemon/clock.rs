@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use levee_shared::Now;
+use levee_shared::{Now, Time};
 
 #[derive(Clone, Copy)]
 pub struct Clock(Instant);
@@ -13,7 +13,11 @@ impl Clock {
     }
 
     pub fn now(self) -> Now {
-        Now { wall: jiff::Timestamp::now().into(), uptime: self.0.elapsed() }
+        Now { wall: Self::wall(), uptime: self.0.elapsed() }
+    }
+
+    pub fn wall() -> Time {
+        jiff::Timestamp::now().into()
     }
 }
 

@@ -68,8 +68,11 @@ impl Fleet {
     }
 
     /// Swaps in the model files that have changed, or all of them. Whatever fails, the old model stays.
-    pub fn reload(&mut self, all: bool) {
-        for (path, loaded) in self.models.reload(all) {
+    /// Returns whether any file was read.
+    pub fn reload(&mut self, all: bool) -> bool {
+        let files = self.models.reload(all);
+        let has_read = !files.is_empty();
+        for (path, loaded) in files {
             match loaded {
                 Ok(scorer) => self.swap(&path, &scorer),
                 Err(error) => {
@@ -78,6 +81,7 @@ impl Fleet {
                 }
             }
         }
+        has_read
     }
 
     fn swap(&mut self, path: &Path, scorer: &Rc<Scorer>) {

@@ -1,20 +1,21 @@
 //! The agent's standing connection: reconnects, resubscribes, and says again what the broker may have lost.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use super::connection::{Connection, News};
 use crate::Config;
 use crate::event::Topics;
-use crate::mqtt::{Broker, Client, Delivery, Incoming, Message, Session, Will, refusal};
+use crate::mqtt::{Broker, Client, Delivery, Session, Will, refusal};
 use crate::outbox::Outbox;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
-/// How often a lasting failure is logged, and a refused subscription asked for again.
+/// How often a lasting failure is logged.
 const REMINDER: Duration = Duration::from_secs(60);
 /// Past this many waiting changes of state, only the latest of each is sent.
 const MOST_CHANGES: usize = 1000;
@@ -22,31 +23,11 @@ const MOST_CHANGES: usize = 1000;
 const BRIEF: Duration = Duration::from_secs(2);
 const SUSPICIOUS_BRIEF_CONNECTIONS: u32 = 3;
 
-pub(super) enum News<'a> {
-    Message(Message<'a>),
-    Oversized { topic: &'a str, bytes: usize },
-    Subscribed { refused: &'a [String] },
-    Disconnected,
-}
-
 enum Phase {
     Waiting(Instant),
     /// On a thread, so that a slow name server or handshake stops no timer.
     Connecting(Receiver<Result<Client>>),
     Connected(Box<Connection>),
-}
-
-struct Connection {
-    client: Client,
-    since: Instant,
-    /// Subscriptions are acknowledged, so `online` is true.
-    is_online: bool,
-    refused: Option<(Vec<String>, Instant)>,
-    /// The newest outbox letter sent on this connection, and the packets of those not yet acknowledged.
-    last_letter: u64,
-    letters_in_flight: Vec<(u16, u64)>,
-    /// Retained messages that wait for room.
-    to_retain: VecDeque<(String, String)>,
 }
 
 pub(super) struct Link {
@@ -204,59 +185,5 @@ impl Link {
         let scatter = f64::from(jiff::Timestamp::now().subsec_microsecond().rem_euclid(500)) / 1000.0;
         self.phase = Phase::Waiting(Instant::now() + self.backoff.mul_f64(0.5 + scatter));
         self.backoff = LONGEST_BACKOFF.min(2 * self.backoff);
-    }
-}
-
-impl Connection {
-    fn new(mut client: Client, filters: &[String]) -> Result<Self> {
-        client.subscribe(filters)?;
-        let (letters_in_flight, to_retain) = Default::default();
-        Ok(Self {
-            client,
-            since: Instant::now(),
-            is_online: false,
-            refused: None,
-            last_letter: 0,
-            letters_in_flight,
-            to_retain,
-        })
-    }
-
-    fn send(&mut self, outbox: &Outbox, topics: &Topics) -> Result<()> {
-        while self.client.has_room() {
-            if let Some(letter) = outbox.after(self.last_letter) {
-                let topic = topics.alarm(&letter.detector);
-                let packet = self.client.publish(&topic, letter.json.as_bytes(), Delivery::AtLeastOnce)?;
-                self.letters_in_flight.push((packet, letter.number));
-                self.last_letter = letter.number;
-            } else if let Some((topic, payload)) = self.to_retain.pop_front() {
-                self.client.publish(&topic, payload.as_bytes(), Delivery::Retained)?;
-            } else {
-                break;
-            }
-        }
-        self.client.flush()
-    }
-
-    /// Whether the broker has just answered our subscriptions.
-    fn poll(&mut self, timeout: Duration, outbox: &mut Outbox, tell: &mut impl FnMut(News<'_>)) -> Result<bool> {
-        if let Some((filters, _)) = self.refused.take_if(|(_, at)| at.elapsed() > REMINDER) {
-            self.client.subscribe(&filters)?;
-        }
-        let mut is_answered = false;
-        self.client.poll(timeout, |incoming| match incoming {
-            Incoming::Message(message) => tell(News::Message(message)),
-            Incoming::Oversized { topic, bytes } => tell(News::Oversized { topic, bytes }),
-            Incoming::Acknowledged(packet) => {
-                let delivered = self.letters_in_flight.extract_if(.., |(sent, _)| *sent == packet);
-                delivered.for_each(|(_, number)| outbox.acknowledge(number));
-            }
-            Incoming::Subscribed { refused } => {
-                self.refused = (!refused.is_empty()).then(|| (refused.to_vec(), Instant::now()));
-                is_answered = true;
-                tell(News::Subscribed { refused });
-            }
-        })?;
-        Ok(is_answered)
     }
 }

@@ -1,9 +1,11 @@
 //! The running agent: a thin, single-threaded shell that moves messages to detectors and events to the broker.
 
 mod clock;
+mod connection;
 mod control;
 mod fleet;
 mod link;
+mod memory;
 mod models;
 mod reporter;
 mod service;
@@ -26,7 +28,8 @@ use crate::outbox::Outbox;
 use crate::payload::Refusal;
 use crate::scada::Bridge;
 use clock::Timer;
-use link::{Link, News};
+use connection::News;
+use link::Link;
 use reporter::Reporter;
 use service::Notice;
 use shelving::Shelving;
@@ -39,7 +42,9 @@ const LAST_CALL: Duration = Duration::from_secs(2);
 
 /// Runs an agent until `control` stops it. Once it has started, no failure of the broker or the disk ends it.
 pub fn run(config: Config, control: &Control) -> Result<()> {
+    memory::release();
     let mut agent = Agent::start(&config)?;
+    memory::release();
     service::notify(Notice::Ready);
     let (mut tick, mut chores) = (Timer::every(TICK), Timer::every(Duration::from_secs(1)));
     while !control.is_stopping() {
@@ -146,7 +151,9 @@ impl Agent {
     }
 
     fn do_chores(&mut self, now: Now, must_reload: bool) {
-        self.fleet.reload(must_reload);
+        if self.fleet.reload(must_reload) {
+            memory::release();
+        }
         self.update_shelves(now);
         self.outbox.maintain(|duration| self.fleet.meter().disk_sync.record(duration));
         self.reporter.refresh_page(now, &mut self.fleet, &self.outbox, &self.link);
