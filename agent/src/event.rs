@@ -44,7 +44,7 @@ pub struct NamedSuspect {
 pub struct Timing {
     pub decode: f32,
     pub inference: f32,
-    /// From the arrival of the message that closed the frame to the decision.
+    /// From taking up the message that closed the frame to the decision.
     pub end_to_end: f32,
 }
 

@@ -36,7 +36,7 @@ pub struct Args {
 
 pub fn shelve(Args { length, reason, selection }: Args) -> Result<()> {
     ensure!(length <= shelves::LONGEST, "a signal can be shelved for at most 30 days");
-    let (config, since) = (selection.settings.to_config()?, Clock::start().now().wall);
+    let (config, since) = (selection.settings.to_config()?, Clock::wall());
     let (signal, until) = (&selection.signal, since + length);
     let detectors = selection.detectors(&config)?;
     let shelf = |detector: &String| Shelf {
@@ -51,7 +51,7 @@ pub fn shelve(Args { length, reason, selection }: Args) -> Result<()> {
 }
 
 pub fn unshelve(selection: Selection) -> Result<()> {
-    let removed = selection.replace(&selection.settings.to_config()?, Clock::start().now().wall, [])?;
+    let removed = selection.replace(&selection.settings.to_config()?, Clock::wall(), [])?;
     ensure!(removed > 0, "{} is not shelved", selection.signal);
     Ok(writeln!(io::stdout(), "{} is watched again", selection.signal)?)
 }

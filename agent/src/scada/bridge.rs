@@ -6,9 +6,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use levee_shared::Time;
 
 use super::{Board, Config, Translator, Update};
+use crate::Clock;
 use crate::event::{AlarmEvent, StateReport};
 use crate::mqtt::{Broker, Client, Delivery, Incoming, Session, Will};
 use crate::payload::Publication;
@@ -104,12 +104,12 @@ impl Carrier {
         let mut should_greet = true;
         loop {
             if std::mem::take(&mut should_greet) {
-                publish(&mut client, self.translator.greet(&self.board, now()))?;
+                publish(&mut client, self.translator.greet(&self.board, Clock::wall()))?;
             }
             while let Some((detector, update)) = self.waiting.pop_front() {
                 let condition = self.board.entry(detector.clone()).or_default();
                 condition.apply(update);
-                publish(&mut client, self.translator.report(&detector, condition, now()))?;
+                publish(&mut client, self.translator.report(&detector, condition, Clock::wall()))?;
             }
             if !self.receive() {
                 client.send(&goodbye.topic, &goodbye.payload, delivery(&goodbye, Delivery::AtLeastOnce))?;
@@ -146,8 +146,4 @@ fn publish(client: &mut Client, publications: Vec<Publication>) -> Result<()> {
 
 fn delivery(publication: &Publication, unless_retained: Delivery) -> Delivery {
     if publication.retain { Delivery::Retained } else { unless_retained }
-}
-
-fn now() -> Time {
-    jiff::Timestamp::now().into()
 }

@@ -66,7 +66,10 @@ impl Translator for ThinEdge {
 fn anomaly(detector: &str, condition: &Condition) -> Option<Value> {
     condition.is_alarm?.then(|| match &condition.event {
         Some(event) => {
-            let text = format!("{detector}: anomaly, suspects {}", condition.suspects());
+            let text = match event.count {
+                Some(count) => format!("{detector}: {count} hostile flows"),
+                None => format!("{detector}: anomaly, suspects {}", condition.suspects()),
+            };
             json!({"text": text, "severity": "critical", "time": event.onset, "levee": event})
         }
         None => json!({"text": format!("{detector}: {}", condition.reason()), "severity": "critical"}),

@@ -1,6 +1,7 @@
 //! `levee-agent record`: collects training data where there is no historian.
 
 mod columns;
+mod listener;
 mod sheet;
 
 use std::fs::File;
@@ -11,13 +12,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use levee_shared::{Now, Signal};
 
-use crate::mqtt::{self, Broker, Client, Delivery, Incoming, Message, Session};
+use crate::duration;
+use crate::mqtt::{self, Broker, Message};
 use crate::payload::{self, Intake, Publication};
-use crate::{Clock, Control, duration};
+use listener::{Heard, Listener};
 use sheet::Sheet;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// Listening for names ends early once the messages kept for later fill this many bytes.
 const MOST_KEPT_BYTES: usize = 32 << 20;
 
@@ -78,9 +78,6 @@ impl Args {
     }
 }
 
-/// A message, or `None` where the connection broke.
-type Heard<'a> = Option<Message<'a>>;
-
 /// What was heard before the columns were fixed, so that the recording starts with it.
 #[derive(Default)]
 struct Backlog {
@@ -129,55 +126,4 @@ fn discover(args: &Args, listener: &mut Listener<'_>) -> Result<(Vec<Signal>, Ba
     }
     ensure!(!intake.strangers().is_empty(), "nothing to record: {}", intake.diagnosis().unwrap_or_else(silence));
     Ok((columns::signals(intake.strangers()), backlog))
-}
-
-/// A subscription that comes back after its connection breaks.
-struct Listener<'a> {
-    args: &'a Args,
-    client: Option<Client>,
-    clock: Clock,
-    control: Control,
-}
-
-impl<'a> Listener<'a> {
-    fn connect(args: &'a Args) -> Result<Self> {
-        let control = Control::from_signals()?;
-        Ok(Self { args, client: Some(subscribe(args)?), clock: Clock::start(), control })
-    }
-
-    /// Hands over what comes in the next moment, and publishes the answers. Returns the time, until it is time to stop.
-    fn listen(&mut self, mut hear: impl FnMut(Heard<'_>, Now) -> Vec<Publication>) -> Result<Option<Now>> {
-        let now = self.clock.now();
-        if self.control.is_stopping() || self.args.duration.is_some_and(|duration| now.uptime >= duration) {
-            return Ok(None);
-        }
-        let Some(client) = &mut self.client else {
-            std::thread::sleep(RETRY_INTERVAL);
-            self.client = subscribe(self.args).ok();
-            return Ok(Some(self.clock.now()));
-        };
-        let (mut answers, mut refusal) = (Vec::new(), None);
-        let polled = client.poll(POLL_INTERVAL, |incoming| match incoming {
-            Incoming::Message(message) => answers.extend(hear(Some(message), self.clock.now())),
-            Incoming::Oversized { topic, bytes } => log::warn!("skipped a message of {bytes} bytes on {topic:?}"),
-            Incoming::Subscribed { refused: [] } => log::info!("listening to {:?}", self.args.topics),
-            Incoming::Subscribed { refused } => refusal = Some(mqtt::refusal(refused)),
-            Incoming::Acknowledged(_) => {}
-        });
-        refusal.map_or(Ok(()), |refusal| Err(anyhow::Error::msg(refusal)))?;
-        let answer =
-            |answer: &Publication| client.publish(&answer.topic, &answer.payload, Delivery::AtMostOnce).map(drop);
-        if let Err(error) = polled.and(answers.iter().try_for_each(answer)) {
-            log::warn!("lost {}: {error:#}; the recording has a gap until it is back", self.args.broker.url);
-            self.client = None;
-            hear(None, now);
-        }
-        Ok(Some(self.clock.now()))
-    }
-}
-
-fn subscribe(args: &Args) -> Result<Client> {
-    let mut client = Client::connect(&args.broker, &Session::transient("record"))?;
-    client.subscribe(&args.topics)?;
-    Ok(client)
 }

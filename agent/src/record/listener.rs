@@ -1,0 +1,67 @@
+//! A recording's subscription, which comes back after its connection breaks.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use levee_shared::Now;
+
+use super::Args;
+use crate::mqtt::{self, Client, Delivery, Incoming, Message, Session};
+use crate::payload::Publication;
+use crate::{Clock, Control};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A message, or `None` where the connection broke.
+pub(super) type Heard<'a> = Option<Message<'a>>;
+
+pub(super) struct Listener<'a> {
+    args: &'a Args,
+    client: Option<Client>,
+    clock: Clock,
+    control: Control,
+}
+
+impl<'a> Listener<'a> {
+    pub fn connect(args: &'a Args) -> Result<Self> {
+        let control = Control::from_signals()?;
+        Ok(Self { args, client: Some(subscribe(args)?), clock: Clock::start(), control })
+    }
+
+    /// Hands over what comes in the next moment, and publishes the answers. Returns the time, until it is time to stop.
+    pub fn listen(&mut self, mut hear: impl FnMut(Heard<'_>, Now) -> Vec<Publication>) -> Result<Option<Now>> {
+        let now = self.clock.now();
+        if self.control.is_stopping() || self.args.duration.is_some_and(|duration| now.uptime >= duration) {
+            return Ok(None);
+        }
+        let Some(client) = &mut self.client else {
+            std::thread::sleep(RETRY_INTERVAL);
+            self.client = subscribe(self.args).ok();
+            return Ok(Some(self.clock.now()));
+        };
+        let (mut answers, mut refusal) = (Vec::new(), None);
+        let polled = client.poll(POLL_INTERVAL, |incoming| match incoming {
+            Incoming::Message(message) => answers.extend(hear(Some(message), self.clock.now())),
+            Incoming::Oversized { topic, bytes } => log::warn!("skipped a message of {bytes} bytes on {topic:?}"),
+            Incoming::Subscribed { refused: [] } => log::info!("listening to {:?}", self.args.topics),
+            Incoming::Subscribed { refused } => refusal = Some(mqtt::refusal(refused)),
+            Incoming::Acknowledged(_) => {}
+        });
+        refusal.map_or(Ok(()), |refusal| Err(anyhow::Error::msg(refusal)))?;
+        let answer =
+            |answer: &Publication| client.publish(&answer.topic, &answer.payload, Delivery::AtMostOnce).map(drop);
+        if let Err(error) = polled.and(answers.iter().try_for_each(answer)) {
+            log::warn!("lost {}: {error:#}; the recording has a gap until it is back", self.args.broker.url);
+            self.client = None;
+            hear(None, now);
+        }
+        Ok(Some(self.clock.now()))
+    }
+}
+
+fn subscribe(args: &Args) -> Result<Client> {
+    let mut client = Client::connect(&args.broker, &Session::transient("record"))?;
+    client.subscribe(&args.topics)?;
+    Ok(client)
+}
