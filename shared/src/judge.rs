@@ -108,10 +108,8 @@ impl Judge {
     pub fn shelve(&mut self, signal: usize, is_shelved: bool) {
         self.shelved[signal] = is_shelved;
         if is_shelved {
-            for (index, check) in self.manifest.checks.iter().enumerate() {
-                if check.support.iter().any(|tap| tap.signal == signal) {
-                    self.ledger.set_state(index, EvidenceState::default());
-                }
+            for check in (0..self.masked.len()).filter(|&check| self.ranking.reads(check, signal)) {
+                self.ledger.set_state(check, EvidenceState::default());
             }
         }
     }

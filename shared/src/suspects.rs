@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::{Manifest, Outputs, Tap};
+use crate::{Check, Manifest, Outputs};
 
 /// An alarm names at least this many suspects where its checks hold as many, and never more than the most.
 const FEWEST_SUSPECTS: usize = 3;
@@ -35,6 +35,8 @@ impl<'a> Findings<'a> {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Ranking {
+    /// For each check, the signals that it reads.
+    supports: Vec<Box<[u32]>>,
     /// For each signal, the checks that predict it, and the square root of how many checks read it.
     predictors: Vec<Vec<usize>>,
     exposures: Vec<f32>,
@@ -43,8 +45,6 @@ pub(crate) struct Ranking {
     /// Each signal's blame for those checks, and for all that fail.
     blames: Vec<f32>,
     whole_blames: Vec<f32>,
-    /// The last check that each signal was blamed for, so that reading it at two lags counts once.
-    blamed_for: Vec<usize>,
     pub suspects: Vec<Suspect>,
     /// How many of the suspects it takes to explain every failure. The rest are runners-up.
     pub causes: usize,
@@ -53,21 +53,27 @@ pub(crate) struct Ranking {
 impl Ranking {
     pub fn new(manifest: &Manifest) -> Self {
         let signals = manifest.signals.len();
+        let support = |check: &Check| check.signals().into_iter().map(|signal| signal as u32).collect();
+        let supports: Vec<Box<[u32]>> = manifest.checks.iter().map(support).collect();
         let (mut predictors, mut readers) = (vec![Vec::new(); signals], vec![0_u32; signals]);
+        supports.iter().flatten().for_each(|&signal| readers[signal as usize] += 1);
         for (index, check) in manifest.checks.iter().enumerate() {
             check.target.into_iter().for_each(|signal| predictors[signal].push(index));
-            check.signals().into_iter().for_each(|signal| readers[signal] += 1);
         }
         Self {
+            supports,
             predictors,
             exposures: readers.into_iter().map(|count| (count.max(1) as f32).sqrt()).collect(),
             unexplained: Vec::with_capacity(manifest.checks.len()),
             blames: vec![0.0; signals],
             whole_blames: vec![0.0; signals],
-            blamed_for: vec![0; signals],
             suspects: Vec::with_capacity(MOST_SUSPECTS),
             causes: 0,
         }
+    }
+
+    pub fn reads(&self, check: usize, signal: usize) -> bool {
+        self.supports[check].contains(&(signal as u32))
     }
 
     /// Picks suspects until every failing check is explained, so that one fault cannot hide a second.
@@ -80,8 +86,7 @@ impl Ranking {
         while self.suspects.len() < MOST_SUSPECTS
             && let Some(signal) = self.name_best(findings)
         {
-            let checks = &findings.manifest.checks;
-            self.unexplained.retain(|&check| checks[check].support.iter().all(|tap| tap.signal != signal));
+            self.unexplained.retain(|&check| !self.supports[check].contains(&(signal as u32)));
             self.apportion_blame(findings);
         }
         self.causes = self.suspects.len();
@@ -91,18 +96,15 @@ impl Ranking {
 
     /// Blame is high for a signal that is in many failing checks and few that hold (the Ochiai coefficient).
     fn apportion_blame(&mut self, findings: &Findings<'_>) {
-        let (blames, blamed_for) = (&mut self.blames[..], &mut self.blamed_for[..]);
+        let blames = &mut self.blames[..];
         blames.fill(0.0);
-        blamed_for.fill(usize::MAX);
-        for &index in &self.unexplained {
-            let check = &findings.manifest.checks[index];
-            for &Tap { signal, .. } in &check.support {
-                let weight = match check.target {
+        for &check in &self.unexplained {
+            let target = findings.manifest.checks[check].target;
+            for signal in self.supports[check].iter().map(|&signal| signal as usize) {
+                blames[signal] += match target {
                     Some(target) => select_unpredictable(target == signal, 1.0, INPUT_WEIGHT),
                     None => surprise(signal, findings),
                 };
-                let is_new = std::mem::replace(&mut blamed_for[signal], index) != index;
-                blames[signal] += select_unpredictable(is_new, weight, 0.0);
             }
         }
         blames.iter_mut().zip(&self.exposures).for_each(|(blame, exposure)| *blame /= exposure);
