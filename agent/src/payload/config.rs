@@ -66,7 +66,7 @@ pub struct Config {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     pub by_exception: Option<bool>,
     /// How long a source that sends only changes may be silent, such as 5m [default: 3 periods, at least 10s]
-    #[arg(long, value_name = "SPAN", value_parser = duration::parse)]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     #[serde(deserialize_with = "duration::deserialize")]
     pub silence: Option<Duration>,
     /// Ask Sparkplug nodes for a rebirth when theirs was missed. This publishes a command (NCMD) to the plant

@@ -103,12 +103,13 @@ impl Feeds {
         let stamps = self.by_exception.then(|| self.stamps(&sink.offers));
         let (feeds, uptime, silence, by_exception) =
             (&mut self.feeds[..], self.uptime, self.silence, self.by_exception);
-        self.readings.extend(sink.offers.iter().filter_map(|offer| {
-            let signal = offer.found.signal;
-            let time = stamps.map_or(offer.time, |stamps| feeds[signal].restamp(offer, stamps));
-            let value = feeds[signal].claim(offer, uptime, silence, by_exception)?;
-            Some(Reading { signal, value, time, by_exception })
-        }));
+        for offer in &sink.offers {
+            let (signal, feed) = (offer.found.signal, &mut feeds[offer.found.signal]);
+            let time = stamps.map_or(offer.time, |stamps| feed.restamp(offer, stamps));
+            if let Some(value) = feed.claim(offer, uptime, silence, by_exception) {
+                self.readings.push(Reading { signal, value, time, by_exception });
+            }
+        }
         if let Some(stamps) = stamps.filter(|_| !self.announces_deaths) {
             self.hear(sink, stamps);
         }

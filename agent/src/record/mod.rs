@@ -31,13 +31,13 @@ pub struct Args {
     #[command(flatten)]
     payload: payload::Config,
     /// The time between rows
-    #[arg(long, value_name = "SPAN", value_parser = duration::parse, default_value = "1s")]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "1s")]
     period: Duration,
     /// How long to listen after the first value before fixing the columns. The slowest signal must report in it
-    #[arg(long, value_name = "SPAN", value_parser = duration::parse, default_value = "10s")]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "10s")]
     listen: Duration,
     /// Stop after this long [default: at Ctrl-C or SIGTERM]
-    #[arg(long, value_name = "SPAN", value_parser = duration::parse)]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     duration: Option<Duration>,
     /// The CSV file to create [default: standard output]
     #[arg(short, long, value_name = "FILE")]
