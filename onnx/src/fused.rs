@@ -1,21 +1,20 @@
 //! The tract op that stands in for a whole recognised graph.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use tract_onnx::tract_core::internal::*;
+use tract_onnx::tract_core::model::typed::TypedSimpleState;
 
 use crate::builder::Widths;
 
 /// Computes a graph's outputs for any number of rows.
 pub(crate) trait Kernel: std::fmt::Debug + Send + Sync {
-    /// The outputs come zeroed. `scratch` is kept between calls, so that steady scoring need not allocate.
+    /// Overwrites all of the outputs. `scratch` is kept between calls, so that steady scoring need not allocate.
     fn run(&self, input: &[f32], checks: &mut [f32], expected: &mut [f32], scratch: &mut Vec<f32>) -> TractResult<()>;
 }
 
-thread_local! {
-    static SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
-}
+/// The op's place in its model, after the source.
+const NODE: usize = 1;
 
 #[derive(Clone, Debug)]
 struct Fused {
@@ -31,6 +30,21 @@ pub(crate) fn model(widths: Widths, kernel: Arc<dyn Kernel>, batch: Option<usize
     let outputs = model.wire_node("fused", Fused { widths, kernel }, &[input])?;
     model.select_output_outlets(&outputs)?;
     Ok(model)
+}
+
+/// One turn of such a model. Walking a plan of one node would cost more than a small network's arithmetic.
+pub(crate) fn run(state: &mut TypedSimpleState, input: TValue) -> TractResult<()> {
+    state.turn_state.values.clear();
+    state.turn_state.values.resize(NODE + 1, None);
+    state.compute_one_with_inputs(NODE, tvec![input])
+}
+
+/// A tensor of `shape` to overwrite. It is the old one if that fits and is no longer shared.
+pub(crate) fn recycle(tensor: &mut Arc<Tensor>, shape: [usize; 2]) -> TractResult<PlainViewMut<'_>> {
+    if tensor.shape() != shape {
+        *tensor = Arc::new(Tensor::zero::<f32>(&shape)?);
+    }
+    Arc::make_mut(tensor).try_as_plain_ram_mut()
 }
 
 impl Fused {
@@ -56,19 +70,10 @@ impl Op for Fused {
 }
 
 impl EvalOp for Fused {
-    op_out_of_plan!();
+    not_out_of_plan!();
 
-    fn eval(&self, _: &EvalContext, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
-        let (rows, input) = (inputs[0].shape()[0], inputs[0].try_as_plain_ram()?.as_slice::<f32>()?);
-        let mut checks = Tensor::zero::<f32>(&[rows, self.widths.checks])?;
-        let mut expected = self.output_widths().nth(1).map(|width| Tensor::zero::<f32>(&[rows, width])).transpose()?;
-        {
-            let mut checks = checks.try_as_plain_ram_mut()?;
-            let mut expected = expected.as_mut().map(Tensor::try_as_plain_ram_mut).transpose()?;
-            let expected = expected.as_mut().map(|view| view.as_slice_mut::<f32>()).transpose()?.unwrap_or_default();
-            SCRATCH.with_borrow_mut(|scratch| self.kernel.run(input, checks.as_slice_mut()?, expected, scratch))?;
-        }
-        Ok([checks].into_iter().chain(expected).map(TValue::from).collect())
+    fn state(&self, _: &EvalContext) -> TractResult<Option<Box<dyn OpState>>> {
+        Ok(Some(Box::new(Workspace { op: self.clone(), outputs: Default::default(), scratch: Vec::new() })))
     }
 }
 
@@ -78,4 +83,30 @@ impl TypedOp for Fused {
     }
 
     as_op!();
+}
+
+/// The memory that the op keeps from turn to turn.
+#[derive(Clone, Debug)]
+struct Workspace {
+    op: Fused,
+    outputs: [Arc<Tensor>; 2],
+    scratch: Vec<f32>,
+}
+
+impl OpState for Workspace {
+    fn eval(&mut self, _: &EvalContext, _: &dyn Op, inputs: TVec<TValue>) -> TractResult<TVec<TValue>> {
+        let Self { op, outputs: [checks, expected], scratch } = self;
+        let (rows, input) = (inputs[0].shape()[0], inputs[0].try_as_plain_ram()?.as_slice::<f32>()?);
+        op.kernel.run(
+            input,
+            recycle(checks, [rows, op.widths.checks])?.as_slice_mut()?,
+            recycle(expected, [rows, op.widths.expected])?.as_slice_mut()?,
+            scratch,
+        )?;
+        Ok(self.outputs.iter().zip(op.output_widths()).map(|(output, _)| output.clone().into_tvalue()).collect())
+    }
+
+    fn reset_lanes(&mut self, _: &[LaneId]) -> TractResult<()> {
+        Ok(())
+    }
 }

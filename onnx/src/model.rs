@@ -7,13 +7,16 @@ use anyhow::{Context, Result, ensure};
 use levee_shared::{Manifest, Outputs};
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::model::typed::{TypedSimplePlan, TypedSimpleState};
-use tract_onnx::tract_core::tract_linalg::routines::Func;
 
 use crate::file::fingerprint;
+use crate::network::TILE;
 use crate::{Graph, ModelFile, PublicKey, foreign, fused, read_verified};
 
 /// Processors round differently, but never by this share of a threshold or of the value.
 const SELF_TEST_TOLERANCE: f32 = 0.02;
+
+/// A batch goes to tract in parts of about this many numbers, whose copies stay in the cache.
+const PART: usize = 1 << 14;
 
 /// Cheap to clone and to share between threads.
 #[derive(Clone, Debug)]
@@ -83,16 +86,15 @@ impl Model {
         self.is_fused
     }
 
-    /// The name of the vector kernel that tract picked for this processor, such as `armv7neon_tanh_f32_4n`.
-    pub fn vector_kernel() -> Result<&'static str> {
-        Ok(Func::Tanh.ew_f32()?.name())
-    }
-
     pub fn runner(&self) -> Result<Runner> {
         Ok(Runner {
-            inputs: self.manifest.inputs(),
+            width: self.manifest.inputs(),
+            part: (PART / self.manifest.inputs()).max(1).next_multiple_of(TILE) * self.manifest.inputs(),
+            is_fused: self.is_fused,
             one_row: self.one_row.spawn()?,
             many_rows: self.many_rows.spawn()?,
+            input: Arc::default(),
+            outputs: Default::default(),
         })
     }
 
@@ -128,23 +130,35 @@ fn verify_shapes(model: &TypedModel, manifest: &Manifest) -> Result<()> {
 /// One thread's handle on a model.
 #[derive(Debug)]
 pub struct Runner {
-    inputs: usize,
+    width: usize,
+    /// The numbers in a part of a batch: whole rows.
+    part: usize,
+    is_fused: bool,
     one_row: TypedSimpleState,
     many_rows: TypedSimpleState,
+    input: Arc<Tensor>,
+    outputs: [Vec<f32>; 2],
 }
 
 impl Runner {
     /// Scores any number of inputs, laid end to end.
     pub fn run(&mut self, inputs: &[f32]) -> Result<Outputs<'_>> {
-        let rows = inputs.len() / self.inputs;
-        if rows == 0 {
-            return Ok(Outputs { checks: &[], expected: &[] });
-        }
+        self.outputs.iter_mut().for_each(Vec::clear);
+        inputs.chunks(self.part).try_for_each(|part| self.append(part))?;
+        let [checks, expected] = &self.outputs;
+        Ok(Outputs { checks, expected })
+    }
+
+    fn append(&mut self, part: &[f32]) -> Result<()> {
+        let rows = part.len() / self.width;
+        ensure!(part.len() == rows * self.width, "the model takes whole rows of {} values", self.width);
+        fused::recycle(&mut self.input, [rows, self.width])?.as_slice_mut()?.copy_from_slice(part);
+        let input = self.input.clone().into_tvalue();
         let state = if rows == 1 { &mut self.one_row } else { &mut self.many_rows };
-        state.run_reuse(&mut tvec![Tensor::from_shape(&[rows, self.inputs], inputs)?.into()])?;
-        let state = &*state;
-        let output = |index| state.output(index)?.try_as_plain_ram()?.as_slice::<f32>();
-        let expected = if state.model().outputs.len() > 1 { output(1)? } else { &[] };
-        Ok(Outputs { checks: output(0)?, expected })
+        if self.is_fused { fused::run(state, input) } else { state.run_reuse(&mut tvec![input]) }?;
+        for (index, output) in self.outputs.iter_mut().enumerate().take(state.model().outputs.len()) {
+            output.extend_from_slice(state.output(index)?.try_as_plain_ram()?.as_slice()?);
+        }
+        Ok(())
     }
 }

@@ -1,46 +1,27 @@
-//! Runs checks a vector at a time, in three sweeps: weighted sums, one call of tract's vector tanh, outputs.
+//! Runs checks side by side, one in each lane, in three sweeps: weighted sums, one call of tract's tanh, outputs.
 
-use pulp::{Arch, Simd, WithSimd, bytemuck};
+use std::{array, iter, mem};
+
+use pulp::{Arch, Simd, WithSimd};
 use tract_onnx::prelude::TractResult;
 
 use super::{Checks, Net, UNITS};
 use crate::fused::Kernel;
-use crate::network::Activation;
+use crate::network::{Activation, Aligned, LANES, Neon};
 
-/// Networks side by side, one in each lane.
-const LANES: usize = 8;
+type Lanes = [f32; LANES];
 
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(align(32))]
-struct Lanes([f32; LANES]);
+/// A network's straight path, and then its units.
+const SUMS: usize = 1 + UNITS;
 
-impl Lanes {
-    /// Lanes beyond the last network, and those that have no such weight, hold zero.
-    fn of(nets: &[Net], weight: impl Fn(&Net) -> Option<f32>) -> Self {
-        Self(std::array::from_fn(|lane| nets.get(lane).and_then(&weight).unwrap_or(0.0)))
-    }
-
-    #[inline(always)]
-    fn add_product<S: Simd>(&mut self, simd: S, a: &[f32; LANES], b: &Self) {
-        let factors = S::as_simd_f32s(a).0.iter().zip(S::as_simd_f32s(&b.0).0);
-        for (sum, (&a, &b)) in S::as_mut_simd_f32s(&mut self.0).0.iter_mut().zip(factors) {
-            *sum = simd.mul_add_e_f32s(a, b, *sum);
-        }
-    }
-}
-
+/// As many networks as there are lanes. Spare lanes, and those that have no such weight, hold zero.
 #[derive(Debug)]
 struct Block {
-    taps: Vec<([u32; LANES], Lanes)>,
-    bias: Lanes,
-    hidden: Option<Box<HiddenBlock>>,
-}
-
-#[derive(Debug)]
-struct HiddenBlock {
-    weights: Vec<[Lanes; UNITS]>,
-    bias: [Lanes; UNITS],
-    output: [Lanes; UNITS],
+    taps: Vec<[u32; LANES]>,
+    /// A row of biases, and a row for each tap. A row has [`SUMS`] vectors, or one if the block has no units.
+    weights: Aligned,
+    /// A vector for each unit.
+    output: Option<Aligned>,
 }
 
 impl Block {
@@ -50,20 +31,43 @@ impl Block {
         let position = |lane: usize, tap: usize| {
             nets.get(lane).and_then(|net| net.taps.get(tap).or(net.taps.first())).map_or(0, |&tap| tap as u32)
         };
-        let tap = |tap| {
-            (std::array::from_fn(|lane| position(lane, tap)), Lanes::of(nets, |net| net.linear.get(tap).copied()))
+        let has_units = nets.iter().any(|net| net.hidden.is_some());
+        let sums = if has_units { SUMS } else { 1 };
+        let weight = |net: &Net, vector: usize| match (vector / sums, vector % sums) {
+            (0, 0) => Some(net.bias),
+            (0, sum) => Some(net.hidden.as_ref()?.bias[sum - 1]),
+            (row, 0) => net.linear.get(row - 1).copied(),
+            (row, sum) => Some(net.hidden.as_ref()?.weights.get(row - 1)?[sum - 1]),
         };
-        let units = |of: &dyn Fn(&super::Hidden) -> Option<super::Units>| {
-            std::array::from_fn(|unit| Lanes::of(nets, |net| Some(of(net.hidden.as_ref()?)?[unit])))
-        };
-        let hidden = || HiddenBlock {
-            weights: (0..width).map(|tap| units(&|hidden| hidden.weights.get(tap).copied())).collect(),
-            bias: units(&|hidden| Some(hidden.bias)),
-            output: units(&|hidden| Some(hidden.output)),
-        };
-        let hidden = nets.iter().any(|net| net.hidden.is_some()).then(|| Box::new(hidden()));
-        Self { taps: (0..width).map(tap).collect(), bias: Lanes::of(nets, |net| Some(net.bias)), hidden }
+        Self {
+            taps: (0..width).map(|tap| array::from_fn(|lane| position(lane, tap))).collect(),
+            weights: side_by_side(nets, (1 + width) * sums, weight),
+            output: has_units.then(|| side_by_side(nets, UNITS, |net, unit| Some(net.hidden.as_ref()?.output[unit]))),
+        }
     }
+
+    /// `scaled` is a power of two long, so that a mask stands in for the bounds check of each gathered value.
+    #[inline(always)]
+    fn weigh<const N: usize>(&self, multiplier: impl Multiplier, scaled: &[f32]) -> [Lanes; N] {
+        let (mut sums, weights) = (rows(&self.weights)[0], &rows(&self.weights)[1..]);
+        let Some(mask) = scaled.len().checked_sub(1) else { return sums };
+        let values = self.taps.iter().map(|taps| array::from_fn(|lane| scaled[taps[lane] as usize & mask]));
+        multiplier.add(&mut sums, values, weights);
+        sums
+    }
+}
+
+fn side_by_side(nets: &[Net], vectors: usize, weight: impl Fn(&Net, usize) -> Option<f32>) -> Aligned {
+    let mut weights = Aligned::zeroed(vectors * LANES);
+    for (vector, lanes) in weights.chunks_exact_mut(LANES).enumerate() {
+        lanes.iter_mut().zip(nets).for_each(|(lane, net)| *lane = weight(net, vector).unwrap_or(0.0));
+    }
+    weights
+}
+
+#[inline(always)]
+fn rows<const N: usize>(numbers: &[f32]) -> &[[Lanes; N]] {
+    numbers.as_chunks().0.as_chunks().0
 }
 
 #[derive(Debug)]
@@ -73,27 +77,36 @@ pub(super) struct Packed {
     blocks: Vec<Block>,
     curved_blocks: usize,
     checks: usize,
-    arch: Arch,
+    pub neon: Option<Neon>,
 }
 
 impl Packed {
     pub fn new(Checks { shift, gain, nets }: &Checks) -> Self {
         let blocks: Vec<_> = nets.chunks(LANES).map(Block::new).collect();
-        let curved_blocks = blocks.iter().filter(|block| block.hidden.is_some()).count();
-        Self { shift: shift.clone(), gain: gain.clone(), blocks, curved_blocks, checks: nets.len(), arch: Arch::new() }
+        let curved_blocks = blocks.iter().filter(|block| block.output.is_some()).count();
+        Self {
+            shift: shift.clone(),
+            gain: gain.clone(),
+            blocks,
+            curved_blocks,
+            checks: nets.len(),
+            neon: Neon::detect(),
+        }
     }
 }
 
 impl Kernel for Packed {
     fn run(&self, input: &[f32], checks: &mut [f32], _: &mut [f32], scratch: &mut Vec<f32>) -> TractResult<()> {
-        // A power of two lets a mask stand in for the bounds check of each gathered value.
-        let scaled = self.shift.len().next_power_of_two();
         let (units, sums) = (self.curved_blocks * UNITS * LANES, self.blocks.len() * LANES);
-        scratch.resize(scratch.len().max(LANES + units + sums + scaled), 0.0);
-        let start = scratch.as_ptr().align_offset(align_of::<Lanes>()).min(LANES);
-        let (units, rest) = scratch[start..].split_at_mut(units);
-        let (sums, rest) = rest.split_at_mut(sums);
-        self.arch.dispatch(Rows { packed: self, input, checks, scaled: &mut rest[..scaled], units, sums });
+        let mut buffer = Aligned::reusing(mem::take(scratch), units + sums + self.shift.len().next_power_of_two());
+        let (units, rest) = buffer.split_at_mut(units);
+        let (sums, scaled) = rest.split_at_mut(sums);
+        let rows = Rows { packed: self, input, checks, scaled, units, sums: sums.as_chunks_mut().0 };
+        match self.neon {
+            Some(neon) => rows.score(neon),
+            None => Arch::new().dispatch(rows),
+        }
+        *scratch = buffer.into_storage();
         Ok(())
     }
 }
@@ -104,7 +117,7 @@ struct Rows<'a> {
     checks: &'a mut [f32],
     scaled: &'a mut [f32],
     units: &'a mut [f32],
-    sums: &'a mut [f32],
+    sums: &'a mut [Lanes],
 }
 
 impl WithSimd for Rows<'_> {
@@ -112,60 +125,78 @@ impl WithSimd for Rows<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Packed { shift, gain, blocks, .. } = self.packed;
-        for (row, checks) in self.input.chunks_exact(shift.len()).zip(self.checks.chunks_exact_mut(self.packed.checks))
-        {
-            for (((scaled, value), shift), gain) in self.scaled.iter_mut().zip(row).zip(shift).zip(gain) {
+        self.score(Portable(simd));
+    }
+}
+
+impl Rows<'_> {
+    #[inline(always)]
+    fn score(self, multiplier: impl Multiplier) {
+        let Self { packed: Packed { shift, gain, blocks, checks: count, .. }, input, checks, scaled, units, sums } =
+            self;
+        for (row, checks) in input.chunks_exact(shift.len()).zip(checks.chunks_exact_mut(*count)) {
+            for (((scaled, value), shift), gain) in scaled.iter_mut().zip(row).zip(shift).zip(gain) {
                 *scaled = (value - shift) * gain;
             }
-            weigh(simd, blocks, self.scaled, bytemuck::cast_slice_mut(self.sums), bytemuck::cast_slice_mut(self.units));
-            Activation::Tanh.apply(self.units);
-            let curved = blocks
-                .iter()
-                .zip(self.sums.as_chunks_mut().0)
-                .filter_map(|(block, sum)| Some((block.hidden.as_ref()?, sum)));
-            for ((hidden, sum), units) in curved.zip(bytemuck::cast_slice::<_, [[f32; LANES]; UNITS]>(self.units)) {
-                let mut total = Lanes(*sum);
-                for (unit, weight) in units.iter().zip(&hidden.output) {
-                    total.add_product(simd, unit, weight);
+            let mut by_block = units.as_chunks_mut().0.as_chunks_mut::<UNITS>().0.iter_mut();
+            for (block, sum) in blocks.iter().zip(&mut *sums) {
+                if block.output.is_some()
+                    && let Some(units) = by_block.next()
+                {
+                    let [straight, curved @ ..] = block.weigh::<SUMS>(multiplier, scaled);
+                    (*sum, *units) = (straight, curved);
+                } else {
+                    [*sum] = block.weigh(multiplier, scaled);
                 }
-                *sum = total.0;
             }
-            checks.copy_from_slice(&self.sums[..checks.len()]);
+            Activation::Tanh.apply(units);
+            let curved = blocks.iter().zip(&mut *sums).filter_map(|(block, sum)| Some((block.output.as_ref()?, sum)));
+            for ((output, sum), units) in curved.zip(rows::<UNITS>(units)) {
+                let mut total = [*sum];
+                multiplier.add(&mut total, units.iter().copied(), &rows(output)[..UNITS]);
+                [*sum] = total;
+            }
+            checks.copy_from_slice(&sums.as_flattened()[..*count]);
         }
     }
 }
 
-#[inline(always)]
-fn weigh<S: Simd>(
-    simd: S,
-    blocks: &[Block],
-    scaled: &[f32],
-    sums: &mut [[f32; LANES]],
-    units: &mut [[[f32; LANES]; UNITS]],
-) {
-    let Some(mask) = scaled.len().checked_sub(1) else { return };
-    let gather = |positions: &[u32; LANES]| std::array::from_fn(|lane| scaled[positions[lane] as usize & mask]);
-    let mut units = units.iter_mut();
-    for (block, sum) in blocks.iter().zip(sums) {
-        let mut straight = block.bias;
-        if let Some(hidden) = &block.hidden
-            && let Some(units) = units.next()
-        {
-            let mut curved = hidden.bias;
-            for ((positions, linear), weights) in block.taps.iter().zip(&hidden.weights) {
-                let values = gather(positions);
-                straight.add_product(simd, &values, linear);
-                for (unit, weight) in curved.iter_mut().zip(weights) {
-                    unit.add_product(simd, &values, weight);
+trait Multiplier: Copy {
+    /// Adds each of `values`, times its row of `weights`, to `sums`, lane by lane.
+    fn add<const N: usize>(self, sums: &mut [Lanes; N], values: impl Iterator<Item = Lanes>, weights: &[[Lanes; N]]);
+}
+
+#[derive(Clone, Copy)]
+struct Portable<S>(S);
+
+impl<S: Simd> Multiplier for Portable<S> {
+    #[inline(always)]
+    fn add<const N: usize>(self, sums: &mut [Lanes; N], values: impl Iterator<Item = Lanes>, weights: &[[Lanes; N]]) {
+        for (values, weights) in values.zip(weights) {
+            for (sum, weights) in sums.iter_mut().zip(weights) {
+                let factors = iter::zip(S::as_simd_f32s(&values).0, S::as_simd_f32s(weights).0);
+                for (sum, (&value, &weight)) in S::as_mut_simd_f32s(sum).0.iter_mut().zip(factors) {
+                    *sum = self.0.mul_add_e_f32s(value, weight, *sum);
                 }
             }
-            *units = curved.map(|unit| unit.0);
-        } else {
-            for (positions, linear) in &block.taps {
-                straight.add_product(simd, &gather(positions), linear);
-            }
         }
-        *sum = straight.0;
+    }
+}
+
+impl Multiplier for Neon {
+    #[inline(always)]
+    fn add<const N: usize>(
+        self,
+        sums: &mut [Lanes; N],
+        mut values: impl Iterator<Item = Lanes>,
+        weights: &[[Lanes; N]],
+    ) {
+        // The kernel reads its factors from memory, so they are gathered there a few at a time.
+        let mut gathered = [[0.0; LANES]; UNITS];
+        for weights in weights.chunks(gathered.len()) {
+            gathered.iter_mut().zip(&mut values).for_each(|(slot, values)| *slot = values);
+            let weights = weights.as_flattened().as_flattened();
+            self.add_products::<LANES>(sums.as_flattened_mut(), gathered.as_flattened(), LANES, weights);
+        }
     }
 }

@@ -4,6 +4,7 @@ use levee_shared::{Check, Kind, Manifest, Signal};
 use rand::prelude::*;
 
 use super::*;
+use crate::network::Neon;
 use crate::{Graph, Model, ModelFile};
 
 const INPUTS: usize = 12;
@@ -11,7 +12,7 @@ const INPUTS: usize = 12;
 fn random_file(rng: &mut StdRng) -> ModelFile {
     let mut nets: Vec<_> = (0..rng.random_range(1..40))
         .map(|_| {
-            let taps: Vec<_> = (0..rng.random_range(1..5)).map(|_| rng.random_range(0..INPUTS)).collect();
+            let taps: Vec<_> = (0..rng.random_range(1..INPUTS)).map(|_| rng.random_range(0..INPUTS)).collect();
             let hidden = Hidden {
                 weights: taps.iter().map(|_| rng.random()).collect(),
                 bias: rng.random(),
@@ -44,6 +45,22 @@ fn the_fused_op_agrees_with_the_plain_graph() {
             .map(|model| model.unwrap().runner().unwrap().run(&input).unwrap().checks.to_vec());
         assert_eq!(fused.len(), plain.len());
         assert!(fused.iter().zip(&plain).all(|(fused, plain)| (fused - plain).abs() < 1e-4), "{fused:?} {plain:?}");
+    }
+}
+
+#[test]
+fn the_neon_path_agrees_with_the_portable_one() {
+    let mut rng = StdRng::seed_from_u64(4);
+    for _ in 0..20 {
+        let Graph::Checks(checks) = random_file(&mut rng).graph else { unreachable!() };
+        let input: [f32; 2 * INPUTS] = rng.random();
+        let [on_neon, portable] = [Some(Neon::for_tests()), None].map(|neon| {
+            let (mut packed, mut outputs) = (kernel::Packed::new(&checks), vec![0.0; 2 * checks.nets.len()]);
+            packed.neon = neon;
+            packed.run(&input, &mut outputs, &mut [], &mut Vec::new()).unwrap();
+            outputs
+        });
+        assert!(on_neon.iter().zip(&portable).all(|(a, b)| (a - b).abs() < 1e-5), "{on_neon:?} {portable:?}");
     }
 }
 

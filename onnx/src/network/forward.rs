@@ -4,17 +4,21 @@ use std::sync::LazyLock;
 
 use tract_onnx::tract_core::tract_linalg::{element_wise::ElementWise, routines::Func};
 
-use super::{Activation, Aligned, Layer, Left, Stack, Stage, gate, multiply, vectorised};
+use super::{Activation, Aligned, Layer, Left, Stack, Stage, combine, gate, multiply, pad_rows, vectorised};
 
 /// One of tract's activation kernels, which are vector code on every processor, 32-bit ARM included.
-struct Curve(Box<dyn ElementWise<f32>>);
+pub(super) struct Curve(Box<dyn ElementWise<f32>>);
 
-static TANH: LazyLock<Curve> = LazyLock::new(|| Curve::new(Func::Tanh));
+pub(super) static TANH: LazyLock<Curve> = LazyLock::new(|| Curve::new(Func::Tanh));
 static SIGMOID: LazyLock<Curve> = LazyLock::new(|| Curve::new(Func::Sigmoid));
 
 impl Curve {
     fn new(function: Func) -> Self {
         Self(function.ew_f32().expect("tract has a portable version of every activation"))
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.0.name()
     }
 
     fn apply(&self, values: &mut [f32]) {
@@ -88,25 +92,16 @@ impl Packed {
     }
 }
 
-/// Rows of `width` numbers, each filled up with zeros to whole vectors.
-pub fn pad_rows(rows: &[f32], width: usize) -> Aligned {
-    let stride = super::padded(width);
-    let mut padded = Aligned::zeroed(rows.len() / width * stride);
-    for (padded, row) in padded.chunks_exact_mut(stride).zip(rows.chunks_exact(width)) {
-        padded[..width].copy_from_slice(row);
-    }
-    padded
-}
-
 impl Activation {
     pub fn apply(self, sums: &mut [f32]) {
         match self {
             Self::Linear => {}
             Self::Tanh => TANH.apply(sums),
-            // Not `max`, which would turn a NaN into an innocent zero.
+            // Not `max`, which would turn a NaN into an innocent zero. Adding zero keeps the compiler from
+            // storing only the numbers that change, with a masked store that is ten times slower.
             Self::Relu => vectorised(
                 #[inline(always)]
-                || sums.iter_mut().for_each(|sum| *sum = if *sum < 0.0 { 0.0 } else { *sum }),
+                || sums.iter_mut().for_each(|sum| *sum = if *sum < 0.0 { 0.0 } else { *sum + 0.0 }),
             ),
         }
     }
@@ -129,16 +124,4 @@ fn run_cell(record: &mut [f32], previous: Option<&[f32]>, plane: usize) {
     squashed.copy_from_slice(cell);
     TANH.apply(squashed);
     combine(output, gate_at(gate::OUTPUT), squashed, |_, open, squashed| open * squashed);
-}
-
-/// Replaces each number of `out` by `rule(out, a, b)`, a vector at a time.
-pub fn combine(out: &mut [f32], a: &[f32], b: &[f32], rule: impl Fn(f32, f32, f32) -> f32) {
-    vectorised(
-        #[inline(always)]
-        || {
-            for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
-                *out = rule(*out, a, b);
-            }
-        },
-    );
 }

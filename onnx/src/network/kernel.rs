@@ -4,12 +4,11 @@ use std::mem;
 
 use tract_onnx::prelude::TractResult;
 
-use super::product::LANES;
-use super::{Aligned, Head, Network, Packed, Repeated, Scaling, padded, sigmoid, vectorised};
+use super::{Aligned, Head, LANES, Network, Packed, Repeated, Scaling, padded, sigmoid, vectorised};
 use crate::fused::Kernel;
 
 /// Rows at a time: enough to pay for each call, and few enough to stay in the nearest cache.
-const TILE: usize = 48;
+pub(crate) const TILE: usize = 48;
 
 #[derive(Debug)]
 pub(super) struct Fused {
@@ -24,7 +23,7 @@ impl Fused {
         let Network { scaling, stack, parameters, head } = network;
         Self {
             scaling: scaling.clone(),
-            repeated: scaling.repeated(LANES),
+            repeated: scaling.repeated(),
             stack: Packed::new(stack, parameters),
             head: *head,
         }

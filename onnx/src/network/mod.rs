@@ -4,22 +4,28 @@
 
 mod forward;
 mod kernel;
+mod neon;
 mod operators;
 mod product;
 mod scaling;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod vectors;
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-pub use forward::{Packed, combine, pad_rows};
+pub use forward::Packed;
+pub(crate) use kernel::TILE;
 pub use kernel::mean_squared_error;
-pub use product::{Aligned, Left, TILE_ROWS, multiply, padded, vectorised};
+pub(crate) use neon::Neon;
+pub use product::{Left, TILE_ROWS, multiply};
 pub use scaling::{Repeated, Scaling};
 pub use stack::{Activation, Layer, Stack, Stage, gate};
 use tract_onnx::pb::GraphProto;
+pub(crate) use vectors::LANES;
+pub use vectors::{Aligned, combine, pad_rows, padded, vector_kernel, vectorised};
 
 use crate::builder::{GraphBuilder, Widths};
 use crate::fused::Kernel;

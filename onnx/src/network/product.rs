@@ -6,73 +6,18 @@
 
 #![allow(unsafe_code)]
 
-use std::ops::{Deref, DerefMut};
-
 use pulp::{Arch, Simd, WithSimd};
 
-/// Numbers in the widest vector that is used.
-pub(super) const LANES: usize = 8;
+use super::{LANES, Neon, padded};
+
 /// Batches of a multiple of this many rows are multiplied fastest.
 pub const TILE_ROWS: usize = 3;
-
-pub const fn padded(width: usize) -> usize {
-    width.next_multiple_of(LANES)
-}
-
-/// Runs loops with the widest vectors that this processor has. Mark the closure `#[inline(always)]`.
-#[inline(always)]
-pub fn vectorised<T>(loops: impl FnOnce() -> T) -> T {
-    Arch::new().dispatch(loops)
-}
-
-/// Numbers that start on a vector boundary, so that no load straddles two cache lines.
-#[derive(Debug)]
-pub struct Aligned {
-    storage: Vec<f32>,
-    start: usize,
-}
-
-impl Aligned {
-    pub fn zeroed(length: usize) -> Self {
-        Self::reusing(vec![0.0; length + LANES], length)
-    }
-
-    /// Holds whatever `storage` held, and allocates only if that is too small.
-    pub(super) fn reusing(mut storage: Vec<f32>, length: usize) -> Self {
-        storage.resize(length + LANES, 0.0);
-        let start = storage.as_ptr().align_offset(LANES * size_of::<f32>()).min(LANES);
-        Self { storage, start }
-    }
-
-    pub(super) fn into_storage(self) -> Vec<f32> {
-        self.storage
-    }
-}
-
-impl Clone for Aligned {
-    fn clone(&self) -> Self {
-        let mut copy = Self::zeroed(self.len());
-        copy.copy_from_slice(self);
-        copy
-    }
-}
-
-impl Deref for Aligned {
-    type Target = [f32];
-
-    #[inline]
-    fn deref(&self) -> &[f32] {
-        &self.storage[self.start..][..self.storage.len() - LANES]
-    }
-}
-
-impl DerefMut for Aligned {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [f32] {
-        let length = self.storage.len() - LANES;
-        &mut self.storage[self.start..][..length]
-    }
-}
+/// Terms at a time, so that a strip of the right factor stays in the nearest cache while all rows pass over it.
+const TERMS: usize = 128;
+/// A lone row that takes several strips reads each weight once, and memory streams best when read nearly in order.
+const STREAMED_TERMS: usize = 8;
+/// The widest strip, which only a lone row has.
+const WIDEST: usize = 8 * LANES;
 
 /// The left factor of a product.
 #[derive(Clone, Copy, Debug)]
@@ -104,7 +49,32 @@ pub fn multiply(left: Left<'_>, right: &[f32], bias: Option<&[f32]>, out: &mut [
     let last_left = last(rows, left.row_stride).saturating_add(last(depth, left.column_stride));
     assert!(rows == 0 || depth == 0 || last_left < left.values.len(), "the left factor is too small");
     assert!(width == padded(width) && bias.is_none_or(|bias| bias.len() == width), "rows are not padded");
-    Arch::new().dispatch(Product { left, right, bias, out, rows, depth, width });
+    if let Some(neon) = Neon::detect() {
+        return multiply_on(neon, left, right, bias, out, width);
+    }
+    let terms = if rows < TILE_ROWS && width > WIDEST { STREAMED_TERMS } else { TERMS };
+    for first in (0..depth.max(1)).step_by(terms) {
+        let left = Left { values: left.values.get(first * left.column_stride..).unwrap_or_default(), ..left };
+        let (right, bias, depth) = (&right[first * width..], bias.filter(|_| first == 0), terms.min(depth - first));
+        Arch::new().dispatch(Product { left, right, bias, out, rows, depth, width });
+    }
+}
+
+/// A row at a time, which is how gateways score.
+pub(super) fn multiply_on(
+    neon: Neon,
+    left: Left<'_>,
+    right: &[f32],
+    bias: Option<&[f32]>,
+    out: &mut [f32],
+    width: usize,
+) {
+    for (row, sums) in out.chunks_exact_mut(width).enumerate() {
+        if let Some(bias) = bias {
+            sums.copy_from_slice(bias);
+        }
+        neon.add_products::<1>(sums, &left.values[row * left.row_stride..], left.column_stride, right);
+    }
 }
 
 struct Product<'a> {

@@ -2,7 +2,10 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
 
-use super::{combine, vectorised};
+use super::{LANES, combine, vectorised};
+
+/// Narrow rows are scaled several at a time, in runs of at least about this many numbers.
+const RUN: usize = 256;
 
 /// `(x - shift) * gain` for each column, where `x` is the value or its signed `ln(1 + |value|)`.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +56,7 @@ impl Scaling {
 
     pub fn apply(&self, rows: &[f32]) -> Vec<f32> {
         let mut scaled = vec![0.0; rows.len()];
-        self.repeated(1).apply(rows, &mut scaled);
+        self.repeated().apply(rows, &mut scaled);
         scaled
     }
 
@@ -65,8 +68,8 @@ impl Scaling {
         scaled.iter().zip((0..self.log.len()).cycle()).map(restore).collect()
     }
 
-    /// The same scaling for `rows` rows at a time.
-    pub fn repeated(&self, rows: usize) -> Repeated {
+    pub fn repeated(&self) -> Repeated {
+        let rows = (RUN / self.log.len().max(1)).next_multiple_of(LANES).max(1);
         let log = self.log.iter().map(|&is_log| f32::from(is_log)).collect::<Vec<_>>().repeat(rows);
         Repeated { log: self.has_logs().then_some(log), shift: self.shift.repeat(rows), gain: self.gain.repeat(rows) }
     }
@@ -83,12 +86,23 @@ pub struct Repeated {
 impl Repeated {
     pub fn apply(&self, rows: &[f32], scaled: &mut [f32]) {
         for (values, scaled) in rows.chunks(self.shift.len()).zip(scaled.chunks_mut(self.shift.len())) {
-            let scaled = &mut scaled[..values.len()];
-            match &self.log {
-                Some(log) => take_logs(values, log, scaled),
-                None => scaled.copy_from_slice(values),
-            }
-            combine(scaled, &self.shift, &self.gain, |value, shift, gain| (value - shift) * gain);
+            let columns = scaled.iter_mut().zip(values).zip(self.shift.iter().zip(&self.gain));
+            vectorised(
+                #[inline(always)]
+                || match &self.log {
+                    None => {
+                        for ((scaled, value), (shift, gain)) in columns {
+                            *scaled = (value - shift) * gain;
+                        }
+                    }
+                    Some(log) => {
+                        for (((scaled, &value), (shift, gain)), &log) in columns.zip(log) {
+                            let logged = signed_log(value);
+                            *scaled = (if log == 0.0 { value } else { logged } - shift) * gain;
+                        }
+                    }
+                },
+            );
         }
     }
 
@@ -101,18 +115,6 @@ impl Repeated {
             }
         }
     }
-}
-
-fn take_logs(values: &[f32], log: &[f32], out: &mut [f32]) {
-    vectorised(
-        #[inline(always)]
-        || {
-            for ((out, &value), &log) in out.iter_mut().zip(values).zip(log) {
-                let logged = signed_log(value);
-                *out = if log == 0.0 { value } else { logged };
-            }
-        },
-    );
 }
 
 /// `ln(1 + |value|)` with the value's sign, written out because the library's logarithm does not vectorise.

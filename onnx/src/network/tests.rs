@@ -47,7 +47,7 @@ fn assert_close(found: &[f32], wanted: &[f32], tolerance: f32) {
 fn the_product_agrees_with_three_plain_loops() {
     let mut rng = StdRng::seed_from_u64(1);
     for _ in 0..200 {
-        let [rows, depth, width] = [14, 9, 100].map(|most| rng.random_range(1..most));
+        let [rows, depth, width] = [14, 300, 100].map(|most| rng.random_range(1..most));
         let width = padded(width);
         let [left, right, bias, before] =
             [rows * depth, depth * width, width, rows * width].map(|count| numbers(count, 1.0, &mut rng));
@@ -58,10 +58,14 @@ fn the_product_agrees_with_three_plain_loops() {
             let sum: f32 = (0..depth).map(|term| factor(term) * right[term * width + column]).sum();
             sum + if has_bias { bias[column] } else { before[at] }
         };
-        let mut out = before.clone();
+        let (plain, mut out, mut on_neon) =
+            ((0..rows * width).map(plain).collect::<Vec<_>>(), before.clone(), before.clone());
         let factor = if is_transposed { Left::rows(&left, rows).transposed() } else { Left::rows(&left, depth) };
-        multiply(factor, &right, has_bias.then_some(&bias[..]), &mut out, width);
-        assert_close(&out, &(0..rows * width).map(plain).collect::<Vec<_>>(), 1e-5);
+        let bias = has_bias.then_some(&bias[..]);
+        multiply(factor, &right, bias, &mut out, width);
+        product::multiply_on(Neon::for_tests(), factor, &right, bias, &mut on_neon, width);
+        assert_close(&out, &plain, 1e-4);
+        assert_close(&on_neon, &plain, 1e-4);
     }
 }
 
@@ -88,6 +92,17 @@ fn a_row_scores_exactly_the_same_alone_as_in_a_batch() {
         let alone: Vec<_> = input.chunks(inputs).map(|row| outputs(&model, row)[0]).collect();
         assert_eq!(alone, outputs(&model, &input)[..59]);
     }
+}
+
+#[test]
+fn a_batch_of_several_parts_scores_as_its_rows_do() {
+    let mut rng = StdRng::seed_from_u64(5);
+    let file = random_file(Stack::dense(&[300, 70, 300], Activation::Tanh), Head::Reconstruction, &mut rng);
+    let (model, input) = (Model::new(&file).unwrap(), numbers(193 * 300, 60.0, &mut rng));
+    let alone: Vec<_> = input.chunks(300).map(|row| outputs(&model, row)).collect();
+    let by_output = alone.iter().map(|row| &row[..1]).chain(alone.iter().map(|row| &row[1..]));
+    assert_eq!(outputs(&model, &input), by_output.collect::<Vec<_>>().concat());
+    assert!(model.runner().unwrap().run(&input[1..]).is_err());
 }
 
 #[test]

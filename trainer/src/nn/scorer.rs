@@ -8,9 +8,6 @@ use super::backward::{Pass, Transposed};
 use super::device::keep_freed_memory;
 use super::tiles::Tiling;
 
-/// Rows that are scaled in one vector loop.
-const SCALED_TOGETHER: usize = 8;
-
 /// Takes rows in engineering units, end to end, and uses every core on large batches.
 ///
 /// An autoencoder's score is its `checks`. A classifier's is the logit of its `checks`, which never saturates.
@@ -28,7 +25,7 @@ impl Scorer {
         keep_freed_memory();
         let Network { scaling, stack, parameters, head } = network;
         let (packed, transposed) = (Packed::new(stack, parameters), Transposed::new(stack, parameters));
-        Ok(Self { scaling: scaling.repeated(SCALED_TOGETHER), packed, transposed, head: *head })
+        Ok(Self { scaling: scaling.repeated(), packed, transposed, head: *head })
     }
 
     pub fn scores(&self, rows: &[f32]) -> Vec<f32> {

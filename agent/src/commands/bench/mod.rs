@@ -1,16 +1,18 @@
 //! `levee-agent bench`: what a model costs on this very hardware.
 
+mod batches;
 mod workload;
 
+use std::fmt;
 use std::hint::black_box;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use levee_onnx::Model;
+use levee_onnx::network::vector_kernel;
 use serde::Serialize;
 
 use crate::DetectorConfig;
@@ -19,12 +21,12 @@ use crate::detector::{Detector, Outcome, Scorer};
 use crate::duration::{self, micros};
 use crate::mqtt::Message;
 use crate::telemetry::{Latency, Percentiles, memory_bytes};
+use batches::time_batches;
 use workload::Messages;
 
 /// Each part ends after this many runs or this long, whichever comes first.
 const MOST_RUNS: usize = 20_000;
 const LONGEST_PART: Duration = Duration::from_secs(2);
-const MOST_BATCHES: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,7 +57,7 @@ struct Report {
     kind: String,
     signals: usize,
     fused: bool,
-    vector_kernel: &'static str,
+    vector_kernel: String,
     /// Reading, verifying and self-testing the file.
     load_ms: f32,
     /// Loading, and then the first inference.
@@ -111,7 +113,7 @@ pub fn run(args: Args) -> Result<()> {
         kind: manifest.kind.clone(),
         signals: manifest.signals.len(),
         fused: model.is_fused(),
-        vector_kernel: Model::vector_kernel()?,
+        vector_kernel: vector_kernel(),
         load_ms: micros(load).round() / 1e3,
         cold_start_ms: micros(cold_start).round() / 1e3,
         memory_bytes,
@@ -156,21 +158,6 @@ fn time_messages<'a>(model: &Model, rows: impl Iterator<Item = &'a [f32]>) -> Re
         Ok(())
     })?;
     Ok((outcome.meter.decode, total))
-}
-
-fn time_batches(model: &Model, rows: &[f32], size: usize, threads: usize) -> Result<Latency> {
-    let width = model.manifest().inputs();
-    let batch: Vec<_> = rows.iter().copied().cycle().take(size * width).collect();
-    let mut runners = (0..threads).map(|_| model.runner()).collect::<Result<Vec<_>>>()?;
-    time(0..MOST_BATCHES, |_| {
-        thread::scope(|scope| {
-            let shares = runners.iter_mut().zip(batch.chunks(size.div_ceil(threads) * width));
-            let workers: Vec<_> = shares
-                .map(|(runner, share)| scope.spawn(|| runner.run(share).map(|outputs| _ = black_box(outputs))))
-                .collect();
-            workers.into_iter().try_for_each(|worker| worker.join().map_err(|_| anyhow!("a batch failed"))?)
-        })
-    })
 }
 
 impl fmt::Display for Report {
