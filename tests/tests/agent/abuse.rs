@@ -5,7 +5,7 @@ use std::fs;
 use levee_tests::{Folder, Mosquitto};
 use serde_json::Value;
 
-use crate::rig::Rig;
+use crate::rig::{Rig, own_memory};
 
 #[test]
 #[ignore = "needs mosquitto"]
@@ -81,7 +81,8 @@ fn an_agent_slower_than_its_input_stays_small_and_counts_what_it_missed() {
     let broker = Mosquitto::with_config("allow_anonymous true\nmax_queued_messages 1000");
     let mut rig = Rig::around(Folder::with_model(), broker);
     let agent = rig.start_agent();
-    let before = rig.metric("/counts/frames", 0)["memory_bytes"].as_u64().unwrap();
+    rig.metric("/counts/frames", 0);
+    let before = own_memory(&agent);
     agent.signal("STOP");
     let padding = Value::from("x".repeat(4000));
     for _ in 0..10_000 {
@@ -93,7 +94,7 @@ fn an_agent_slower_than_its_input_stays_small_and_counts_what_it_missed() {
     rig.latest("/metrics", |metrics| metrics["counts"]["frames"] != 0 && metrics["load"] == 0.0);
     rig.assert_scoring();
     let metrics = rig.metric("/drops/missed_frames", 1000);
-    assert!(metrics["memory_bytes"].as_u64().unwrap() < before + 3_000_000, "{metrics}");
+    assert!(own_memory(&agent) < before + 3_000_000, "{metrics}");
     agent.wait_for_log("frames");
 }
 

@@ -11,6 +11,13 @@ const PERIOD_SECONDS: usize = 900;
 /// Frames after which any alarm from one absurd value has cleared.
 const RECOVERY: usize = 40;
 
+/// The resident bytes that a process has written. The rest is code, which is mapped as it first runs.
+pub fn own_memory(process: &Process) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).expect("this test needs Linux");
+    let size = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB")).unwrap();
+    1024 * size.trim().parse::<u64>().unwrap()
+}
+
 pub fn size_from(variable: &str, usual: usize) -> usize {
     std::env::var(variable).map_or(usual, |text| text.parse().unwrap())
 }

@@ -6,7 +6,7 @@ use std::{fs, thread};
 use levee_tests::Process;
 use serde_json::Value;
 
-use crate::rig::{Rig, size_from};
+use crate::rig::{Rig, own_memory, size_from};
 
 /// User and system time, from Linux's scheduler; zero elsewhere.
 fn cpu_time(process: &Process) -> Duration {
@@ -27,11 +27,12 @@ fn memory_stays_flat_and_no_frame_is_lost() {
     for burst in 1..=bursts {
         rig.send_spoofed();
         rig.send_calm(BURST - 1);
-        memory.push(rig.metric("/counts/frames", burst * BURST)["memory_bytes"].as_u64().unwrap());
+        rig.metric("/counts/frames", burst * BURST);
+        memory.push(own_memory(&agent));
     }
     let (first, last, messages) = (memory[0], memory[bursts - 1], bursts * BURST);
     eprintln!(
-        "{messages} messages: {first} bytes resident, then {last}; {:?} of CPU each",
+        "{messages} messages: {first} bytes of its own, then {last}; {:?} of CPU each",
         cpu_time(&agent) / messages as u32
     );
     assert!(last < first + 1_000_000, "{memory:?}");
