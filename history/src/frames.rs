@@ -38,6 +38,7 @@ impl Frames {
         self.times.is_empty()
     }
 
+    #[inline]
     pub fn push(&mut self, frame: &Frame<'_>, label: Label) {
         self.values.extend_from_slice(frame.values);
         self.times.push(frame.time);
@@ -53,6 +54,7 @@ impl Frames {
         self.labels.try_reserve_exact(count)
     }
 
+    #[inline]
     pub fn row(&self, index: usize) -> &[f32] {
         &self.values[index * self.width..][..self.width]
     }
@@ -61,6 +63,7 @@ impl Frames {
         &mut self.values[index * self.width..][..self.width]
     }
 
+    #[inline]
     pub fn frame(&self, index: usize) -> Frame<'_> {
         Frame { time: self.times[index], values: self.row(index), skipped: self.skipped[index] }
     }

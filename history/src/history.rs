@@ -5,12 +5,11 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use levee_shared::words::list;
 use levee_shared::{Frame, Signal, Time};
 use log::Level;
 
 use crate::framing::Framing;
-use crate::layout::Role;
+use crate::labels::Legend;
 use crate::limits::MOST_VALUES;
 use crate::notes::Notes;
 use crate::sheet::{Depth, Sheet};
@@ -18,7 +17,7 @@ use crate::source::{self, Source};
 use crate::spans::Spans;
 use crate::stream::Stream;
 use crate::time::Dates;
-use crate::{DateOrder, Frames, Label, Options, names};
+use crate::{DateOrder, Frames, Label, Options};
 
 pub struct History {
     pub(crate) options: Options,
@@ -27,6 +26,7 @@ pub struct History {
     pub(crate) date_orders: Vec<Result<DateOrder>>,
     pub(crate) attacks: Option<Spans>,
     pub(crate) excluded: Spans,
+    pub(crate) legend: Legend,
     pub(crate) notes: Notes,
     streams: OnceLock<Vec<Stream>>,
     /// The streams as their times alone show them.
@@ -52,6 +52,7 @@ impl History {
             |path: &PathBuf| Spans::from_file(path, options, order, &notes).with_context(|| Source::name_of(path));
         let history = Self {
             options: options.clone(),
+            legend: Legend::new(options, &sheets),
             sheets,
             date_orders: dates.iter().map(|dates| dates.order(order)).collect(),
             attacks: options.labels.as_ref().map(read_attacks).transpose()?,
@@ -91,9 +92,11 @@ impl History {
         mut visit: impl FnMut(&Frame<'_>, Label) -> Result<()>,
     ) -> Result<()> {
         match self.frame_period(period)? {
-            Some(period) => self.framings(signals, period)?.iter().try_for_each(|framing| framing.run(&mut visit)),
-            None => self.for_each_encoded_record(signals, &mut visit),
+            Some(period) => self.framings(signals, period)?.iter().try_for_each(|framing| framing.run(&mut visit))?,
+            None => self.for_each_encoded_record(signals, &mut visit)?,
         }
+        self.legend.note_kinds(&self.notes);
+        Ok(())
     }
 
     /// What [`Self::for_each_frame`] visits, in memory.
@@ -155,82 +158,11 @@ impl History {
         self.attacks.as_ref().map(|attacks| if attacks.contain(time) { Label::Attack } else { Label::Normal })
     }
 
-    pub(crate) fn note_label(&self, name: &str) {
-        if self.options.label.is_none() {
-            self.notes.tell(format!("{name} is recognised as the label, and is not a signal"));
-        }
-    }
-
-    fn is_long(&self) -> bool {
+    pub(crate) fn is_long(&self) -> bool {
         self.sheets.iter().any(|sheet| sheet.layout.long.is_some())
     }
 
     fn framings<'a>(&'a self, signals: &'a [Signal], period: Duration) -> Result<Vec<Framing<'a>>> {
         self.outline()?.iter().map(|stream| Framing::new(self, stream, signals, period)).collect()
-    }
-
-    fn note_columns(&self) {
-        for layout in self.sheets.iter().map(|sheet| &sheet.layout) {
-            if let Some(long) = layout.long {
-                let [tag, value] = [long.tag, long.value].map(|column| &layout.names[column]);
-                self.notes.tell(format!("each row is one reading: {tag} names the signal and {value} holds its value"));
-                for (_, name) in layout.columns(Role::Spare) {
-                    self.notes.warn(format!("{name} is not read; if each column is a signal, pass --ignore {tag}"));
-                }
-            }
-            for (column, name) in layout.columns(Role::Label) {
-                match layout.label == Some(column) {
-                    true => self.note_label(name),
-                    false => self.notes.tell(format!("{name} is recognised as another label, and is not a signal")),
-                }
-            }
-        }
-        if !self.is_long() {
-            self.note_idle_ignores(&[]);
-        }
-    }
-
-    /// A long file's tags are known only from its streams.
-    fn note_idle_ignores(&self, streams: &[Stream]) {
-        let columns = self.sheets.iter().flat_map(|sheet| &sheet.layout.names);
-        let tags = streams
-            .iter()
-            .flat_map(|Stream { tally, .. }| tally.series.iter().map(|series| &series.name).chain(&tally.ignored_tags));
-        let known: Vec<_> = columns.chain(tags).map(String::as_str).collect();
-        for ignored in &self.options.ignore {
-            if !known.iter().any(|name| names::means(ignored, name)) {
-                let name = names::with_nearest(ignored, known.iter().copied());
-                self.notes.warn(format!("--ignore: there is no column or tag {name}"));
-            }
-        }
-    }
-
-    fn note_overlaps(&self, streams: &[Stream]) {
-        let overlaps = streams.iter().zip(streams.iter().skip(1)).filter(|(earlier, later)| {
-            earlier.tally.span.zip(later.tally.span).is_some_and(|((_, end), (start, _))| start < end)
-        });
-        let pairs = list(overlaps.map(|(earlier, later)| format!("{} with {}", earlier.name, later.name)));
-        if !pairs.is_empty() {
-            self.notes.warn(format!("files overlap in time, so what they share counts twice: {pairs}"));
-        }
-    }
-
-    fn note_streams(&self, streams: &[Stream]) {
-        if self.is_long() {
-            self.note_idle_ignores(streams);
-        }
-        if self.is_timed() {
-            self.note_overlaps(streams);
-        } else {
-            self.notes.tell("no time column: each row is one frame (see --time-column and --period)".into());
-        }
-        let mut spans = streams.iter().filter_map(|stream| stream.tally.span);
-        if self.attacks.as_ref().is_some_and(|attacks| !spans.any(|(start, end)| attacks.meet(start, end))) {
-            self.notes.warn("--labels: none of its intervals falls within the history".into());
-        }
-        if !self.excluded.is_empty() {
-            let rows: u64 = streams.iter().map(|stream| stream.tally.excluded).sum();
-            self.notes.tell(format!("--exclude leaves out {rows} rows"));
-        }
     }
 }

@@ -53,6 +53,8 @@ pub struct Layout {
     pub time: Option<TimeColumn>,
     pub label: Option<usize>,
     pub long: Option<Long>,
+    /// Whether some of the names stand for fields that Zeek calls otherwise.
+    pub is_zeek: bool,
 }
 
 /// The columns of a file with a row for each reading.
@@ -91,7 +93,16 @@ impl Layout {
             }
             _ => Role::Value,
         };
-        Ok(Self { roles: names.iter().enumerate().map(role).collect(), names, time, label, long })
+        let is_zeek = names.iter().zip(written).any(|(name, written)| name != written && !written.is_empty());
+        Ok(Self { roles: names.iter().enumerate().map(role).collect(), names, time, label, long, is_zeek })
+    }
+
+    /// The labels in a block, whether they have a column or a tag.
+    pub fn labels_in<'a>(&self, block: &'a Block, options: &Options) -> impl Iterator<Item = Value<'a>> + Clone {
+        (0..block.rows()).filter_map(move |row| {
+            let tagged = || self.long.filter(|long| labels::claim(block.text(row, long.tag), options).is_some());
+            block.value(row, self.label.or_else(|| Some(tagged()?.value))?)
+        })
     }
 
     pub fn columns(&self, role: Role) -> impl Iterator<Item = (usize, &str)> {

@@ -2,8 +2,7 @@
 
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
-use levee_shared::words::flow_field;
-use levee_shared::words::list;
+use levee_shared::words::{flow_field, list};
 use levee_shared::{Signal, SignalIndex, nearest_names};
 
 /// Whether `name` is one of the lower-case `words`, whatever its case and punctuation.
@@ -22,6 +21,17 @@ pub fn position(typed: &str, names: &[String]) -> Option<usize> {
     names.iter().position(|name| name == typed).or_else(|| names.iter().position(|name| means(typed, name)))
 }
 
+/// A signal's name as a file has it. In a Zeek log that undoes [`flow_field`].
+pub fn as_written(name: &str, is_zeek: bool) -> String {
+    let sided = name.replace("src_", "orig_").replace("dst_", "resp_");
+    let field = if sided.ends_with("_ip") || sided.ends_with("_port") {
+        format!("id.{}", sided.replace("_ip", "_h").replace("_port", "_p"))
+    } else {
+        sided
+    };
+    if is_zeek && flow_field(&field) == name { field } else { name.to_owned() }
+}
+
 /// A name that was not found, with those that it may have meant.
 pub fn with_nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     match nearest_names(wanted, names).as_slice() {
@@ -31,7 +41,7 @@ pub fn with_nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) 
 }
 
 /// Which of a model's signals each of a file's names stands for. Every measured signal must have one.
-pub fn match_signals<'a>(names: &[&'a str], signals: &[Signal]) -> Result<HashMap<&'a str, usize>> {
+pub fn match_signals<'a>(names: &[&'a str], signals: &[Signal], is_zeek: bool) -> Result<HashMap<&'a str, usize>> {
     let index = SignalIndex::new(signals);
     let mut sources: Vec<Option<&str>> = vec![None; signals.len()];
     for &name in names {
@@ -42,11 +52,14 @@ pub fn match_signals<'a>(names: &[&'a str], signals: &[Signal]) -> Result<HashMa
         }
     }
     let matched: HashMap<_, _> = (0..signals.len()).filter_map(|signal| Some((sources[signal]?, signal))).collect();
-    let unused = || names.iter().copied().filter(|name| !matched.contains_key(name));
+    let unused = names.iter().filter(|&name| !matched.contains_key(name));
+    let unused: Vec<_> = unused.map(|name| as_written(name, is_zeek)).collect();
     let lacking = signals.iter().zip(&sources).filter(|(signal, source)| signal.is_measured() && source.is_none());
-    let lacking: Vec<_> = lacking.map(|(signal, _)| signal.name.as_str()).collect();
+    let lacking: Vec<_> = lacking.map(|(signal, _)| as_written(&signal.name, is_zeek)).collect();
     // Only the first few are shown, and looking for near names is slow.
-    let describe = |(rank, name): (usize, &&str)| if rank < 6 { with_nearest(name, unused()) } else { String::new() };
+    let describe = |(rank, name): (usize, &String)| {
+        if rank < 6 { with_nearest(name, unused.iter().map(String::as_str)) } else { String::new() }
+    };
     ensure!(
         lacking.is_empty(),
         "it lacks {} of the model's signals: {}",

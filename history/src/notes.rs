@@ -1,8 +1,13 @@
 //! What the user should know about how the files were read, each said once.
 
+use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
 
 use log::Level;
+
+/// A command may open the same files, or files like them, several times.
+static LOGGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 #[derive(Debug, Default)]
 pub struct Notes(Mutex<Vec<(Level, String)>>);
@@ -23,10 +28,18 @@ impl Notes {
     fn add(&self, level: Level, note: String) {
         let mut said = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if said.iter().all(|(_, earlier)| *earlier != note) {
-            log::log!(level, "{note}");
+            if LOGGED.lock().unwrap_or_else(PoisonError::into_inner).insert(note.clone()) {
+                log::log!(level, "{note}");
+            }
             said.push((level, note));
         }
     }
+}
+
+/// `1 frame` and `2 frames`.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 /// A cell's text for a message: quoted, short, and without control characters.

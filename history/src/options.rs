@@ -19,6 +19,11 @@ pub struct Options {
     #[arg(long, value_name = "FILE", conflicts_with = "label", help_heading = HEADING)]
     pub labels: Option<PathBuf>,
 
+    /// The labels that mean normal, so that all others are attacks [default: 0, or a word like normal or benign]
+    #[arg(long, value_name = "LABEL,...", value_delimiter = ',', allow_negative_numbers = true)]
+    #[arg(conflicts_with = "labels", help_heading = HEADING)]
+    pub normal_labels: Vec<String>,
+
     /// Columns or tags to leave out
     #[arg(long, value_name = "COLUMN,...", value_delimiter = ',', help_heading = HEADING)]
     pub ignore: Vec<String>,

@@ -25,7 +25,7 @@ impl History {
             if self.excluded.contain(row.time) {
                 return Ok(());
             }
-            let written = row.sheet.layout.label.map(|column| row.label_in(column)).transpose()?.flatten();
+            let written = row.sheet.layout.label.map(|column| self.legend.read(&row, column)).transpose()?.flatten();
             visit(&row, self.listed_label(row.time).or(written).unwrap_or(Label::Unknown))
         })
     }
@@ -68,7 +68,8 @@ impl History {
 pub fn columns_of(sheet: &Sheet, signals: &[Signal]) -> Result<Vec<Option<usize>>> {
     let usable = || sheet.layout.columns(Role::Value).chain(sheet.layout.columns(Role::Time));
     let names: Vec<_> = usable().map(|(_, name)| name).collect();
-    let slots = names::match_signals(&names, signals).with_context(|| sheet.source.name.clone())?;
+    let slots =
+        names::match_signals(&names, signals, sheet.layout.is_zeek).with_context(|| sheet.source.name.clone())?;
     let mut columns = vec![None; signals.len()];
     for (column, name) in usable() {
         slots.get(name).into_iter().for_each(|&signal| columns[signal] = Some(column));

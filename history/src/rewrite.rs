@@ -15,7 +15,7 @@ use crate::records::columns_of;
 use crate::routes::Router;
 use crate::sheet::Sheet;
 use crate::text::{Chunks, Cursor, as_cell};
-use crate::{Frames, History};
+use crate::{Frames, History, counted};
 
 /// What goes in a line and column.
 type Edits = BTreeMap<(u64, usize), String>;
@@ -109,8 +109,9 @@ impl History {
         };
         if let lost @ 1.. = (0..is_written.len()).filter(is_lost).count() {
             self.notes.warn(format!(
-                "{lost} changed values have no row of their own in {}, and are not written",
-                stream.name
+                "not written, for lack of a row of their own in {}: {}",
+                stream.name,
+                counted(lost, "changed value")
             ));
         }
         Ok(edits)

@@ -3,14 +3,14 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use levee_shared::{Kind, Signal, Time, Value, words};
 
 use crate::notes::quoted;
 use crate::sheet::{Depth, Sheet};
 use crate::text::{Block, Cell, number};
 use crate::time::WallClock;
-use crate::{DateOrder, History, Label, labels};
+use crate::{DateOrder, History};
 
 /// A block of one of the history's sheets, with a time for each row.
 pub struct TimedBlock {
@@ -118,10 +118,6 @@ impl<'a> Row<'a> {
 
     pub fn place(&self, column: usize) -> String {
         self.sheet.place(self.line(), column)
-    }
-
-    pub fn label_in(&self, column: usize) -> Result<Option<Label>> {
-        self.value(column).map(labels::read).transpose().with_context(|| self.place(column))
     }
 
     /// The number that `value`, from `column`, gives a signal. Text that means nothing to it is an error.

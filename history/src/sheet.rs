@@ -7,12 +7,13 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
+use crate::labels::Normal;
 use crate::layout::{Layout, Role};
-use crate::notes::Notes;
+use crate::notes::{Notes, counted};
 use crate::source::{Format, Source};
 use crate::text::{Block, Chunks, Dialect, Head};
 use crate::time::Dates;
-use crate::{DecimalMark, Options};
+use crate::{DecimalMark, Options, names};
 
 /// How many blocks each thread parses while the last ones are being used.
 const BLOCKS_A_THREAD: usize = 8;
@@ -34,6 +35,8 @@ pub struct Sheet {
     pub starts_dense: bool,
     /// Whether the first rows have dates such as 03/04/26.
     has_doubtful_dates: bool,
+    /// How the first rows spell normal running.
+    pub normal: Normal,
 }
 
 impl Sheet {
@@ -44,7 +47,7 @@ impl Sheet {
         let layout = Layout::new(&names, &sample, options)?;
         dialect.verbatim = layout.long.map(|long| long.tag);
         if skipped_lines > 0 {
-            notes.tell(format!("{skipped_lines} line(s) above the data are taken as titles or units"));
+            notes.tell(format!("skipped as titles or units: {} above the data", counted(skipped_lines, "line")));
         }
         if names.iter().all(String::is_empty) {
             notes.tell(format!("no header: the columns are named column_1 to column_{}", names.len()));
@@ -56,7 +59,8 @@ impl Sheet {
             sample.has_empty_cell_in(column) && (!names[column].is_empty() || sample.value(0, column).is_some())
         };
         let starts_dense = layout.long.is_none() && !layout.columns(Role::Value).any(|(column, _)| has_holes(column));
-        Ok(Self { source, dialect, layout, start, starts_dense, has_doubtful_dates })
+        let normal = Normal::among(layout.labels_in(&sample, options));
+        Ok(Self { source, dialect, layout, start, starts_dense, has_doubtful_dates, normal })
     }
 
     /// Reads dates only until they prove their order, which most files do in their first block.
@@ -131,7 +135,8 @@ impl Sheet {
 
     /// A cell's place, for messages.
     pub fn place(&self, line: u64, column: usize) -> String {
-        format!("{}, line {line}, column {}", self.source.name, self.layout.names[column])
+        let column = names::as_written(&self.layout.names[column], self.layout.is_zeek);
+        format!("{}, line {line}, column {column}", self.source.name)
     }
 
     fn width_at(&self, depth: Depth) -> usize {
@@ -170,6 +175,7 @@ impl Sheet {
         } else {
             "quote any cell that holds the separator"
         };
-        bail!("{name}, line {line}: it has {cells} cell(s) where the table has {width} columns; {cause}")
+        let (cells, columns) = (counted(cells, "cell"), counted(width, "column"));
+        bail!("{name}, line {line}: it has {cells} where the table has {columns}; {cause}")
     }
 }

@@ -64,6 +64,7 @@ impl History {
             })?;
         }
         ensure!(!labels.is_empty(), "no rows are left to read; check --exclude");
+        self.legend.note_kinds(&self.notes);
         builders.iter_mut().for_each(|builder| builder.pad_to(labels.len()));
         let with_status =
             list(builders.iter().filter(|builder| builder.has_status_among_numbers()).map(|builder| &builder.name));

@@ -70,7 +70,9 @@ impl<'a> Feed<'a> {
         if let Some(column) = routes.label.filter(|_| !history.excluded.contain(row.time)) {
             // In an export on change, an empty cell leaves the label as it was.
             let unstated = self.longest_silence.is_none().then_some(Label::Unknown);
-            row.label_in(column)?.or(unstated).into_iter().for_each(|label| self.outlet.mark(row.time, label));
+            if let Some(label) = history.legend.read(row, column)?.or(unstated) {
+                self.outlet.mark(row.time, label);
+            }
         }
         Ok(())
     }

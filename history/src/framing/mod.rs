@@ -32,7 +32,8 @@ impl<'a> Framing<'a> {
     pub fn new(history: &'a History, stream: &'a Stream, signals: &'a [Signal], period: Duration) -> Result<Self> {
         let tally = &stream.tally;
         let names: Vec<_> = tally.series.iter().map(|series| series.name.as_str()).collect();
-        let slots = names::match_signals(&names, signals).with_context(|| stream.name.clone())?;
+        let is_zeek = history.sheets[stream.sheets[0]].layout.is_zeek;
+        let slots = names::match_signals(&names, signals, is_zeek).with_context(|| stream.name.clone())?;
         let mut by_exception = vec![false; signals.len()];
         for (name, &holds) in names.iter().zip(&tally.by_exception) {
             slots.get(name).into_iter().for_each(|&signal| by_exception[signal] = holds);

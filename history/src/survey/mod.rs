@@ -41,7 +41,7 @@ pub struct Survey {
     /// How many different times have a row, and how many of those are labelled as attacks.
     pub times: u64,
     pub attacks: Option<u64>,
-    /// Rows whose label says that it is not known.
+    /// Rows whose label is not known.
     pub unknown: u64,
 }
 

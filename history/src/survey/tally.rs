@@ -36,7 +36,7 @@ pub struct Tally {
     pub has_labels: bool,
     /// Times labelled as attacks.
     pub attacks: u64,
-    /// Rows whose label says that it is not known.
+    /// Rows whose label is not known.
     pub unknown: u64,
 }
 
@@ -65,6 +65,8 @@ pub struct Counting<'a> {
     slots: HashMap<String, usize>,
     tally: Tally,
     last_attack: Option<Time>,
+    /// Rows with an empty cell for a label, which in an export on change means "as before".
+    unlabelled: u64,
 }
 
 impl<'a> Counting<'a> {
@@ -77,6 +79,7 @@ impl<'a> Counting<'a> {
             slots: HashMap::default(),
             tally: Tally::default(),
             last_attack: None,
+            unlabelled: 0,
         }
     }
 
@@ -87,7 +90,7 @@ impl<'a> Counting<'a> {
         if is_kept {
             self.step_to(row.time);
         }
-        let Self { history, depth, router, slots, tally, last_attack, .. } = self;
+        let Self { history, depth, router, slots, tally, last_attack, unlabelled, .. } = self;
         let routes = router.routes(row, history, |name| {
             Some(*slots.entry(name.to_owned()).or_insert_with(|| {
                 tally.series.push(Series::new(name));
@@ -107,9 +110,10 @@ impl<'a> Counting<'a> {
         }
         if let Some(column) = routes.label {
             tally.has_labels = true;
-            let label = row.label_in(column)?;
+            let label = history.legend.read(row, column)?;
             is_attack |= label == Some(Label::Attack);
             tally.unknown += u64::from(label == Some(Label::Unknown));
+            *unlabelled += u64::from(label.is_none());
         }
         tally.attacks += u64::from(is_attack && last_attack.replace(row.time) != Some(row.time));
         Ok(())
@@ -126,6 +130,7 @@ impl<'a> Counting<'a> {
             None if self.is_dense => vec![false; tally.series.len()],
             None => on_change::detect(&tally),
         };
+        tally.unknown += if tally.is_on_change() { 0 } else { self.unlabelled };
         tally
     }
 

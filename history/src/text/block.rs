@@ -2,6 +2,7 @@
 
 use levee_shared::Value;
 
+use super::cursor::WHITESPACE;
 use super::{Cursor, number};
 use crate::DecimalMark;
 
@@ -39,6 +40,20 @@ impl Cell {
     fn is_empty(&self) -> bool {
         self.0.to_bits() == Self::NAN
     }
+}
+
+impl From<f64> for Cell {
+    #[inline]
+    fn from(number: f64) -> Self {
+        Self(number)
+    }
+}
+
+/// How many cells a line had, how many up to its last value, and whether the rest went unseen.
+struct Extent {
+    count: usize,
+    used: usize,
+    is_skipped: bool,
 }
 
 #[derive(Debug, Default)]
@@ -113,34 +128,47 @@ impl Block {
     }
 
     fn read_row(&mut self, cursor: &mut Cursor<'_>, dialect: &Dialect) {
-        let (raw, line, start) = (cursor.rest(), cursor.lines, self.cells.len());
-        let (mark, is_plain) = (dialect.decimal.unwrap_or_default(), dialect.missing.is_empty());
-        let skips_after = (self.width < dialect.width && !raw.starts_with(b"#")).then(|| self.width - 1);
-        // The last cell that is kept, and a verbatim one, need more care than a run of numbers gets.
-        let run_ends = if is_plain { dialect.verbatim.unwrap_or(self.width - 1).min(self.width - 1) } else { 0 };
-        let is_skipped = loop {
-            let most = run_ends.saturating_sub(self.cells.len() - start);
-            cursor.short_numbers(mark, most, |number| self.cells.push(Cell(number)));
-            let column = self.cells.len() - start;
-            let is_verbatim = dialect.verbatim == Some(column);
-            let number = if is_plain && !is_verbatim { cursor.number(mark) } else { None };
-            let cell = number.map_or_else(|| self.keep(&cursor.text(), is_verbatim, dialect), Cell);
-            self.cells.push(cell);
-            let is_skipped = skips_after == Some(column) && !cell.is_empty() && cursor.skip_row();
-            if is_skipped || !cursor.advance() {
-                break is_skipped;
-            }
-        };
-        let count = self.cells.len() - start;
-        let used = self.cells[start..].iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        let (raw, line, start) = (cursor.rest(), cursor.lines, self.rows() * self.width);
+        self.cells.resize(start + self.width, Cell::EMPTY);
+        let may_skip = self.width < dialect.width && !raw.starts_with(b"#");
+        let Extent { count, used, is_skipped } = self.read_cells(cursor, dialect, start, may_skip);
         let fits = is_skipped || (count >= dialect.least_width && used <= dialect.width);
         if used == 0 || is_remark(raw[..raw.len() - cursor.rest().len()].trim_ascii(), fits, dialect) {
-            self.cells.truncate(start);
+            self.cells[start..][..used.min(self.width)].fill(Cell::EMPTY);
         } else if fits {
-            self.cells.resize(start + self.width, Cell::EMPTY);
             self.lines.push(line as u32);
         } else {
             self.ragged = Some((line, count));
+        }
+    }
+
+    /// Reads a line into the cells from `start`.
+    fn read_cells(&mut self, cursor: &mut Cursor<'_>, dialect: &Dialect, start: usize, may_skip: bool) -> Extent {
+        let mark = dialect.decimal.unwrap_or_default();
+        // Numbers can be read where they lie unless some stand for no value, or a comma both parts and joins them.
+        let is_plain = dialect.missing.is_empty() && mark.symbol() != char::from(dialect.separator);
+        // A run of them stops short of a verbatim cell and of the last. Between blanks, any cell may be the last.
+        let has_runs = is_plain && dialect.separator != WHITESPACE;
+        let runs_end = if has_runs { dialect.verbatim.unwrap_or(usize::MAX).min(self.width - 1) } else { 0 };
+        let (mut count, mut used) = (0, 0);
+        loop {
+            if count < runs_end {
+                let run = cursor.short_numbers(mark, &mut self.cells[start + count..start + runs_end]);
+                count += run;
+                used = if run > 0 { count } else { used };
+            }
+            let is_verbatim = dialect.verbatim == Some(count);
+            let number = if is_plain && !is_verbatim { cursor.number(mark) } else { None };
+            let cell = number.map_or_else(|| self.keep(&cursor.text(), is_verbatim, dialect), Cell);
+            if let Some(kept) = self.cells.get_mut(start + count) {
+                *kept = cell;
+            }
+            count += 1;
+            used = if cell.is_empty() { used } else { count };
+            let is_skipped = may_skip && count == self.width && !cell.is_empty() && cursor.skip_row();
+            if is_skipped || !cursor.advance() {
+                return Extent { count, used, is_skipped };
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use encoding_rs::WINDOWS_1252;
 use memchr::{memchr, memchr_iter, memchr3};
 
-use super::{number, word};
+use super::{Cell, number, word};
 use crate::DecimalMark;
 
 /// As a separator, any run of spaces and tabs.
@@ -39,22 +39,18 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// Takes the short numbers that come next, each with the separator after it, and at most `most` of them.
-    #[inline]
-    pub fn short_numbers(&mut self, mark: DecimalMark, most: usize, mut take: impl FnMut(f64)) {
-        let (mut rest, mark) = (self.rest, mark.symbol() as u8);
-        // Blanks at the end of a line separate nothing.
-        for _ in 0..if self.separator == WHITESPACE { 0 } else { most } {
-            let Some((number, length)) = rest.first_chunk().and_then(|&bytes| word::decimal(bytes, mark)) else {
-                break;
-            };
-            if rest[length] != self.separator {
-                break;
-            }
-            take(number);
-            rest = &rest[length + 1..];
+    /// Fills `cells` for as long as short numbers come, each with the separator after it, and says how many came.
+    #[inline(never)]
+    pub fn short_numbers(&mut self, mark: DecimalMark, cells: &mut [Cell]) -> usize {
+        let (mut rest, mark, separator) = (self.rest, mark.symbol() as u8, self.separator);
+        let mut count = 0;
+        while let (Some(cell), Some(&bytes)) = (cells.get_mut(count), rest.first_chunk())
+            && let Some((number, length)) = word::decimal(bytes, mark, separator)
+        {
+            (*cell, rest, count) = (number.into(), &rest[length + 1..], count + 1);
         }
         self.rest = rest;
+        count
     }
 
     /// Takes the cell, without its quotes and the blanks around it.

@@ -1,6 +1,8 @@
 //! Files as users bring them, read through the crate's public interface.
 
 mod forms;
+mod framing;
+mod labels;
 mod notes;
 mod real_data;
 mod refusals;

@@ -25,8 +25,8 @@ fn a_bad_row_is_named_by_file_line_and_column() {
         ("2026-01-01T00:00:20Z,about 3,2.5,0", "column level: \"about 3\" is not a number"),
         ("2026-01-01T00:00:20Z,1.5,2.5,maybe", "column label: \"maybe\" is not a known label"),
         ("Total,1.5,2.5,0", "column time: \"Total\" is not a time"),
-        ("2026-01-01T00:00:20Z,1.5", "2 cell(s) where the table has 4"),
-        ("2026-01-01T00:00:20Z,1,5,2.5,0", "5 cell(s) where the table has 4"),
+        ("2026-01-01T00:00:20Z,1.5", "2 cells where the table has 4"),
+        ("2026-01-01T00:00:20Z,1,5,2.5,0", "5 cells where the table has 4"),
     ] {
         with_row(row).is_refused(&["history.csv, line 22", saying]);
     }
@@ -65,6 +65,24 @@ fn a_missing_signal_or_label_comes_with_the_nearest_names() {
     with_row("")
         .with(Options { label: Some("lable".into()), ..Options::default() })
         .is_refused(&["lable (nearest: label"]);
+}
+
+#[test]
+fn a_zeek_log_is_told_of_its_faults_in_zeeks_own_names() {
+    let files = Files::of(
+        "#fields\tts\torig_bytes\tresp_pkts\n1767225601.5\t40\t1\n1767225602.5\t7\t2\n1767225603.5\tmany\t2\n",
+    );
+    let history = files.open().unwrap();
+    for (signal, saying) in [
+        ("dst_bytes", "signals: resp_bytes"),
+        ("src_port", "signals: id.orig_p"),
+        ("src_ip_bytes", "signals: orig_ip_bytes"),
+        ("src_colour", "signals: src_colour"),
+        ("src_bytes", "column orig_bytes"),
+    ] {
+        assert_says(history.frames(&analog(signal), None), &[saying]);
+    }
+    assert_says(with_row("").open().unwrap().frames(&analog("dst_bytes"), None), &["signals: dst_bytes"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use levee_history::{Label, Options, Values};
+use levee_history::{Options, Values};
 use levee_shared::{Kind, Signal};
 
 use crate::{Files, at, column, lines};
@@ -92,15 +92,6 @@ fn an_outage_in_an_export_on_change_is_a_gap_that_values_outlast() {
 }
 
 #[test]
-fn labels_are_read_in_any_usual_spelling() {
-    let spellings = ["0.00", "Normal", "1.00", "A ttack", "TRUE", "-999", ""];
-    let (_, frames) =
-        Files::of(lines("level,Normal/Attack", 7, |row| format!("{},{}", noise(row), spellings[row]))).read();
-    let (normal, attack, unknown) = (Label::Normal, Label::Attack, Label::Unknown);
-    assert_eq!(frames.labels, [normal, normal, attack, attack, attack, unknown, unknown]);
-}
-
-#[test]
 fn flows_keep_their_order_and_their_unset_fields() {
     let log = "#separator \\x09\n#fields\tts\tservice\torig_bytes\n#types\ttime\tstring\tcount\n\
                1767225609.5\tdns\t-\n1767225601.5\t-\t40\n1767225601.5\tssh\t7\n#close\t2026-01-01\n";
@@ -112,6 +103,12 @@ fn flows_keep_their_order_and_their_unset_fields() {
     assert_eq!(history.frames(&[bytes, service], None).unwrap().values, [0.0, 0.0, 40.0, 1.0, 7.0, -1.0]);
     let words = ["dns", "-", "ssh"].map(String::from).into();
     assert_eq!(history.table().unwrap().columns[1].values, Values::Texts { words, codes: vec![0, 1, 2] });
+}
+
+#[test]
+fn whole_numbers_between_commas_stay_apart_where_others_have_a_quoted_decimal_comma() {
+    let (_, frames) = Files::of(lines("level,pump,valve", 2, |row| format!("\"{row},25\",{row},1"))).read();
+    assert_eq!(frames.values, [0.25, 0.0, 1.0, 1.25, 1.0, 1.0]);
 }
 
 #[test]
