@@ -60,7 +60,13 @@ impl ModelFile {
 
 /// How alarms name the model: the start of its file's SHA-256.
 pub(crate) fn fingerprint(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    sha256([bytes])[..16].to_owned()
+}
+
+/// The hash of the parts end to end, in hex.
+pub fn sha256<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
+    let digest = parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn parse_manifest(json: &str) -> Result<Manifest> {

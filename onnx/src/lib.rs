@@ -14,7 +14,7 @@ mod model;
 pub mod network;
 mod store;
 
-pub use file::ModelFile;
+pub use file::{ModelFile, sha256};
 pub use graph::Graph;
 pub use model::{Model, Runner};
 pub use store::{LARGEST_FILE, PublicKey, read_verified, signature_path, write_atomically};

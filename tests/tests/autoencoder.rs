@@ -71,6 +71,16 @@ fn a_resumed_search_ends_where_an_unbroken_one_does_and_train_reads_its_config()
 }
 
 #[test]
+fn a_tune_table_makes_no_difference_to_training() {
+    let [plain, searched] = ["", "[tune]\ntrials = 2\n[tune.space]\n'autoencoder.batch' = [8]"].map(|table| {
+        let folder = plant_with_config(&format!("{QUICK}{table}"));
+        folder.levee(["train", "history.csv", "--config", "config.toml", "-o", "model.onnx"]).succeeds();
+        folder.bytes("model.onnx")
+    });
+    assert!(plain == searched);
+}
+
+#[test]
 fn a_search_goes_on_past_settings_that_diverge() {
     let folder = plant_with_config(&format!("{QUICK}[tune.space]\n'autoencoder.learning_rate' = [1000.0]"));
     let output = tune(&folder, &["--trials", "2"]);

@@ -84,6 +84,37 @@ fn a_frame_that_lacks_signals_never_reads_as_normal() {
 }
 
 #[test]
+fn a_totaliser_is_warned_of_only_where_it_is_missing() {
+    let folder = Folder::default();
+    let row = |row: usize| format!("{:.3},{}\n", (row as f64).sin(), 10 * row + row % 3);
+    let history = format!("level,total\n{}", (0..400).map(row).collect::<String>());
+    folder.write("history.csv", &history);
+    folder.write("holed.csv", edited(&history, |row, cells| cells[1] = if row == 1 { "NaN" } else { cells[1] }));
+    folder.levee(["train", "history.csv", "-o", "plant.onnx", "--model", "autoencoder"]).succeeds();
+    let score = |data| folder.levee(["score", "plant.onnx", data]).succeeds();
+    let whole = score("history.csv");
+    assert_eq!(rows(&whole)[1], ["1", "", "0", "missing:total"]);
+    assert!(!whole.stderr.contains("warning"), "{}", whole.stderr);
+    assert!(score("holed.csv").stderr.contains("missing in 1 frame,"));
+}
+
+#[test]
+fn a_model_shows_only_its_own_settings() {
+    let shown = Folder::with_model().levee(["inspect", "plant.onnx"]).succeeds().stdout;
+    assert!(
+        shown.contains("[consistency]") && !shown.contains("[forest]") && !shown.contains("[classifier"),
+        "{shown}"
+    );
+}
+
+#[test]
+fn a_note_is_logged_once_however_often_the_data_is_opened() {
+    let both =
+        Folder::with_model().levee(["evaluate", "plant.onnx", "attacks.csv", "--against", "plant.onnx"]).succeeds();
+    assert_eq!(both.stderr.matches("recognised as the label").count(), 1, "{}", both.stderr);
+}
+
+#[test]
 fn an_absurd_value_raises_an_alarm_that_names_it() {
     let folder = Folder::with_model();
     folder.write(

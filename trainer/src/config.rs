@@ -5,6 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
+use levee_history::Options;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::models::{autoencoder, classifier, consistency, forest};
@@ -39,6 +41,22 @@ impl ModelKind {
     pub fn is_classifier(self) -> bool {
         matches!(self, Self::Forest | Self::Mlp | Self::Lstm)
     }
+
+    /// False for the dotted keys in the tables of other models.
+    pub fn reads(self, key: &str) -> bool {
+        match key.split('.').next() {
+            Some(table @ ("consistency" | "autoencoder" | "forest")) => table == self.name(),
+            Some("classifier") => self.is_classifier(),
+            _ => true,
+        }
+    }
+
+    /// A config's text without the tables of other models.
+    pub fn own_settings(self, config: &str) -> Result<String> {
+        let mut table: toml::Table = config.parse()?;
+        table.retain(|key, _| self.reads(key));
+        Ok(table.to_string())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -68,12 +86,23 @@ pub struct Config {
     pub autoencoder: autoencoder::Settings,
     pub classifier: classifier::Settings,
     pub forest: forest::Settings,
+    /// Only `levee tune` reads this, so no model records it.
+    #[serde(skip_serializing)]
+    pub tune: toml::Table,
+}
+
+/// Any file of settings.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let read = || anyhow::Ok(toml::from_str(&fs::read_to_string(path)?)?);
+    read().with_context(|| format!("cannot read the settings in {}", path.display()))
 }
 
 impl Config {
-    pub fn read(path: &Path) -> Result<Self> {
-        let read = || Ok::<_, anyhow::Error>(toml::from_str(&fs::read_to_string(path)?)?);
-        read().with_context(|| format!("cannot read the config {}", path.display()))
+    /// Takes `--label` and `--ignore` from the flags, and returns those with the config's own added.
+    pub fn merge(&mut self, flags: &Options) -> Options {
+        self.label = flags.label.clone().or(self.label.take());
+        self.ignore.extend_from_slice(&flags.ignore);
+        Options { label: self.label.clone(), ignore: self.ignore.clone(), ..flags.clone() }
     }
 
     pub fn hardening(&self) -> Hardening {

@@ -143,21 +143,27 @@ impl<'a> Scorer<'a> {
 
     fn gather(&mut self, frames: &Frames, mut batch: Range<usize>) {
         let frames_a_call = self.batch_frames() / CALLS_A_BATCH;
+        let has_lags = self.model.manifest().window > 1;
         for call in &mut self.calls {
             call.inputs.clear();
             for index in batch.by_ref().take(frames_a_call) {
-                call.inputs.extend_from_slice(self.window.push(&frames.frame(index)));
+                let frame = frames.frame(index);
+                call.inputs.extend_from_slice(if has_lags { self.window.push(&frame) } else { frame.values });
             }
         }
     }
 
     fn infer(&mut self) -> Result<()> {
         let model = self.model;
-        self.calls.par_iter_mut().filter(|call| !call.inputs.is_empty()).try_for_each(|call| {
+        // A runner reuses its memory, so each serves several calls.
+        let calls_a_runner = CALLS_A_BATCH.div_ceil(2 * rayon::current_num_threads());
+        self.calls.par_chunks_mut(calls_a_runner).filter(|calls| !calls[0].inputs.is_empty()).try_for_each(|calls| {
             let mut runner = model.runner()?;
-            let outputs = runner.run(&call.inputs)?;
-            outputs.checks.clone_into(&mut call.checks);
-            outputs.expected.clone_into(&mut call.expected);
+            for call in calls {
+                let outputs = runner.run(&call.inputs)?;
+                outputs.checks.clone_into(&mut call.checks);
+                outputs.expected.clone_into(&mut call.expected);
+            }
             Ok(())
         })
     }

@@ -103,8 +103,7 @@ pub fn run(args: Args) -> Result<()> {
     let before = Judged::new(&model, frames)?;
     ensure!(
         before.metrics.counts.true_positives > 0,
-        "the model detects none of the {} attack rows in {}, so there is nothing to hide",
-        before.metrics.counts.attacks(),
+        "the model detects none of the attack rows in {}, so there is nothing to hide",
         args.data.display()
     );
     let (findings, concealed) = scenario::play(&args, &file, &model, &before)?;

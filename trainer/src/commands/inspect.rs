@@ -2,15 +2,16 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
-use jiff::SignedDuration;
-use levee_history::{History, Options, Survey};
+use clap::ValueEnum;
+use levee_agent::duration::spell;
+use levee_history::{History, Options, Survey, counted};
 use levee_onnx::Model;
 use levee_shared::{Kind, Signal};
 use log::{Level, LevelFilter};
 
+use crate::config::ModelKind;
 use crate::report::Table;
 
 #[derive(clap::Args)]
@@ -49,16 +50,19 @@ fn show_survey(out: &mut impl Write, survey: &Survey) -> Result<()> {
     }
     writeln!(out, "{files}")?;
     writeln!(out, "Signals  {}", survey.signals.len())?;
-    writeln!(out, "Period   {}", span(survey.period))?;
+    writeln!(out, "Period   {}", spell(survey.period))?;
     match survey.attacks {
-        Some(attacks) => {
-            writeln!(out, "Labels   {attacks} of {} times are attacks, {} unknown", survey.times, survey.unknown)?
-        }
+        Some(attacks) => writeln!(
+            out,
+            "Labels   attacks at {attacks} of {}, {} unknown",
+            counted(survey.times, "time"),
+            survey.unknown
+        )?,
         None => writeln!(out, "Labels   none")?,
     }
     writeln!(out, "Gaps     {}", survey.gaps)?;
     for (from, to) in &survey.longest_gaps {
-        writeln!(out, "         {from} to {to} ({})", span(to.since(*from)))?;
+        writeln!(out, "         {from} to {to} ({})", spell(to.since(*from)))?;
     }
     let mut signals = signal_table(&survey.signals);
     signals.headings.insert(MISSING_COLUMN, "Missing".into());
@@ -94,17 +98,25 @@ fn show_model(out: &mut impl Write, path: &Path) -> Result<()> {
         ("Input", format!("signals: {}, frames: {}", manifest.signals.len(), manifest.window)),
         (
             "Period",
-            manifest.period.map_or("none: it judges each row alone".into(), |period| format!("every {}", span(period))),
+            manifest
+                .period
+                .map_or("none: it judges each row alone".into(), |period| format!("every {}", spell(period))),
         ),
-        ("Checks", format!("{}, with {} self-tests passed", manifest.checks.len(), manifest.self_tests.len())),
-        ("Alarm", format!("clears after {} quiet frames", manifest.alarm.off_delay)),
+        (
+            "Checks",
+            format!("{}, with {} passed", manifest.checks.len(), counted(manifest.self_tests.len(), "self-test")),
+        ),
+        ("Alarm", format!("clears after {}", counted(manifest.alarm.off_delay, "quiet frame"))),
         ("Trainer", format!("{}, seed {}", provenance.trainer, provenance.seed)),
         ("Data", format!("SHA-256 {}", provenance.data_sha256)),
     ] {
         facts.row([name.to_owned(), fact]);
     }
-    writeln!(out, "{facts}\n{}\nSettings", signal_table(&manifest.signals))?;
-    for line in provenance.config.lines() {
+    writeln!(out, "{facts}\n{}", signal_table(&manifest.signals))?;
+    // An imported model is of no kind of ours, and was trained with none of these settings.
+    let Ok(kind) = ModelKind::from_str(&manifest.kind, false) else { return Ok(()) };
+    writeln!(out, "Settings")?;
+    for line in kind.own_settings(&provenance.config)?.lines() {
         writeln!(out, "{}", format!("  {}", line.replace(char::is_control, " ")).trim_end())?;
     }
     Ok(())
@@ -127,15 +139,11 @@ fn signal_table(signals: &[Signal]) -> Table {
             (signal.kind == Kind::Counter).then(|| "increase a frame".to_owned()),
             (!signal.states.is_empty()).then(|| signal.states.join(", ")),
             (signal.min == signal.max).then(|| "constant".to_owned()),
-            signal.hold.map(|hold| format!("held for {}", span(hold))),
+            signal.hold.map(|hold| format!("held for {}", spell(hold))),
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
         let step = if signal.resolution > 0.0 { signal.resolution.to_string() } else { String::new() };
         table.row([signal.name.clone(), kind.into(), signal.min.to_string(), signal.max.to_string(), step, remarks]);
     }
     table
-}
-
-fn span(duration: Duration) -> String {
-    format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))
 }

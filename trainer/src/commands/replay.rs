@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use levee_agent::mqtt::{Broker, Client, Delivery, Session};
 use levee_agent::payload::{Encoder, Format};
-use levee_history::{Column, History, Options, Survey, Table, Values};
+use levee_history::{Column, History, Options, Survey, Table, Values, counted};
 use levee_shared::{Kind, Signal, Time, Value};
 
 /// Above this, `f32` loses the decimals that a totaliser grows by.
@@ -198,7 +198,7 @@ impl<'a> Player<'a> {
     fn finish(mut self) -> Result<()> {
         self.leave()?;
         self.client.finish()?;
-        log::info!("published {} rows", self.rows);
+        log::info!("published {}", counted(self.rows, "row"));
         Ok(())
     }
 }

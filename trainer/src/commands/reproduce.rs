@@ -1,10 +1,10 @@
 //! `levee reproduce`: a paper's tables and figures, ours beside its own.
 
-use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use crate::config;
 use crate::reproduce::{self, Job};
 
 #[derive(clap::Args)]
@@ -26,8 +26,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let read = || Ok::<toml::Table, anyhow::Error>(fs::read_to_string(&args.config)?.parse()?);
-    let mut config = read().with_context(|| format!("cannot read the config {}", args.config.display()))?;
+    let mut config: toml::Table = config::read(&args.config)?;
     config.extend(args.seeds.map(|seeds| ("seeds".to_owned(), i64::from(seeds).into())));
     reproduce::run(Job { config, data: args.data, out: args.out })
 }

@@ -7,10 +7,10 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::{mem, panic, thread};
 
 use anyhow::Result;
-use levee_history::{Frames, History, Options, as_cell};
+use levee_history::{Frames, History, Options, as_cell, counted};
 use levee_onnx::Model;
 use levee_shared::words::{list, spreadsheet_safe};
-use levee_shared::{Manifest, Signal};
+use levee_shared::{Frame, Kind, Manifest, Signal};
 
 use crate::scoring::{Judged, Scorer};
 
@@ -90,7 +90,6 @@ impl<'a> Sheet<'a> {
     fn add(&mut self, judged: &Judged<'_>, text: &mut String) -> Result<()> {
         self.frames += 1;
         self.alarmed += usize::from(judged.alarm);
-        self.unjudged += usize::from(judged.score.is_none());
         if self.is_timed {
             write!(text, "{}", judged.frame.time)?
         } else {
@@ -99,7 +98,7 @@ impl<'a> Sheet<'a> {
         self.suspects.clear();
         judged.suspects().iter().for_each(|suspect| self.name("", suspect.signal));
         if judged.masked > 0 {
-            self.name_missing(judged.frame.values);
+            self.name_missing(&judged.frame, judged.score.is_some());
         }
         let mut digits = zmij::Buffer::new();
         let score = judged.score.map_or("", |score| digits.format(score));
@@ -107,12 +106,18 @@ impl<'a> Sheet<'a> {
         Ok(())
     }
 
-    fn name_missing(&mut self, values: &[f32]) {
-        self.incomplete += usize::from(values.iter().any(|value| value.is_nan()));
-        for signal in (0..values.len()).filter(|&signal| values[signal].is_nan()) {
-            self.missing[signal] += 1;
+    fn name_missing(&mut self, frame: &Frame<'_>, is_judged: bool) {
+        let (mut is_incomplete, mut is_waiting) = (false, false);
+        for signal in (0..frame.values.len()).filter(|&signal| frame.values[signal].is_nan()) {
             self.name("missing:", signal);
+            // It takes two totals to make an increase, which is no fault of the file's.
+            let is_first_total = frame.skipped == Frame::RESTART && self.signals[signal].kind == Kind::Counter;
+            self.missing[signal] += usize::from(!is_first_total);
+            is_incomplete |= !is_first_total;
+            is_waiting |= is_first_total;
         }
+        self.incomplete += usize::from(is_incomplete);
+        self.unjudged += usize::from(!is_judged && (is_incomplete || !is_waiting));
     }
 
     /// Each name is made safe, since some spreadsheets split cells at semicolons.
@@ -122,14 +127,17 @@ impl<'a> Sheet<'a> {
     }
 
     fn summarise(&self) {
-        log::info!("{} of {} frames are in alarm", self.alarmed, self.frames);
+        log::info!("{} of {} in alarm", self.alarmed, counted(self.frames, "frame"));
         if self.incomplete > 0 {
             let missing = self.signals.iter().zip(&self.missing).filter(|(_, frames)| **frames > 0);
             let names = list(missing.map(|(signal, frames)| format!("{:?} in {frames}", signal.name)));
-            log::warn!("{} frames lack a signal, so the checks that need it did not run: {names}", self.incomplete);
+            log::warn!(
+                "a signal is missing in {}, where the checks that need it did not run: {names}",
+                counted(self.incomplete, "frame")
+            );
         }
         if self.unjudged > 0 {
-            log::warn!("{} frames could not be judged at all; their score is empty", self.unjudged);
+            log::warn!("the score is empty in {} that could not be judged at all", counted(self.unjudged, "frame"));
         }
     }
 }

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use levee_history::{History, Options};
+use levee_history::{History, Options, counted};
 use levee_onnx::write_atomically;
 
 use super::outputs;
-use crate::config::{Config, Hardening, ModelKind};
+use crate::config::{self, Config, Hardening, ModelKind};
 use crate::models::budget::Budget;
 use crate::models::{self, TrainingSet};
 use crate::nn::DeviceChoice;
@@ -52,12 +52,10 @@ pub struct Args {
 
 impl Args {
     fn config(&self) -> Result<Config> {
-        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let mut config: Config = self.config.as_deref().map(config::read).transpose()?.unwrap_or_default();
         config.model = self.model.unwrap_or(config.model);
         config.harden = self.harden.or(config.harden);
         config.seed = self.seed.unwrap_or(config.seed);
-        config.label = self.history.label.clone().or(config.label);
-        config.ignore.extend_from_slice(&self.history.ignore);
         if let Some(budget) = self.false_alarms {
             (config.consistency.false_alarms, config.autoencoder.false_alarms) = (budget, budget);
         }
@@ -66,20 +64,20 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let config = args.config()?;
+    let mut config = args.config()?;
+    let options = config.merge(&args.history);
     if let (Some(_), Err(error)) = (args.harden, models::verify_hardening(&config)) {
         clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{error}\n")).exit();
     }
     outputs::verify([&args.output], args.data.iter().chain(&args.config).chain(&args.history.labels))?;
     args.device.select()?;
 
-    let options = Options { label: config.label.clone(), ignore: config.ignore.clone(), ..args.history };
     let data = TrainingSet::read(&History::open(&args.data, &options)?, &config)?;
     log::info!(
-        "Training the {} model on {} rows of {} signals",
+        "Training the {} model on {} of {}",
         config.model.name(),
-        data.frames.len(),
-        data.signals.len()
+        counted(data.frames.len(), "row"),
+        counted(data.signals.len(), "signal")
     );
     let trained = models::train(&data, &config)?;
     let bytes = trained.file.to_bytes()?;

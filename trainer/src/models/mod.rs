@@ -5,14 +5,14 @@ pub mod budget;
 pub mod classifier;
 pub mod consistency;
 pub mod forest;
+mod recode;
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use levee_history::{Frames, History};
-use levee_onnx::ModelFile;
+use levee_onnx::{ModelFile, sha256};
 use levee_shared::{Provenance, Signal};
-use sha2::{Digest, Sha256};
 
 use crate::config::{Config, Hardening, ModelKind};
 
@@ -73,10 +73,9 @@ pub fn verify_hardening(config: &Config) -> Result<()> {
 
 /// Adds where the model came from, and self-tests on inputs from across its data.
 pub fn seal(mut file: ModelFile, frames: &Frames, config: &Config) -> Result<ModelFile> {
-    let digest = Sha256::digest(pulp::bytemuck::cast_slice::<f32, u8>(&frames.values));
     file.manifest.provenance = Provenance {
         trainer: concat!("levee ", env!("CARGO_PKG_VERSION")).into(),
-        data_sha256: digest.iter().map(|byte| format!("{byte:02x}")).collect(),
+        data_sha256: sha256([pulp::bytemuck::cast_slice(&frames.values)]),
         config: toml::to_string(config)?,
         seed: config.seed,
     };

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use levee_history::counted;
 use levee_shared::{Manifest, Time};
 use serde::Serialize;
 
@@ -128,9 +129,9 @@ impl Findings {
 
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "With no attacker: recall {:.3} on {} attack rows", self.clean_recall, self.attack_rows)?;
+        write!(f, "With no attacker: recall {:.3} on {}", self.clean_recall, counted(self.attack_rows, "attack row"))?;
         if let Some((caught, attacks)) = self.clean_attacks_caught.zip(self.attacks) {
-            write!(f, ", {caught} of {attacks} attacks caught")?;
+            write!(f, ", {caught} of {} caught", counted(attacks, "attack"))?;
         }
         writeln!(f)?;
         self.describe_reach().map_or(Ok(()), |reach| writeln!(f, "{reach}"))?;

@@ -1,7 +1,5 @@
 //! Which attacker meets which kind of model.
 
-use std::fs;
-
 use anyhow::{Context, Result, ensure};
 use levee_history::Frames;
 use levee_onnx::{Graph, Model, ModelFile};
@@ -11,6 +9,7 @@ use levee_shared::{Signal, SignalIndex, nearest_names};
 use super::Args;
 use super::findings::{Findings, Level, Takeover};
 use crate::attack::{Budget, Campaign, Judged, Limits, Method, Outcome, Plan};
+use crate::config;
 use crate::episodes::{self, Attacker};
 
 const COUNTS: [usize; 5] = [1, 2, 5, 10, usize::MAX];
@@ -24,7 +23,7 @@ pub fn play(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Re
     let group = find_group(&args.group, signals)?;
     let findings = Findings { reach: args.reach, ..Findings::new(&file.manifest, args.method, before) };
     let mut play = Play { args, file, before, group, findings, concealed: before.frames.clone() };
-    let budget = read_budget(args)?;
+    let budget = args.limits.as_deref().map(config::read).transpose()?.unwrap_or_default();
     if file.manifest.period.is_none() && Limits::for_rows(signals, &budget)?.is_flow() {
         play.on_flows(&budget)?;
     } else {
@@ -32,12 +31,6 @@ pub fn play(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Re
         if matches!(file.graph, Graph::Checks(_)) { play.on_checks(model)? } else { play.on_rows()? }
     }
     Ok((play.findings, play.concealed))
-}
-
-fn read_budget(args: &Args) -> Result<Budget> {
-    let Some(path) = &args.limits else { return Ok(Budget::default()) };
-    let read = || Ok::<_, anyhow::Error>(toml::from_str(&fs::read_to_string(path)?)?);
-    read().with_context(|| format!("cannot read the limits {}", path.display()))
 }
 
 fn find_group(names: &[String], signals: &[Signal]) -> Result<Option<Vec<usize>>> {

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::slice;
+use std::time::Duration;
 
 use anyhow::Result;
-use jiff::SignedDuration;
-use levee_history::{Frames, History, Options};
+use levee_agent::duration::spell;
+use levee_history::{Frames, History, Options, counted};
 use levee_onnx::Model;
 use levee_shared::Frame;
 
@@ -67,14 +68,17 @@ impl Evaluation {
 
     /// How long so many frames last.
     pub fn length(&self, frames: usize) -> String {
-        match self.seconds(frames) {
-            Some(seconds) => format!("{:#}", SignedDuration::from_micros((seconds * 1e6).round() as i64)),
-            None => format!("{frames} frames"),
-        }
+        let lasts = |period: Duration| spell(period.saturating_mul(frames as u32));
+        self.period().map_or_else(|| counted(frames, "frame"), lasts)
     }
 
     pub fn seconds(&self, frames: usize) -> Option<f64> {
-        self.model.manifest().period.filter(|_| self.is_timed).map(|period| period.as_secs_f64() * frames as f64)
+        self.period().map(|period| period.as_secs_f64() * frames as f64)
+    }
+
+    /// The time between frames, where the data has times of its own.
+    pub fn period(&self) -> Option<Duration> {
+        self.model.manifest().period.filter(|_| self.is_timed)
     }
 
     pub fn top_suspects(&self, frame: usize) -> &[usize] {

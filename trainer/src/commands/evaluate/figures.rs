@@ -1,5 +1,6 @@
 //! An evaluation's figures, as tables and as JSON.
 
+use levee_history::counted;
 use serde_json::{Map, Value, json};
 
 use super::Evaluation;
@@ -17,8 +18,7 @@ fn figures(evaluation: &Evaluation, metrics: &Metrics) -> Vec<Figure> {
     let counts = &metrics.counts;
     let (attacks, normals, sequential) = (counts.attacks() > 0, counts.normals() > 0, evaluation.is_sequential());
     let (episodes, both, running) = (sequential && attacks, attacks && normals, sequential && normals);
-    let period = evaluation.model.manifest().period.filter(|_| evaluation.is_timed);
-    let daily = period.map(|period| metrics.false_alarms_a_day(period));
+    let daily = evaluation.period().map(|period| metrics.false_alarms_a_day(period));
     let figures = [
         ("precision", "Precision", attacks, json!(counts.precision())),
         ("recall", "Recall", attacks, json!(counts.recall())),
@@ -99,10 +99,10 @@ pub fn attacks(evaluation: &Evaluation) -> Table {
 /// What the figures rest on, in a sentence or two.
 pub fn basis(evaluation: &Evaluation) -> String {
     let Metrics { counts, unlabelled, unjudged, .. } = &evaluation.metrics;
-    let unit = if evaluation.is_sequential() { "frames" } else { "rows" };
-    let mut text = format!("{} {unit}, {} of them labelled as attacks.", evaluation.frames.len(), counts.attacks());
+    let all = counted(evaluation.frames.len(), if evaluation.is_sequential() { "frame" } else { "row" });
+    let mut text = format!("{all}, {} of them labelled as under attack.", counts.attacks());
     if *unlabelled > 0 {
-        text += &format!(" {unlabelled} have no known label and count neither way.");
+        text += &format!(" Without a known label, and counted neither way: {unlabelled}.");
     }
     if *unjudged > 0 {
         text += &format!(" {unjudged} could not be judged: those in attacks count as missed, and none as normal.");

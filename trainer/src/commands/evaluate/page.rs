@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
-use levee_history::Label;
+use levee_history::{Label, counted};
 use levee_shared::Frame;
 use maud::{Markup, html};
 
@@ -29,7 +29,7 @@ pub fn write(path: &Path, data: &str, evaluation: &Evaluation, against: Option<&
     let body = html! {
         p {
             (figures::basis(evaluation)) " The " (manifest.kind) " model " (evaluation.model.id()) " reads "
-            (manifest.signals.len()) " signals."
+            (counted(manifest.signals.len(), "signal")) "."
         }
         (report::headlines(&figures::headlines(evaluation)))
         @for model in models() {

@@ -1,7 +1,7 @@
 //! An imported autoencoder alarms where it cannot reconstruct a frame.
 
 use anyhow::{Result, ensure};
-use levee_history::{History, Label};
+use levee_history::{History, Label, counted};
 use levee_onnx::foreign::Source;
 use levee_onnx::network::Scaling;
 use levee_onnx::{Model, ModelFile};
@@ -23,7 +23,12 @@ pub(super) fn import(
     // Unscaled, the error of the signal with the largest numbers would drown all others.
     let error_scaling = args.scale.unwrap_or(Scale::Minmax).fit(&normal, width);
     let outputs = source.run(None, &normal[..width])?.len();
-    ensure!(outputs == width, "it gives {outputs} values for {width} inputs, so it is no autoencoder");
+    ensure!(
+        outputs == width,
+        "it gives {} for {}, so it is no autoencoder",
+        counted(outputs, "value"),
+        counted(width, "input")
+    );
 
     let mut file = model_file(source.autoencoder(scaling.as_ref(), &error_scaling.gain), &data, 1.0);
     let explained = explained_share(&file, &normal, &error_scaling)?;

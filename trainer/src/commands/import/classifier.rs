@@ -1,7 +1,7 @@
 //! An imported classifier alarms where an attack is likelier than not.
 
 use anyhow::{Context, Result, ensure};
-use levee_history::{History, Label};
+use levee_history::{History, Label, counted};
 use levee_onnx::foreign::{Scores, Source};
 use levee_onnx::{Graph, Model};
 
@@ -43,7 +43,7 @@ pub(super) fn import(source: &Source, history: &History, args: &Args, _: &Config
         _ => "giving probabilities",
     };
     let summary = vec![
-        format!("classifier of {width} columns, {form}"),
+        format!("classifier of {}, {form}", counted(width, "column")),
         format!("alarms above a probability of attack of {:.3}", file.manifest.checks[0].evidence.threshold()),
         format!("on this data: recall {:.3}, false positive rate {:.4}", counts.recall(), counts.false_positive_rate()),
     ];

@@ -79,9 +79,8 @@ pub fn run(args: Args) -> Result<()> {
     outputs::verify([&args.output], args.data.iter().chain([&args.model]).chain(&args.history.labels))?;
     let context = || format!("cannot import {}", args.model.display());
     let (source, guess) = read(&args).with_context(context)?;
-    let history = History::open(&args.data, &args.history)?;
-    let mut config =
-        Config { label: args.history.label.clone(), ignore: args.history.ignore.clone(), ..Config::default() };
+    let mut config = Config::default();
+    let history = History::open(&args.data, &config.merge(&args.history))?;
     config.autoencoder.false_alarms = args.false_alarms;
     config.autoencoder.threshold = if args.best_f1 { Threshold::BestF1 } else { Threshold::Budget };
     let import = match args.kind.unwrap_or(guess) {

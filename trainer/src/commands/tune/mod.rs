@@ -5,21 +5,20 @@ mod journal;
 mod search;
 mod space;
 
-use std::fs;
 use std::io::{self, Write};
+use std::mem;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use levee_history::{History, Options};
+use levee_history::{History, Options, counted};
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
 use self::bench::{Bench, Objective};
 use self::journal::Journal;
 use self::search::{Outcome, Trial};
 use self::space::Space;
 use super::outputs;
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::models::{self, TrainingSet};
 use crate::nn::DeviceChoice;
 
@@ -75,19 +74,21 @@ impl Default for Settings {
 
 pub fn run(args: Args) -> Result<()> {
     args.device.select()?;
-    let (base, settings) =
-        read_config(&args).with_context(|| format!("cannot use the config {}", args.config.display()))?;
+    let mut base: Config = config::read(&args.config)?;
+    let options = base.merge(&args.history);
+    let settings =
+        take_settings(&args, &mut base).with_context(|| format!("cannot use the config {}", args.config.display()))?;
     let output = args.output.clone().unwrap_or_else(|| args.config.with_extension("tuned.toml"));
     let inputs = args.data.iter().chain(&args.validation).chain([&args.config]).chain(&args.history.labels);
     outputs::verify([&output], inputs)?;
 
-    let bench = prepare_bench(&args, &base, &settings)?;
+    let bench = prepare_bench(&args, &options, &base, &settings)?;
     let default_space = Space::default_for(&base, bench.training.signals.len());
     let space = if settings.space.is_empty() { &default_space } else { &settings.space };
     let mut journal =
         Journal::open(output.with_extension("trials.json"), fingerprint(&bench, &base, &settings, space))?;
     if !journal.trials.is_empty() {
-        log::info!("resuming after {} trials", journal.trials.len());
+        log::info!("resuming after {}", counted(journal.trials.len(), "trial"));
     }
     while journal.trials.len() < settings.trials as usize {
         let trial = run_trial(&bench, &base, space, &journal.trials)?;
@@ -96,40 +97,28 @@ pub fn run(args: Args) -> Result<()> {
     }
 
     let (best, score) = search::best(&journal.trials).context("no trial gave a model")?;
-    let config = spell(&space.config(&base, &journal.trials[best].point)?)?;
+    // By way of text, since a table would widen 0.01 in an `f32` to 0.009999999776482582.
+    let config = base.model.own_settings(&toml::to_string(&space.config(&base, &journal.trials[best].point)?)?)?;
     levee_onnx::write_atomically(&output, config.as_bytes())?;
     let given = journal.trials[0].score().unwrap_or(0.0);
     log::info!("trial {} is best: {score:.4} against {given:.4} as given; wrote {}", best + 1, output.display());
     Ok(write!(io::stdout(), "{config}")?)
 }
 
-fn read_config(args: &Args) -> Result<(Config, Settings)> {
-    let mut table: toml::Table = fs::read_to_string(&args.config)?.parse()?;
-    let mut settings: Settings = table.remove("tune").map(toml::Value::try_into).transpose()?.unwrap_or_default();
+/// Takes the search's own settings out of the config.
+fn take_settings(args: &Args, config: &mut Config) -> Result<Settings> {
+    let mut settings: Settings = mem::take(&mut config.tune).try_into()?;
     settings.trials = args.trials.unwrap_or(settings.trials);
     settings.objective = args.objective.unwrap_or(settings.objective);
     ensure!(settings.trials > 0 && settings.signals > 0, "tune.trials and tune.signals must be at least 1");
-
-    let mut config: Config = table.try_into()?;
-    config.label = args.history.label.clone().or(config.label);
-    config.ignore.extend(args.history.ignore.iter().cloned());
-    models::verify_hardening(&config)?;
-    settings.space.verify(&config)?;
-    Ok((config, settings))
+    models::verify_hardening(config)?;
+    settings.space.verify(config)?;
+    Ok(settings)
 }
 
-/// As TOML, without the tables of other models.
-fn spell(config: &Config) -> Result<String> {
-    // By way of text, since a table would widen 0.01 in an `f32` to 0.009999999776482582.
-    let mut table: toml::Table = toml::to_string(config)?.parse()?;
-    table.retain(|key, _| space::is_read_by(config.model, key));
-    Ok(table.to_string())
-}
-
-fn prepare_bench(args: &Args, config: &Config, settings: &Settings) -> Result<Bench> {
-    let options = Options { label: config.label.clone(), ignore: config.ignore.clone(), ..args.history.clone() };
-    let data = TrainingSet::read(&History::open(&args.data, &options)?, config)?;
-    let read_validation = || History::open(&args.validation, &options)?.frames(&data.signals, data.period);
+fn prepare_bench(args: &Args, options: &Options, config: &Config, settings: &Settings) -> Result<Bench> {
+    let data = TrainingSet::read(&History::open(&args.data, options)?, config)?;
+    let read_validation = || History::open(&args.validation, options)?.frames(&data.signals, data.period);
     let validation = (!args.validation.is_empty()).then(read_validation).transpose()?;
     Bench::new(data, validation, settings.objective, settings.signals, config.seed)
 }
@@ -137,12 +126,10 @@ fn prepare_bench(args: &Args, config: &Config, settings: &Settings) -> Result<Be
 /// Covers all that a trial's score depends on. The number of trials may grow.
 fn fingerprint(bench: &Bench, base: &Config, settings: &Settings, space: &Space) -> String {
     let described = (env!("CARGO_PKG_VERSION"), base, settings.objective, settings.signals, space);
-    let mut hash = Sha256::new_with_prefix(format!("{described:?}"));
-    for frames in [&bench.training.frames, &bench.validation.frames] {
-        hash.update(pulp::bytemuck::cast_slice::<f32, u8>(&frames.values));
-        hash.update(frames.labels.iter().map(|&label| label as u8).collect::<Vec<_>>());
-    }
-    hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    let (described, frames) = (format!("{described:?}"), [&bench.training.frames, &bench.validation.frames]);
+    let labels: Vec<_> = frames.iter().flat_map(|frames| &frames.labels).map(|&label| label as u8).collect();
+    let values = frames.map(|frames| pulp::bytemuck::cast_slice(&frames.values));
+    levee_onnx::sha256([described.as_bytes(), &labels].into_iter().chain(values))
 }
 
 /// Settings that cannot be trained are a failed trial, unless they are the ones that were given.

@@ -84,7 +84,7 @@ impl Space {
         for (key, range) in &self.0 {
             let verify = || {
                 ensure!(!FIXED.contains(&key.as_str()), "it must be the same in every trial");
-                ensure!(is_read_by(base.model, key), "the {} model does not read it", base.model.name());
+                ensure!(base.model.reads(key), "the {} model does not read it", base.model.name());
                 range.ends()?.into_iter().try_for_each(|value| with_settings(base, [(key.as_str(), value)]).map(drop))
             };
             verify().with_context(|| format!("cannot search {key}"))?;
@@ -143,15 +143,6 @@ impl Range {
             }
             _ => None,
         }
-    }
-}
-
-/// False for the dotted keys in the tables of other models.
-pub fn is_read_by(model: ModelKind, key: &str) -> bool {
-    match key.split('.').next() {
-        Some(table @ ("consistency" | "autoencoder" | "forest")) => table == model.name(),
-        Some("classifier") => model.is_classifier(),
-        _ => true,
     }
 }
 

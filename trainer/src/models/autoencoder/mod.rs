@@ -1,7 +1,7 @@
 //! The autoencoder of Flatscher et al.: it reconstructs each frame, and alarms where it cannot.
 
+mod calibration;
 mod objective;
-mod recode;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -10,16 +10,16 @@ mod threshold;
 use std::borrow::Cow;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use levee_history::{Frames, Label};
+use anyhow::{Result, ensure};
+use levee_history::{Frames, Label, counted};
 use levee_onnx::network::{Network, Scaling};
-use levee_onnx::{Graph, Model, ModelFile};
-use levee_shared::{CalendarTerm, Check, Evidence, Kind, Manifest, Signal};
+use levee_onnx::{Graph, ModelFile};
+use levee_shared::{CalendarTerm, Check, Kind, Manifest, Signal};
 use rand::prelude::*;
 
+pub use self::calibration::{calibrate, set_best_f1_threshold};
 pub use self::objective::Objective;
 pub use self::settings::{Adversarial, Sensitivity, Settings, Threshold};
-use self::threshold::Scored;
 use super::{Trained, TrainingSet};
 use crate::config::Config;
 use crate::nn::{self, Optimiser, Rule, Schedule};
@@ -66,41 +66,11 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
     Ok(Trained { file, summary })
 }
 
-/// Sets the threshold and off-delay of any model with one check, and returns what the user should know of them.
-/// `held_out` numbers, in order, the complete normal frames that the model did not learn from.
-pub fn calibrate(
-    file: &mut ModelFile,
-    frames: &Frames,
-    held_out: &[usize],
-    settings: &Settings,
-) -> Result<Vec<String>> {
-    file.manifest.alarm.off_delay = settings.off_delay;
-    let (reason, doubts) = match settings.threshold {
-        Threshold::BestF1 => {
-            (format!("an F1 of {:.3} on the labelled frames", set_best_f1_threshold(file, frames)?), Vec::new())
-        }
-        Threshold::Budget => (
-            format!("false alarms at {}", settings.false_alarms),
-            set_budget_threshold(file, frames, held_out, settings)?,
-        ),
-    };
-    let line = format!("threshold {:.2e}, set for {reason}", file.manifest.checks[0].evidence.threshold());
-    Ok([vec![line], doubts].concat())
-}
-
 /// The mean squared error of reconstructing every row as each column's mean.
 pub fn variance(rows: &[f32], width: usize) -> f32 {
     let means = Scaling::standard(rows, vec![false; width]).shift;
     let squares = rows.iter().zip(means.iter().cycle()).map(|(value, mean)| f64::from(value - mean).powi(2));
     (squares.sum::<f64>() / rows.len() as f64) as f32
-}
-
-/// Moves the threshold to where F1 is highest on `frames`, which hold the model's signals, and returns that F1.
-pub fn set_best_f1_threshold(file: &mut ModelFile, frames: &Frames) -> Result<f64> {
-    ensure!(frames.width == file.manifest.inputs(), "the frames do not hold the model's signals");
-    let (threshold, f1) = threshold::from_best_f1(&scores(file, &frames.values)?, &frames.labels)?;
-    set_threshold(file, threshold);
-    Ok(f1)
 }
 
 pub fn calendar_signals() -> Vec<Signal> {
@@ -146,7 +116,8 @@ fn learn(frames: &Frames, split: &Split, config: &Config) -> Result<(Network, St
     );
     let widths: String = objective.stack.stages().map(|stage| format!("-{}", stage.units)).collect();
     let line = format!(
-        "layers {inputs}{widths}, {epochs} epochs, held-out error {error:.2e} (each signal's mean gives {variance:.2e})"
+        "layers {inputs}{widths}, {}, held-out error {error:.2e} (each signal's mean gives {variance:.2e})",
+        counted(epochs, "epoch")
     );
     Ok((objective.network(scaling, fitted.parameters), line))
 }
@@ -161,53 +132,8 @@ fn scaling(rows: &[f32], inputs: usize) -> Scaling {
     scaling
 }
 
-/// Returns a line for each reason to doubt that the budget will hold.
-fn set_budget_threshold(
-    file: &mut ModelFile,
-    frames: &Frames,
-    held_out: &[usize],
-    settings: &Settings,
-) -> Result<Vec<String>> {
-    let period = file.manifest.period.context("a false-alarm budget needs timed data; use the best-F1 threshold")?;
-    let scores = scores(file, &frames.values)?;
-    let calibrate_on = |normal: &[usize]| {
-        let scored: Vec<_> = normal.iter().map(|&frame| Scored { frame, score: scores[frame] }).collect();
-        threshold::from_budget(
-            &scored,
-            settings.false_alarms.allowed(scored.len(), period),
-            settings.off_delay as usize,
-        )
-    };
-    // A short held-out part can miss a whole way of running, so the budget must hold on the learned frames too.
-    let normal = normal_frames(frames)?;
-    let (unseen, whole) = (calibrate_on(held_out), calibrate_on(&normal));
-    set_threshold(file, unseen.threshold.max(whole.threshold));
-
-    let abnormal = |&frame: &usize| {
-        format!("the history looks abnormal at {}; if that was an incident, --exclude it", frames.times[frame])
-    };
-    let mut doubts: Vec<_> = whole.incidents.iter().map(abnormal).collect();
-    let (budget, allowed) = (settings.false_alarms, settings.false_alarms.allowed(normal.len(), period));
-    if allowed < 1.0 {
-        let needed = days(normal.len(), period) / allowed;
-        doubts
-            .push(format!("the history is too short to promise the budget of {budget}, which takes {needed:.0} days"));
-    } else if whole.is_capped {
-        doubts.push(format!("the history's errors vary too much to promise the budget of {budget}; expect more"));
-    }
-    Ok(doubts)
-}
-
 fn days(frames: usize, period: Duration) -> f64 {
     frames as f64 * period.as_secs_f64() / 86_400.0
-}
-
-fn scores(file: &ModelFile, rows: &[f32]) -> Result<Vec<f32>> {
-    Ok(Model::new(file)?.runner()?.run(rows)?.checks.to_vec())
-}
-
-fn set_threshold(file: &mut ModelFile, threshold: f32) {
-    file.manifest.checks[0].evidence = Evidence::Instant { threshold };
 }
 
 /// The frames that are complete and not labelled as attacks.

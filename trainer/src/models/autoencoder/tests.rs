@@ -1,7 +1,8 @@
+use levee_onnx::Model;
 use levee_onnx::network::Layer;
 use levee_shared::Frame;
 
-use super::threshold::{from_best_f1, from_budget};
+use super::threshold::{Scored, from_best_f1, from_budget};
 use super::*;
 use crate::config::{Hardening, ModelKind};
 use crate::metrics::Metrics;

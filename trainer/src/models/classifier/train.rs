@@ -1,7 +1,7 @@
 //! `levee train` for a classifier, and what it tells the user.
 
 use anyhow::{Result, ensure};
-use levee_history::{Frames, Label};
+use levee_history::{Frames, Label, counted};
 use levee_onnx::Model;
 
 use super::{CHANCE_LEVEL, Codebook, Jury, Split, Suspect, fit, measure, rows_of, suspects};
@@ -31,7 +31,11 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
     let mut summary = vec![describe_rows(&data.frames, &training)];
     if let Some(poison) = settings.poison {
         let spoiled = poison.apply(&data.signals, &mut training, config.seed);
-        summary.push(format!("poisoned on purpose: {} rows with {}", spoiled.len(), poison.method.describe()));
+        summary.push(format!(
+            "poisoned on purpose: {} with {}",
+            counted(spoiled.len(), "row"),
+            poison.method.describe()
+        ));
     }
     let codebook = Codebook::fit(&data.signals, &mut training, settings.encoding);
     codebook.apply(&mut held_out);
@@ -61,10 +65,11 @@ fn drop_suspects(training: &mut Frames, held_out: &Frames, split: &Split, seed: 
 fn describe_rows(all: &Frames, training: &Frames) -> String {
     let unlabelled = match rows_of(all, Label::Unknown) {
         0 => String::new(),
-        rows => format!("; left out {rows} rows without a label"),
+        rows => format!("; left out {} without a label", counted(rows, "row")),
     };
-    let (normal, attacks) = (rows_of(training, Label::Normal), rows_of(training, Label::Attack));
-    format!("learned from {} columns of {normal} normal rows and {attacks} attacks{unlabelled}", all.width)
+    let (normal, attacks) =
+        (counted(rows_of(training, Label::Normal), "normal row"), counted(rows_of(training, Label::Attack), "attack"));
+    format!("learned from {} of {normal} and {attacks}{unlabelled}", counted(all.width, "column"))
 }
 
 fn describe_suspects(suspects: &[Suspect]) -> String {
@@ -75,7 +80,8 @@ fn describe_suspects(suspects: &[Suspect]) -> String {
     match suspects.len() {
         0 => "no row's label is suspect".into(),
         count => format!(
-            "{count} suspect rows, whose labels similar rows contradict, were not learned: {}",
+            "left out {}, with a label that similar rows contradict: {}",
+            counted(count, "suspect row"),
             named.join(", ")
         ),
     }

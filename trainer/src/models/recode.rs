@@ -3,7 +3,7 @@
 use levee_history::Frames;
 use levee_shared::{Kind, Signal, Value};
 
-use crate::models::TrainingSet;
+use super::TrainingSet;
 
 impl TrainingSet {
     /// Signals are matched by name and states by their words. Calendar terms come from the frames' times.
