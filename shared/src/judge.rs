@@ -108,7 +108,7 @@ impl Judge {
     pub fn shelve(&mut self, signal: usize, is_shelved: bool) {
         self.shelved[signal] = is_shelved;
         if is_shelved {
-            for &check in self.ranking.readers(signal) {
+            for check in (0..self.masked.len()).filter(|&check| self.ranking.reads(check, signal)) {
                 self.ledger.set_state(check, EvidenceState::default());
             }
         }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use encoding_rs::WINDOWS_1252;
 use memchr::{memchr, memchr_iter, memchr3};
 
-use super::number;
+use super::{Cell, number, word};
 use crate::DecimalMark;
 
 /// As a separator, any run of spaces and tabs.
@@ -39,6 +39,20 @@ impl<'a> Cursor<'a> {
         })
     }
 
+    /// Fills `cells` for as long as short numbers come, each with the separator after it, and says how many came.
+    #[inline(never)]
+    pub fn short_numbers(&mut self, mark: DecimalMark, cells: &mut [Cell]) -> usize {
+        let (mut rest, mark, separator) = (self.rest, mark.symbol() as u8, self.separator);
+        let mut count = 0;
+        while let (Some(cell), Some(&bytes)) = (cells.get_mut(count), rest.first_chunk())
+            && let Some((number, length)) = word::decimal(bytes, mark, separator)
+        {
+            (*cell, rest, count) = (number.into(), &rest[length + 1..], count + 1);
+        }
+        self.rest = rest;
+        count
+    }
+
     /// Takes the cell, without its quotes and the blanks around it.
     pub fn text(&mut self) -> Cow<'a, str> {
         self.skip_blanks();
@@ -47,9 +61,12 @@ impl<'a> Cursor<'a> {
             let text = decode(inside.trim_ascii());
             return if text.contains('"') { text.replace("\"\"", "\"").into() } else { text };
         }
-        let length = self.rest.iter().position(|&byte| self.ends_cell(byte)).unwrap_or(self.rest.len());
+        let length = match self.separator {
+            WHITESPACE => self.rest.iter().position(|&byte| self.ends_cell(byte)),
+            separator => memchr3(separator, b'\n', b'\r', self.rest),
+        };
         let cell;
-        (cell, self.rest) = self.rest.split_at(length);
+        (cell, self.rest) = self.rest.split_at(length.unwrap_or(self.rest.len()));
         decode(cell.trim_ascii_end())
     }
 
@@ -115,6 +132,12 @@ impl<'a> Cursor<'a> {
     fn ends_cell(&self, byte: u8) -> bool {
         byte == self.separator || byte == b'\n' || byte == b'\r' || (byte == b'\t' && self.separator == WHITESPACE)
     }
+}
+
+/// The text as a cell between such separators: in quotes if it needs them.
+pub fn as_cell(text: &str, separator: u8) -> Cow<'_, str> {
+    let needs_quotes = text.contains([char::from(separator), '"', '\n', '\r']);
+    if needs_quotes { format!("\"{}\"", text.replace('"', "\"\"")).into() } else { text.into() }
 }
 
 /// WinCC and Excel write the Windows code page, with nothing to say so.
