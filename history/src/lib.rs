@@ -34,7 +34,6 @@ mod time;
 
 pub use frames::{Frames, Label};
 pub use history::History;
-pub use levee_shared::words::spreadsheet_safe;
 pub use notes::counted;
 pub use options::{DateOrder, DecimalMark, Options, TimeRange};
 pub use survey::{Part, Survey};

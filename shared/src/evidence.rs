@@ -87,7 +87,8 @@ impl Accumulator {
         let bound = Self::MEAN_HEADROOM * self.allowance;
         let mean = limit(state.mean + self.smoothing * (band.offset(residual) - state.mean), -bound, bound);
         // What leaves the band is the sum's business: in the mean it would outlast its cause.
-        state.mean = if excess <= 0.0 { mean } else { state.mean };
+        let mean = if excess <= 0.0 { mean } else { state.mean };
+        state.mean = if state.sum > self.threshold { 0.0 } else { mean };
         excess
     }
 

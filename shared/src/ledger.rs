@@ -153,6 +153,9 @@ impl Ledger {
         for (((block, levels), passed_over), (outputs, masked)) in
             blocks.zip(outputs.chunks(LANES).zip(masked.chunks(LANES)))
         {
+            if passed_over == &[true; LANES] {
+                continue;
+            }
             let gated = block.gate.map(|gate| self.applies[(gate as usize).min(self.gates.len())]);
             let (mut padded, mut skipped) = ([0.0; LANES], *passed_over);
             padded[..outputs.len()].copy_from_slice(outputs);

@@ -18,6 +18,8 @@ mod calendar;
 #[cfg(feature = "std")]
 mod check;
 #[cfg(feature = "std")]
+pub mod decimal;
+#[cfg(feature = "std")]
 mod evidence;
 #[cfg(feature = "std")]
 mod frame;

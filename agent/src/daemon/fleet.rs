@@ -68,11 +68,8 @@ impl Fleet {
     }
 
     /// Swaps in the model files that have changed, or all of them. Whatever fails, the old model stays.
-    /// Returns whether any file was read.
-    pub fn reload(&mut self, all: bool) -> bool {
-        let files = self.models.reload(all);
-        let has_read = !files.is_empty();
-        for (path, loaded) in files {
+    pub fn reload(&mut self, all: bool) {
+        for (path, loaded) in self.models.reload(all) {
             match loaded {
                 Ok(scorer) => self.swap(&path, &scorer),
                 Err(error) => {
@@ -81,7 +78,6 @@ impl Fleet {
                 }
             }
         }
-        has_read
     }
 
     fn swap(&mut self, path: &Path, scorer: &Rc<Scorer>) {

@@ -5,7 +5,6 @@ mod connection;
 mod control;
 mod fleet;
 mod link;
-mod memory;
 mod models;
 mod reporter;
 mod service;
@@ -42,9 +41,7 @@ const LAST_CALL: Duration = Duration::from_secs(2);
 
 /// Runs an agent until `control` stops it. Once it has started, no failure of the broker or the disk ends it.
 pub fn run(config: Config, control: &Control) -> Result<()> {
-    memory::release();
     let mut agent = Agent::start(&config)?;
-    memory::release();
     service::notify(Notice::Ready);
     let (mut tick, mut chores) = (Timer::every(TICK), Timer::every(Duration::from_secs(1)));
     while !control.is_stopping() {
@@ -151,9 +148,7 @@ impl Agent {
     }
 
     fn do_chores(&mut self, now: Now, must_reload: bool) {
-        if self.fleet.reload(must_reload) {
-            memory::release();
-        }
+        self.fleet.reload(must_reload);
         self.update_shelves(now);
         self.outbox.maintain(|duration| self.fleet.meter().disk_sync.record(duration));
         self.reporter.refresh_page(now, &mut self.fleet, &self.outbox, &self.link);

@@ -9,6 +9,7 @@ use levee_shared::{Signal, nearest_names, wire};
 use super::names::Names;
 use super::{Format, Message, Refusal};
 
+const MAPPING: &str = "--map SIGNAL=NAME, or `names` in a config";
 /// How much of a message is kept to guess its format from, and how much of that is shown.
 const KEPT_BYTES: usize = 1024;
 const SHOWN_BYTES: usize = 100;
@@ -87,7 +88,7 @@ fn shown_topic(message: Message<'_>) -> &str {
 }
 
 pub(super) fn contested(signal: &str, names: &BTreeSet<String>) -> String {
-    format!("more than one name could be {signal:?}, so none is believed: {names:?}; choose with --map SIGNAL=NAME")
+    format!("more than one name could be {signal:?}, so none is believed: {names:?}; choose with {MAPPING}")
 }
 
 pub(super) fn absent(absent: &[usize], signals: &[Signal], names: &Names) -> String {
@@ -109,5 +110,5 @@ pub(super) fn absent(absent: &[usize], signals: &[Signal], names: &Names) -> Str
         return needed;
     }
     let arrived = list(names.strangers.keys().map(|name| format!("{name:?}")));
-    format!("{needed}. These arrived and match no signal: {arrived}; pair them with --map SIGNAL=NAME")
+    format!("{needed}. These arrived and match no signal: {arrived}; pair them with {MAPPING}")
 }

@@ -5,7 +5,7 @@ use levee_shared::{Time, Value, words};
 use super::waits::Waits;
 use crate::limits::LARGEST_VALUE;
 use crate::rows::is_absence;
-use crate::text::number::POWERS_OF_TEN;
+use levee_shared::decimal::POWERS_OF_TEN;
 
 /// A column with more different words than this is free text.
 pub const MOST_STATES: usize = 32;

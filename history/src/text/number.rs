@@ -1,10 +1,8 @@
 //! Numbers, with a decimal point or a decimal comma and perhaps their thousands marked.
 
-use crate::DecimalMark::{self, Comma, Point};
+use levee_shared::decimal::short_decimal;
 
-/// Up to 15 digits and these powers are exact in an `f64`, so their quotient is correctly rounded.
-pub const POWERS_OF_TEN: [f64; 16] =
-    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+use crate::DecimalMark::{self, Comma, Point};
 
 impl DecimalMark {
     pub(crate) fn symbol(self) -> char {
@@ -15,34 +13,9 @@ impl DecimalMark {
 /// The number that `bytes` start with, and its length. Never NaN.
 #[inline]
 pub fn at_start(bytes: &[u8], mark: DecimalMark) -> Option<(f64, usize)> {
-    short_decimal(bytes, mark).or_else(|| {
+    short_decimal(bytes, mark.symbol() as u8).or_else(|| {
         fast_float2::parse_partial::<f64, _>(bytes).ok().filter(|(number, _)| mark == Point && !number.is_nan())
     })
-}
-
-/// What nearly every cell holds, and the only quick way through a decimal comma.
-#[inline]
-fn short_decimal(bytes: &[u8], mark: DecimalMark) -> Option<(f64, usize)> {
-    let is_negative = bytes.first() == Some(&b'-');
-    let (mut length, mut mantissa) = (usize::from(is_negative), 0u64);
-    let mut take_digits = |length: &mut usize| {
-        let start = *length;
-        while let Some(digit @ 0..10) = bytes.get(*length).map(|byte| byte.wrapping_sub(b'0')) {
-            mantissa = mantissa.wrapping_mul(10).wrapping_add(digit.into());
-            *length += 1;
-        }
-        *length - start
-    };
-    let (whole, mut decimals) = (take_digits(&mut length), 0);
-    if bytes.get(length) == Some(&(mark.symbol() as u8)) {
-        length += 1;
-        decimals = take_digits(&mut length);
-    }
-    if !(1..POWERS_OF_TEN.len()).contains(&(whole + decimals)) || matches!(bytes.get(length), Some(b'e' | b'E')) {
-        return None;
-    }
-    let size = mantissa as i64 as f64 / POWERS_OF_TEN[decimals];
-    Some((if is_negative { -size } else { size }, length))
 }
 
 /// A whole cell. While the mark is unsettled either will do, but `1,234` is not a number.
@@ -132,17 +105,6 @@ mod tests {
             ("-", None, None),
         ] {
             assert_eq!(parse(text, mark), number, "{text}");
-        }
-    }
-
-    #[test]
-    fn the_quick_way_rounds_as_the_standard_library_does() {
-        let mut state = 1u64;
-        for _ in 0..100_000 {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-            let mut text = (state >> (state >> 58)).to_string();
-            text.insert((state >> 20) as usize % text.len(), '.');
-            assert_eq!(at_start(text.as_bytes(), Point), Some((text.parse().unwrap(), text.len())));
         }
     }
 }

@@ -23,7 +23,7 @@ const SHAPES: [Shape; 9] = {
     let mut byte = 0;
     while byte < 8 {
         let (whole, mark, divisor) =
-            ((1 << (8 * byte)) - 1, 0xff << (8 * byte), super::number::POWERS_OF_TEN[7 - byte]);
+            ((1 << (8 * byte)) - 1, 0xff << (8 * byte), levee_shared::decimal::POWERS_OF_TEN[7 - byte]);
         shapes[byte] = Shape { whole, mark, fraction: !(whole | mark), divisors: [divisor, -divisor] };
         byte += 1;
     }

@@ -6,9 +6,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use levee_history::{Frames, History, Options, spreadsheet_safe};
+use levee_history::{Frames, History, Options};
 use levee_onnx::Model;
 use levee_shared::Time;
+use levee_shared::words::spreadsheet_safe;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -79,10 +80,11 @@ pub fn run(args: Args) -> Result<()> {
 
     let withstanding = |proofs: &[Proof<'_>], k| proofs.iter().filter(|proof| proof.signals_needed > k).count();
     let recall = |k| withstanding(&by_frame, k) as f64 / by_frame.len() as f64;
+    let sizes = 1..=MOST_CERTIFIED.min(manifest.signals.len());
     let certificate = Certificate {
         recall: recall(0),
-        certified_recall: (1..=MOST_CERTIFIED).map(|k| (k, recall(k))).collect(),
-        certified_attacks: (1..=MOST_CERTIFIED).map(|k| (k, withstanding(&by_episode, k))).collect(),
+        certified_recall: sizes.clone().map(|k| (k, recall(k))).collect(),
+        certified_attacks: sizes.map(|k| (k, withstanding(&by_episode, k))).collect(),
         episodes: by_episode,
     };
     if let Some(path) = &args.frames {

@@ -1,5 +1,7 @@
 //! The tokens of one JSON message.
 
+use levee_shared::decimal::short_decimal;
+
 use std::ops::Range;
 
 /// A part of the text that a [`Scanner`] stores.
@@ -86,8 +88,8 @@ impl<'a> Scanner<'a> {
     /// A string, a number (`NaN` and `Infinity` included), or one of JSON's three words.
     #[inline(always)]
     pub fn scalar(&mut self) -> Option<Content> {
-        if let Some((number, rest)) = short_decimal(self.rest) {
-            self.rest = rest;
+        if let Some((number, length)) = short_decimal(self.rest, b'.') {
+            self.rest = &self.rest[length..];
             return Some(Content::Number(number));
         }
         let (content, length) = match self.rest {
@@ -123,34 +125,4 @@ fn unescape(text: &str, store: &mut String) -> Option<(Span, usize)> {
     let start = store.len();
     store.push_str(&strings.next()?.ok()?);
     Some((Span::new(start, store.len()), strings.byte_offset()))
-}
-
-/// The usual number, and what follows it. Its digits and their power of ten are exact, so one division rounds right.
-#[inline(always)]
-fn short_decimal(bytes: &[u8]) -> Option<(f64, &[u8])> {
-    const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
-    let (mut digits, mut point) = (0_i64, None);
-    for (at, &byte) in bytes.iter().take(POWERS.len() + 1).enumerate() {
-        match byte {
-            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
-            b'.' if at > 0 && point.is_none() => point = Some(at + 1),
-            b',' | b'}' if at > 0 => return Some((digits as f64 / POWERS[at - point.unwrap_or(at)], &bytes[at..])),
-            _ => break,
-        }
-    }
-    None
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_short_decimal_is_what_the_standard_library_reads() {
-        for (seed, decimals) in (0..50_000_u64).zip((0..14).cycle()) {
-            let digits = seed.wrapping_mul(0x9E37_79B9_7F4A_7C15) % 10_u64.pow(14);
-            let text = format!("{:.decimals$}", digits as f64 / 10_f64.powi(decimals as i32));
-            assert_eq!(short_decimal(format!("{text},").as_bytes()), Some((text.parse().unwrap(), &b","[..])));
-        }
-    }
 }

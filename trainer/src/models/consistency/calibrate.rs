@@ -122,7 +122,10 @@ impl Calibration {
         });
         // A state that the history shows only once surprises at every margin: widening for it buys nothing.
         let unavoidable = alarms.into_iter().min().unwrap_or(0);
-        let margin = alarms.iter().position(|&count| (count - unavoidable) as f64 <= allowed).unwrap_or(0);
+        // The history flatters checks that were fitted to it, and the more so the more of them there are.
+        let least = (checks.len() as f32 / 50.0).ln() / 2.0;
+        let fits = |&margin: &usize| MARGINS[margin] >= least && (alarms[margin] - unavoidable) as f64 <= allowed;
+        let margin = (0..MARGINS.len()).find(fits).unwrap_or(MARGINS.len() - 1);
         Self { margin, false_alarms: alarms[margin] }
     }
 
