@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use tract_onnx::tract_core::tract_linalg::{element_wise::ElementWise, routines::Func};
 
-use super::{Activation, Aligned, Layer, Left, Stack, Stage, combine, gate, multiply, pad_rows, vectorised};
+use super::{Activation, Aligned, Layer, Left, Stack, Stage, combine, copy_rows, gate, multiply, padded, vectorised};
 
 /// One of tract's activation kernels, which are vector code on every processor, 32-bit ARM included.
 pub(super) struct Curve(Box<dyn ElementWise<f32>>);
@@ -31,7 +31,7 @@ impl Curve {
 pub struct Packed {
     pub inputs: usize,
     pub stages: Vec<Stage>,
-    /// For each stage, its rows of parameters, padded.
+    /// For each stage, its rows of parameters: all gates side by side, so that they are padded only once.
     weights: Vec<Aligned>,
 }
 
@@ -39,7 +39,7 @@ impl Packed {
     /// `stack` must pass [`Stack::verify`], and `parameters` be as many as it has.
     pub fn new(stack: &Stack, parameters: &[f32]) -> Self {
         let stages: Vec<_> = stack.stages().collect();
-        let weights = stages.iter().map(|stage| pad_rows(&parameters[stage.parameters()], stage.units)).collect();
+        let weights = stages.iter().map(|stage| join_gates(stage, &parameters[stage.parameters()])).collect();
         Self { inputs: stack.inputs, stages, weights }
     }
 
@@ -48,33 +48,41 @@ impl Packed {
         &self.stages[self.stages.len() - 1]
     }
 
+    /// The stages' records, and after them room for the joined sums of an LSTM's gates.
     pub fn tape_length(&self, rows: usize) -> usize {
-        self.last().tape(rows).end
+        let joined = self.stages.iter().filter(|stage| stage.gates > 1).map(joined_width).max();
+        self.last().tape(rows).end + rows * joined.unwrap_or(0)
     }
 
     /// Runs rows of scaled inputs, and returns their outputs as padded rows.
     pub fn forward<'t>(&self, input: &[f32], tape: &'t mut [f32]) -> &'t [f32] {
         let rows = input.len() / self.inputs;
+        let (tape, joined) = tape.split_at_mut(self.last().tape(rows).end);
         for (index, (stage, weights)) in self.stages.iter().zip(&self.weights).enumerate() {
+            let width = joined_width(stage);
+            let [direct, recurrent, bias] = stage.gate(0, width).map(|rows| &weights[rows]);
             for step in 0..stage.steps {
                 let (past, record) = tape.split_at_mut(stage.tape(rows).start + step * stage.record(rows));
-                let (record, width) = (&mut record[..stage.record(rows)], stage.width());
+                let record = &mut record[..stage.record(rows)];
                 let left = self.input_of(index, step, input, past);
-                for (gate, sums) in record.chunks_exact_mut(rows * width).take(stage.gates).enumerate() {
-                    let [direct, recurrent, bias] = stage.gate(gate, width);
-                    multiply(left, &weights[direct], Some(&weights[bias]), sums, width);
-                    if step > 0 {
-                        let memory = Left::rows(&past[stage.output(rows, step - 1)], width);
-                        multiply(memory, &weights[recurrent], None, sums, width);
-                    }
+                if let Layer::Dense(_, activation) = stage.layer {
+                    multiply(left, direct, Some(bias), record, width);
+                    activation.apply(record);
+                    continue;
                 }
-                match stage.layer {
-                    Layer::Dense(_, activation) => activation.apply(record),
-                    Layer::Lstm(_) => {
-                        let previous = (step > 0).then(|| &past[past.len() - record.len()..]);
-                        run_cell(record, previous, rows * width);
-                    }
+                let sums = &mut joined[..rows * width];
+                multiply(left, direct, Some(bias), sums, width);
+                if step > 0 {
+                    multiply(
+                        Left::rows(&past[stage.output(rows, step - 1)], stage.width()),
+                        recurrent,
+                        None,
+                        sums,
+                        width,
+                    );
                 }
+                separate_gates(stage, sums, record, rows);
+                run_cell(record, (step > 0).then(|| &past[past.len() - record.len()..]), rows * stage.width());
             }
         }
         &tape[self.last().output(rows, 0)]
@@ -89,6 +97,26 @@ impl Packed {
         };
         let output = before.output(input.len() / self.inputs, before.steps - stage.steps + step);
         Left::rows(&tape[output], before.width())
+    }
+}
+
+fn joined_width(stage: &Stage) -> usize {
+    padded(stage.gates * stage.units)
+}
+
+fn join_gates(stage: &Stage, parameters: &[f32]) -> Aligned {
+    let (units, width) = (stage.units, joined_width(stage));
+    let mut joined = Aligned::zeroed(stage.depth() * width);
+    for (gate, rows) in parameters.chunks_exact(stage.depth() * units).enumerate() {
+        copy_rows(rows, units, &mut joined[gate * units..], width, units);
+    }
+    joined
+}
+
+/// Gives each gate's sums their own plane of the record.
+fn separate_gates(stage: &Stage, sums: &[f32], record: &mut [f32], rows: usize) {
+    for (gate, plane) in record.chunks_exact_mut(rows * stage.width()).take(stage.gates).enumerate() {
+        copy_rows(&sums[gate * stage.units..], joined_width(stage), plane, stage.width(), stage.units);
     }
 }
 

@@ -25,7 +25,7 @@ pub use scaling::{Repeated, Scaling};
 pub use stack::{Activation, Layer, Stack, Stage, gate};
 use tract_onnx::pb::GraphProto;
 pub(crate) use vectors::LANES;
-pub use vectors::{Aligned, combine, pad_rows, padded, vector_kernel, vectorised};
+pub use vectors::{Aligned, combine, copy_rows, pad_rows, padded, vector_kernel, vectorised};
 
 use crate::builder::{GraphBuilder, Widths};
 use crate::fused::Kernel;

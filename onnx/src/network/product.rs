@@ -8,16 +8,12 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::{LANES, Neon, padded};
+use super::{Neon, padded};
 
 /// Batches of a multiple of this many rows are multiplied fastest.
 pub const TILE_ROWS: usize = 3;
 /// Terms at a time, so that a strip of the right factor stays in the nearest cache while all rows pass over it.
-const TERMS: usize = 128;
-/// A lone row that takes several strips reads each weight once, and memory streams best when read nearly in order.
-const STREAMED_TERMS: usize = 8;
-/// The widest strip, which only a lone row has.
-const WIDEST: usize = 8 * LANES;
+const TERMS: usize = 96;
 
 /// The left factor of a product.
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +48,7 @@ pub fn multiply(left: Left<'_>, right: &[f32], bias: Option<&[f32]>, out: &mut [
     if let Some(neon) = Neon::detect() {
         return multiply_on(neon, left, right, bias, out, width);
     }
-    let terms = if rows < TILE_ROWS && width > WIDEST { STREAMED_TERMS } else { TERMS };
+    let terms = if rows < TILE_ROWS { usize::MAX } else { TERMS };
     for first in (0..depth.max(1)).step_by(terms) {
         let left = Left { values: left.values.get(first * left.column_stride..).unwrap_or_default(), ..left };
         let (right, bias, depth) = (&right[first * width..], bias.filter(|_| first == 0), terms.min(depth - first));
@@ -96,7 +92,7 @@ impl WithSimd for Product<'_> {
         let (sixes, tiled) = (self.rows / 6 * 6, self.rows / TILE_ROWS * TILE_ROWS);
         let mut vector = 0;
         // Fewer than eight sums leave the multipliers idle, and four rows by three spill out of AVX2's registers.
-        while vector < vectors {
+        while tiled > 0 && vector < vectors {
             vector += match vectors - vector {
                 1 => {
                     self.tiles::<S, 6, 1>(simd, 0, sixes, vector);
@@ -110,7 +106,7 @@ impl WithSimd for Product<'_> {
             };
         }
         vector = 0;
-        while vector < vectors {
+        while tiled < self.rows && vector < vectors {
             vector += match vectors - vector {
                 1 => self.tiles::<S, 1, 1>(simd, tiled, self.rows, vector),
                 2 => self.tiles::<S, 1, 2>(simd, tiled, self.rows, vector),

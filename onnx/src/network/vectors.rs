@@ -94,10 +94,15 @@ impl DerefMut for Aligned {
 
 /// Rows of `width` numbers, each filled up with zeros to whole vectors.
 pub fn pad_rows(rows: &[f32], width: usize) -> Aligned {
-    let stride = padded(width);
-    let mut out = Aligned::zeroed(rows.len() / width * stride);
-    for (out, row) in out.chunks_exact_mut(stride).zip(rows.chunks_exact(width)) {
-        out[..width].copy_from_slice(row);
-    }
+    let mut out = Aligned::zeroed(rows.len() / width * padded(width));
+    copy_rows(rows, width, &mut out, padded(width), width);
     out
+}
+
+/// Copies the first `width` numbers of rows that start `stride` apart to rows that start `out_stride` apart.
+#[inline]
+pub fn copy_rows(rows: &[f32], stride: usize, out: &mut [f32], out_stride: usize, width: usize) {
+    for (out, row) in out.chunks_mut(out_stride).zip(rows.chunks(stride)) {
+        out[..width].copy_from_slice(&row[..width]);
+    }
 }

@@ -1,6 +1,8 @@
 //! The backward pass over one tile's tape, on the product that the forward pass uses.
 
-use levee_onnx::network::{Activation, Aligned, Layer, Left, Packed, Stack, Stage, combine, gate, multiply, padded};
+use levee_onnx::network::{
+    Activation, Aligned, Layer, Left, Packed, Stack, Stage, combine, copy_rows, gate, multiply, padded,
+};
 
 /// A stack's weights, transposed: for each stage and gate, the direct and the recurrent ones.
 #[derive(Debug)]
@@ -110,7 +112,10 @@ impl<'a> Pass<'a> {
 fn through_activation<'a>(activation: Activation, output: &[f32], delta: &'a mut [f32]) -> &'a [f32] {
     match activation {
         Activation::Linear => {}
-        Activation::Relu => combine(delta, output, output, |delta, output, _| if output > 0.0 { delta } else { 0.0 }),
+        // Adding zero avoids a masked store, as in the forward pass.
+        Activation::Relu => {
+            combine(delta, output, output, |delta, output, _| if output > 0.0 { delta + 0.0 } else { 0.0 })
+        }
         Activation::Tanh => combine(delta, output, output, |delta, output, _| delta * (1.0 - output * output)),
     }
     delta
@@ -171,7 +176,5 @@ fn transpose(rows: &[f32], width: usize) -> Aligned {
 
 /// Copies the `width` real numbers of each padded row to rows that start `stride` apart.
 pub(super) fn unpad_rows(rows: &[f32], width: usize, out: &mut [f32], stride: usize) {
-    for (out, row) in out.chunks_mut(stride).zip(rows.chunks_exact(padded(width))) {
-        out[..width].copy_from_slice(&row[..width]);
-    }
+    copy_rows(rows, padded(width), out, stride, width);
 }
