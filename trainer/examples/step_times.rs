@@ -10,6 +10,7 @@ use anyhow::Result;
 use levee_onnx::network::{Activation, Stack, combine};
 use levee_trainer::config::Hardening;
 use levee_trainer::models::autoencoder::{Objective, Settings};
+use levee_trainer::models::classifier::gan::{Gan, NOISE};
 use levee_trainer::nn::{self, Optimiser, Rule};
 use rand::prelude::*;
 
@@ -92,21 +93,8 @@ fn classifier(stack: Stack, batch: usize) -> Step {
     })
 }
 
-/// The discriminator learns from `batch` real rows and as many generated ones, and then the generator learns.
 fn gan(batch: usize) -> Step {
-    let generator = Stack::dense(&[45, 20, 30, 44], Activation::Relu);
-    let discriminator = Stack::dense(&[44, 30, 50, 1], Activation::Relu);
-    let [mut forger, mut judge] = [&generator, &discriminator].map(|stack| optimiser(Rule::Adam, stack));
-    let (noise, real) = (numbers(batch * 45), numbers(batch * 44));
-    Box::new(move || {
-        let noise = nn::matrix(noise.clone(), 45);
-        let forged = nn::values(nn::forward(&generator, forger.constants(), noise.clone()));
-        let rows = nn::matrix([&real[..], &forged].concat(), 44);
-        let labels = nn::matrix([vec![0.0; batch], vec![1.0; batch]].concat(), 1);
-        judge.step(|parameters| nn::cross_entropy(nn::forward(&discriminator, parameters, rows), labels))?;
-        forger.step(|parameters| {
-            let logits = nn::forward(&discriminator, judge.constants(), nn::forward(&generator, parameters, noise));
-            nn::cross_entropy(logits, nn::matrix(vec![0.0; batch], 1))
-        })
-    })
+    let mut gan = Gan::new(44, 0.001, &mut StdRng::seed_from_u64(0));
+    let [real, noise] = [44, NOISE].map(|width| nn::matrix(numbers(batch * width), width));
+    Box::new(move || gan.step(real.clone(), noise.clone()))
 }

@@ -89,24 +89,27 @@ impl Recording {
         let Self { stack, packed, tiling, .. } = self;
         let transposed = Transposed::new(stack, numbers(&self.parameters));
         let stages = if wants_parameters { &packed.stages[..] } else { &[] };
-        let run = |((input, by_output), tape): ((&[f32], &[f32]), &Aligned)| {
+        let run = |(input, by_output, tape, by_input): (_, _, &Aligned, _)| {
             let mut by_weights: Vec<_> =
                 stages.iter().map(|stage| Aligned::zeroed(stage.gates * stage.depth() * stage.width())).collect();
-            let mut by_input = vec![0.0; if wants_input { input.len() } else { 0 }];
             let delta = pad_rows(by_output, packed.last().units);
-            transposed.backward(Pass { packed, input, tape }, delta, &mut by_weights, &mut by_input);
-            (by_weights, by_input)
+            transposed.backward(Pass { packed, input, tape }, delta, &mut by_weights, by_input);
+            by_weights
         };
-        let tiles = tiling.split(numbers(&self.input), stack.inputs).zip(tiling.split(by_output, packed.last().units));
-        let tiles: Vec<_> = tiles.zip(&self.tapes).map(run).collect();
-        let (by_weights, by_input): (Vec<_>, Vec<_>) = tiles.into_iter().unzip();
+        let mut by_input = vec![0.0; if wants_input { numbers(&self.input).len() } else { 0 }];
+        // Empty where the gradient is not wanted.
+        let mut shares: Vec<_> = by_input.chunks_mut(tiling.rows * stack.inputs).collect();
+        shares.resize_with(self.tapes.len(), Default::default);
+        let (inputs, by_outputs) =
+            (tiling.split(numbers(&self.input), stack.inputs), tiling.split(by_output, packed.last().units));
+        let by_weights: Vec<_> = (inputs, by_outputs, &self.tapes, shares).into_par_iter().map(run).collect();
 
         let mut by_parameters = vec![0.0; if wants_parameters { stack.parameters() } else { 0 }];
         for (stage, total) in stages.iter().zip(by_weights.into_iter().reduce(add).unwrap_or_default()) {
             unpad_rows(&total, stage.units, &mut by_parameters[stage.parameters()], stage.units);
         }
         let shape = [by_parameters.len()];
-        [FlexTensor::from_data(TensorData::new(by_parameters, shape)), rows_of(by_input.concat(), stack.inputs)]
+        [FlexTensor::from_data(TensorData::new(by_parameters, shape)), rows_of(by_input, stack.inputs)]
     }
 }
 

@@ -12,9 +12,17 @@ use levee_onnx::network::{mean_squared_error, sigmoid};
 
 use super::fused::{numbers, rows_of};
 
+/// Added to a squared distance, to keep the gradient finite where that is zero.
+const TINY: f32 = 1e-20;
+
 /// The mean over all values.
 pub fn squared_error(output: Tensor<2>, target: Tensor<2>) -> Tensor<1> {
     Loss::Squared.mean(output, target)
+}
+
+/// The mean Euclidean distance between the rows.
+pub fn distance(output: Tensor<2>, target: Tensor<2>) -> Tensor<1> {
+    Loss::Distance.mean(output, target)
 }
 
 /// The mean binary cross-entropy, for targets from 0 to 1.
@@ -25,6 +33,7 @@ pub fn cross_entropy(logits: Tensor<2>, targets: Tensor<2>) -> Tensor<1> {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Loss {
     Squared,
+    Distance,
     CrossEntropy,
 }
 
@@ -39,29 +48,52 @@ impl Loss {
     pub fn plain(self, output: Tensor<2>, target: Tensor<2>) -> Tensor<1> {
         match self {
             Self::Squared => (output - target).square().mean(),
+            Self::Distance => (output - target).square().sum_dim(1).add_scalar(TINY).sqrt().mean(),
             Self::CrossEntropy => (target.neg().add_scalar(1.0) * output.clone() - log_sigmoid(output)).mean(),
         }
     }
 
-    fn value(self, outputs: &[f32], targets: &[f32]) -> f32 {
-        let entropy =
-            |(&logit, &target): (&f32, &f32)| logit.max(0.0) - logit * target + (1.0 + (-logit.abs()).exp()).ln();
+    fn value(self, outputs: &[f32], targets: &[f32], width: usize) -> f32 {
         match self {
             Self::Squared => mean_squared_error(outputs, targets),
-            Self::CrossEntropy => outputs.iter().zip(targets).map(entropy).sum::<f32>() / outputs.len() as f32,
+            Self::Distance => {
+                let rows = outputs.chunks_exact(width).zip(targets.chunks_exact(width));
+                rows.map(|(output, target)| row_distance(output, target)).sum::<f32>() / (outputs.len() / width) as f32
+            }
+            Self::CrossEntropy => total_entropy(outputs, targets) / outputs.len() as f32,
         }
     }
 
-    /// Each pair's slope by its output, or else by its target, times `weight`.
-    fn slopes(self, outputs: &[f32], targets: &[f32], by_output: bool, weight: f32) -> Vec<f32> {
+    /// The slope by each output, or else by each target, times the number of outputs and `weight`.
+    fn slopes(self, outputs: &[f32], targets: &[f32], width: usize, by_output: bool, weight: f32) -> Vec<f32> {
         let pairs = outputs.iter().zip(targets);
         match (self, by_output) {
+            (Self::Squared | Self::Distance, false) => self.slopes(targets, outputs, width, true, weight),
             (Self::Squared, true) => pairs.map(|(output, target)| 2.0 * weight * (output - target)).collect(),
-            (Self::Squared, false) => pairs.map(|(output, target)| 2.0 * weight * (target - output)).collect(),
+            (Self::Distance, true) => {
+                let mut slopes = Vec::with_capacity(outputs.len());
+                for (output, target) in outputs.chunks_exact(width).zip(targets.chunks_exact(width)) {
+                    let factor = weight * width as f32 / row_distance(output, target);
+                    slopes.extend(output.iter().zip(target).map(|(output, target)| factor * (output - target)));
+                }
+                slopes
+            }
             (Self::CrossEntropy, true) => pairs.map(|(&logit, target)| weight * (sigmoid(logit) - target)).collect(),
             (Self::CrossEntropy, false) => outputs.iter().map(|logit| -weight * logit).collect(),
         }
     }
+}
+
+fn total_entropy(logits: &[f32], targets: &[f32]) -> f32 {
+    let straight = logits.iter().zip(targets).map(|(logit, target)| logit.max(0.0) - logit * target);
+    // Factors are at most 2, so one logarithm serves for many.
+    let curved =
+        logits.chunks(64).map(|logits| logits.iter().map(|logit| 1.0 + (-logit.abs()).exp()).product::<f32>().ln());
+    straight.sum::<f32>() + curved.sum::<f32>()
+}
+
+fn row_distance(a: &[f32], b: &[f32]) -> f32 {
+    (mean_squared_error(a, b) * a.len() as f32 + TINY).sqrt()
 }
 
 #[backend_extension(Autodiff, Flex)]
@@ -71,7 +103,8 @@ trait LossOps: Backend {
 
 impl LossOps for Flex {
     fn mean_loss(output: FloatTensor<Self>, target: FloatTensor<Self>, loss: Loss) -> FloatTensor<Self> {
-        let value = loss.value(numbers(&output.to_contiguous()), numbers(&target.to_contiguous()));
+        let width = output.layout().shape()[1];
+        let value = loss.value(numbers(&output.to_contiguous()), numbers(&target.to_contiguous()), width);
         FlexTensor::from_data(TensorData::new(vec![value], [1]))
     }
 }
@@ -95,7 +128,8 @@ impl Backward<Flex, 2> for Loss {
         let weight = numbers(&gradients.consume::<Flex>(&ops.node).to_contiguous())[0] / outputs.len() as f32;
         for (parent, by_output) in ops.parents.into_iter().zip([true, false]) {
             if let Some(parent) = parent {
-                gradients.register::<Flex>(parent.id, rows_of(self.slopes(outputs, targets, by_output, weight), width));
+                let slopes = self.slopes(outputs, targets, width, by_output, weight);
+                gradients.register::<Flex>(parent.id, rows_of(slopes, width));
             }
         }
     }

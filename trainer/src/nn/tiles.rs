@@ -12,7 +12,7 @@ const MOST_ROWS: usize = 128;
 /// Depends on the network and the batch alone, so that sums come out the same on any number of threads.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tiling {
-    rows: usize,
+    pub rows: usize,
     fewest_for_a_core: usize,
 }
 

@@ -54,8 +54,12 @@ impl Objective {
             }
             Hardening::Sensitivity => {
                 let noise = self.sensitivity.noise as f32;
-                let noisy = rows.iter().map(|value| value + noise * rng.sample::<f32, _>(StandardNormal)).collect();
-                optimiser.step(|parameters| self.sensitivity_loss(&parameters, matrix(rows), matrix(noisy)))
+                let noisy = || rows.iter().map(|value| value + noise * rng.sample::<f32, _>(StandardNormal)).collect();
+                optimiser.step(|parameters| {
+                    // Drawing the noise is work for one core, so the others start on the clean rows.
+                    let (clean, noisy) = rayon::join(|| self.reconstruct(&parameters, matrix(rows.clone())), noisy);
+                    self.add_sensitivity(&parameters, clean, matrix(noisy))
+                })
             }
             _ => optimiser.step(|parameters| {
                 let rows = matrix(rows);
@@ -93,11 +97,25 @@ impl Objective {
         error + nn::squared_error(attacked_code, code).mul_scalar(weight)
     }
 
-    /// Equation 3: `|X - Dec(Enc(X))| + gamma |Enc(X) - Enc(X + noise)|`.
+    /// The first half of equation 3: `Enc(X)`, and `|X - Dec(Enc(X))|`.
+    fn reconstruct(&self, parameters: &Tensor<1>, rows: Tensor<2>) -> (Tensor<2>, Tensor<1>) {
+        let code = self.encode(parameters, rows.clone());
+        (code.clone(), nn::distance(self.decode(parameters, code), rows))
+    }
+
+    /// The second half: `+ gamma |Enc(X) - Enc(X + noise)|`.
+    fn add_sensitivity(
+        &self,
+        parameters: &Tensor<1>,
+        (code, error): (Tensor<2>, Tensor<1>),
+        noisy: Tensor<2>,
+    ) -> Tensor<1> {
+        error + nn::distance(code, self.encode(parameters, noisy)).mul_scalar(self.sensitivity.latent_weight)
+    }
+
+    #[cfg(test)]
     pub(super) fn sensitivity_loss(&self, parameters: &Tensor<1>, rows: Tensor<2>, noisy: Tensor<2>) -> Tensor<1> {
-        let (code, noisy_code) = (self.encode(parameters, rows.clone()), self.encode(parameters, noisy));
-        let error = mean_length(self.decode(parameters, code.clone()) - rows);
-        error + mean_length(code - noisy_code).mul_scalar(self.sensitivity.latent_weight)
+        self.add_sensitivity(parameters, self.reconstruct(parameters, rows), noisy)
     }
 
     fn encode(&self, parameters: &Tensor<1>, rows: Tensor<2>) -> Tensor<2> {
@@ -108,9 +126,4 @@ impl Objective {
         let parameters = parameters.clone().narrow(0, self.encoder.parameters(), self.decoder.parameters());
         nn::forward(&self.decoder, parameters, code)
     }
-}
-
-/// The rows' mean Euclidean length. The tiny term keeps the gradient finite at a length of zero.
-fn mean_length(rows: Tensor<2>) -> Tensor<1> {
-    (rows.clone() * rows).sum_dim(1).add_scalar(1e-20).sqrt().mean()
 }

@@ -16,7 +16,8 @@ use super::settings::Encoding;
 use crate::nn::{self, Optimiser, Rule};
 use crate::progress;
 
-const NOISE: usize = 45;
+/// The numbers that a row is made from.
+pub const NOISE: usize = 45;
 const GENERATOR: [usize; 2] = [20, 30];
 const DISCRIMINATOR: [usize; 2] = [30, 50];
 const PAPERS_SAMPLES: usize = 400_000;
@@ -118,13 +119,13 @@ impl Player {
     }
 }
 
-struct Gan {
+pub struct Gan {
     generator: Player,
     discriminator: Player,
 }
 
 impl Gan {
-    fn new(width: usize, learning_rate: f32, rng: &mut StdRng) -> Self {
+    pub fn new(width: usize, learning_rate: f32, rng: &mut StdRng) -> Self {
         Self {
             generator: Player::new([NOISE, GENERATOR[0], GENERATOR[1], width], learning_rate, rng),
             discriminator: Player::new([width, DISCRIMINATOR[0], DISCRIMINATOR[1], 1], learning_rate, rng),
@@ -136,7 +137,9 @@ impl Gan {
         let mut order: Vec<_> = (0..real.len() / width).collect();
         for _ in progress::bar("training the GAN", settings.epochs).wrap_iter(0..settings.epochs) {
             order.shuffle(rng);
-            order.chunks(settings.batch).try_for_each(|batch| self.step(nn::gather(real, width, batch), rng))?;
+            for batch in order.chunks(settings.batch) {
+                self.step(nn::matrix(nn::gather(real, width, batch), width), noise(batch.len(), rng))?;
+            }
         }
         Ok(())
     }
@@ -145,22 +148,23 @@ impl Gan {
         nn::values(self.generator.answer(noise(rows, rng)))
     }
 
-    /// As in the paper, the discriminator's 1 means generated.
-    fn step(&mut self, mut rows: Vec<f32>, rng: &mut StdRng) -> Result<()> {
+    /// The discriminator learns from `real` rows and as many made of `noise`, and then the generator learns.
+    /// Gives the generator's loss. As in the paper, the discriminator's 1 means generated.
+    pub fn step(&mut self, real: Tensor<2>, noise: Tensor<2>) -> Result<f32> {
         let Self { generator, discriminator } = self;
-        let width = discriminator.stack.inputs;
-        let count = rows.len() / width;
-        let noise = noise(count, rng);
-        rows.extend(nn::values(generator.answer(noise.clone())));
+        let [count, _] = noise.dims();
         let is_generated = nn::matrix((0..2 * count).map(|row| f32::from(row >= count)).collect(), 1);
-        discriminator.optimiser.step(|parameters| {
-            nn::cross_entropy(nn::forward(&discriminator.stack, parameters, nn::matrix(rows, width)), is_generated)
-        })?;
-        generator.optimiser.step(|parameters| {
-            let verdicts = discriminator.answer(nn::forward(&generator.stack, parameters, noise));
-            nn::cross_entropy(verdicts, nn::matrix(vec![0.0; count], 1))
-        })?;
-        Ok(())
+        let mut discriminators_loss = Ok(0.0);
+        // One step lies inside the other, so that both use the same pass through the generator.
+        let loss = generator.optimiser.step(|parameters| {
+            let generated = nn::forward(&generator.stack, parameters, noise);
+            let rows = Tensor::cat(vec![real, generated.clone().detach()], 0);
+            discriminators_loss = discriminator.optimiser.step(|parameters| {
+                nn::cross_entropy(nn::forward(&discriminator.stack, parameters, rows), is_generated)
+            });
+            nn::cross_entropy(discriminator.answer(generated), nn::matrix(vec![0.0; count], 1))
+        });
+        discriminators_loss.and(loss)
     }
 }
 
