@@ -4,11 +4,13 @@ import json
 import statistics
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime as ort
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from .models import CONFIGS, DETECTORS, Floats, Model, trained
 from .table import Row, compare
@@ -16,6 +18,8 @@ from .workshop import THREADS, Figures, Workshop, program, require, run, seconds
 
 BATCH = 10_000
 SINGLE_ROWS = 3000
+# A dense batch at this share of the arithmetic peak meets its target, whatever the peer does.
+NEAR_PEAK = 0.7
 
 
 def session(model: Path | bytes, threads: int) -> ort.InferenceSession:
@@ -72,8 +76,34 @@ def measure(shop: Workshop, model: Model, work: str) -> list[Figures]:
     return figures
 
 
+def multiply_adds(model: Model) -> int:
+    """For one row: the weights of the dense and LSTM layers that are not zero. Padding and activations earn nothing."""
+    graph = onnx.load(model.path).graph
+    constants = {constant.name: numpy_helper.to_array(constant) for constant in graph.initializer}
+    steps = int(constants["steps"][1]) if "steps" in constants else 1
+    # How often a row meets the weights that are each operator's second and third inputs.
+    uses = {"Gemm": [1], "LSTM": [steps, steps - 1]}
+    return sum(
+        times * int(np.count_nonzero(constants[name]))
+        for node in graph.node
+        for times, name in zip(uses.get(node.op_type, []), node.input[1:], strict=False)
+    )
+
+
+def beside_peak(row: Row, rate: float, peak: float | None) -> Row:
+    """Adds the second way to meet the target. Both rates are multiply-adds a second."""
+    if not rate or not peak:
+        return row
+    return replace(
+        row,
+        result=f"{row.result}, {int(100 * rate / peak)}% of peak",
+        target=f"{row.target} or {NEAR_PEAK:.0%}",
+        holds=row.holds or rate >= NEAR_PEAK * peak,
+    )
+
+
 def run_all(shop: Workshop) -> Iterator[Row]:
-    batches = []
+    batches, peak = [], json.loads(run(program("peak")))
     for kind in CONFIGS:
         # The real data stands for the middle size.
         for signals in (None, *(size for size in shop.sizes() if size != 43)):
@@ -82,5 +112,8 @@ def run_all(shop: Workshop) -> Iterator[Row]:
             work = f"{kind}, {len(model.names)} signals{source}"
             ours, theirs = measure(shop, model, work)
             yield compare(f"One row: {work}", ours["row"], theirs["row"], "µs", 2)
-            batches.append(compare(f"{BATCH:,} rows: {work}", ours["batch"], theirs["batch"], "ms", 2))
+            batch = compare(f"{BATCH:,} rows: {work}", ours["batch"], theirs["batch"], "ms", 2)
+            batches.append(beside_peak(batch, BATCH * multiply_adds(model) / (ours["batch"] / 1e3), peak))
     yield from batches
+    if peak:
+        yield Row(f"Peak multiply-adds a second, {THREADS} threads", f"{peak / 1e9:.0f} billion", "", "")
