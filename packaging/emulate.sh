@@ -39,7 +39,9 @@ for each in "$model" "${@:4}"; do
     "${agent[@]}" check --model "$each" --broker mqtt://127.0.0.1 --topic plant --state-dir "$work" >/dev/null
     echo "$architecture: $each passes its self-tests"
 done
-echo "$architecture: $("${agent[@]}" bench "$model" | grep '^kernel')"
+kernel=$("${agent[@]}" bench "$model" | grep '^kernel')
+[[ $kernel == *"NEON for products"* ]] || fail "no vector code was selected: $kernel"
+echo "$architecture: $kernel"
 
 "$levee" score "$model" "$data" >"$work/scores.csv"
 awk -F, 'NR > 1 && $3 != open + 0 { print ($3 ? "raised" : "cleared"), $1; open = $3 }' "$work/scores.csv" >"$work/expected"

@@ -215,15 +215,11 @@ fn a_scan_is_one_incident_with_a_count() {
 }
 
 #[test]
-fn a_frame_allocates_nothing_beyond_what_tract_does() {
+fn a_frame_allocates_nothing() {
     let mut bench = Bench::plant();
-    let mut runner = bench.detector.model().runner().unwrap();
-    let mut run = || _ = runner.run(&[0.0; 3]).unwrap();
-    run();
-    let by_tract = allocations(run);
     for json in [CALM, SPOOFED, r#"{"a": 1, "b": 1, "c": null, "unknown": 4}"#] {
         (0..10).for_each(|_| _ = bench.send(json));
-        assert_eq!(allocations(|| (0..100).for_each(|_| _ = bench.send(json))), 100 * by_tract, "{json}");
+        assert_eq!(allocations(|| (0..100).for_each(|_| _ = bench.send(json))), 0, "{json}");
     }
 }
 
