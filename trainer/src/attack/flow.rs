@@ -85,6 +85,11 @@ impl FlowLimits {
         let columns = &budget.columns;
         let (bytes, packets) = (find(&columns.bytes, BYTES)?, find(&columns.packets, PACKETS)?);
         let (seconds, ip_bytes) = (find(&columns.seconds, SECONDS)?, find(&columns.ip_bytes, IP_BYTES)?);
+        let found = [bytes, packets, seconds, ip_bytes];
+        for &signal in found.iter().flatten() {
+            let is_unique = found.iter().filter(|&&other| other == Some(signal)).count() == 1;
+            ensure!(is_unique, "the column {:?} cannot be two of the sender's fields", signals[signal].name);
+        }
         // A duration alone does not make a table one of flows.
         if bytes.or(packets).or(ip_bytes).is_none() && columns.seconds.is_none() {
             return Ok(Self::default());

@@ -143,6 +143,7 @@ impl Room<'_> {
     }
 
     /// Whether the attacker could send `row`.
+    #[cfg(test)]
     pub fn allows(&self, row: &[f32]) -> bool {
         self.project(row) == row
     }

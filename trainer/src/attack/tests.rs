@@ -98,6 +98,7 @@ fn a_config_can_name_the_senders_fields() {
     let limits = Limits::for_rows(&signals, &toml::from_str("columns.bytes = 'up'").unwrap()).unwrap();
     assert!(limits.is_flow() && limits.signals() == [0]);
     assert!(Limits::for_rows(&signals, &toml::from_str("columns.bytes = 'side'").unwrap()).is_err());
+    assert!(Limits::for_rows(&flow_signals(), &toml::from_str("columns.bytes = 'orig_pkts'").unwrap()).is_err());
 }
 
 proptest! {

@@ -18,9 +18,11 @@ use rand::seq::index;
 
 use super::outputs;
 use crate::attack::{Judged, Method};
+use crate::report;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The model file
     model: PathBuf,
 
     /// Data with labelled attacks
@@ -34,6 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "SIGNAL,...", value_delimiter = ',', conflicts_with = "signals")]
     group: Vec<String>,
 
+    /// How the attacker searches
     #[arg(long, value_name = "NAME", value_enum, default_value_t)]
     method: Method,
 
@@ -53,6 +56,7 @@ pub struct Args {
     #[arg(long, value_name = "ROWS", conflicts_with = "write")]
     sample: Option<NonZeroUsize>,
 
+    /// The same seed gives the same results
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 
@@ -88,6 +92,7 @@ fn share(text: &str) -> Result<f32, &'static str> {
 pub fn run(args: Args) -> Result<()> {
     let inputs = [&args.model, &args.data].into_iter().chain(&args.limits).chain(&args.history.labels);
     outputs::verify(args.write.iter().chain(&args.report), inputs)?;
+    args.report.as_deref().map_or(Ok(()), report::verify_place)?;
     let file = ModelFile::read(&args.model, None)?;
     let (signals, period) = (&file.manifest.signals, file.manifest.period);
     let history = History::open(slice::from_ref(&args.data), &args.history)?;

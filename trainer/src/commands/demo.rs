@@ -17,9 +17,10 @@ use tempfile::TempDir;
 
 use self::console::Console;
 use super::evaluate::{Evaluation, page};
+use super::outputs;
 use crate::config::Config;
-use crate::models;
 use crate::plant::{self, Simulation};
+use crate::{models, report};
 
 const HISTORY_DAYS: u32 = 56;
 const ATTACK_DAYS: u32 = 12;
@@ -49,6 +50,8 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(folder) = &args.data_only {
         return write_data(folder, [("history.csv", &history), ("attacks.csv", &attacked)]);
     }
+    outputs::verify([&args.report], [])?;
+    report::verify_place(&args.report)?;
     let folder = TempDir::new()?;
     let (model, data) = (folder.path().join(format!("{DETECTOR}.onnx")), folder.path().join("attacks.csv"));
     train(&history, args.seed, &model)?;

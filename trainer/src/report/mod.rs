@@ -22,10 +22,16 @@ pub use self::lines::{Line, LineChart};
 pub use self::plot::Size;
 pub use self::table::Table;
 
+/// Refuses to put a page in the place of anything else: `--report january.csv february.csv` is an easy slip.
+pub fn verify_place(path: &Path) -> Result<()> {
+    let is_taken = path.is_dir() || holds_other_data(path);
+    ensure!(!is_taken, "{} exists and is not an HTML page; write the report elsewhere", path.display());
+    Ok(())
+}
+
 /// Writes a whole page, with `title` as its heading.
 pub fn write(path: &Path, title: &str, body: Markup) -> Result<()> {
-    // `--report january.csv february.csv` is an easy slip.
-    ensure!(!holds_other_data(path), "{} exists and is not an HTML page; write the report elsewhere", path.display());
+    verify_place(path)?;
     let page = html! {
         (DOCTYPE)
         html lang="en" {

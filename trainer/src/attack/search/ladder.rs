@@ -32,7 +32,7 @@ pub struct Foothold {
 }
 
 impl Foothold {
-    pub fn hides_all(&self) -> bool {
+    fn hides_all(&self) -> bool {
         self.attempts.iter().all(Attempt::is_hidden)
     }
 

@@ -35,12 +35,13 @@ pub fn play(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Re
 
 fn find_group(names: &[String], signals: &[Signal]) -> Result<Option<Vec<usize>>> {
     let index = SignalIndex::new(signals);
+    let measured = || signals.iter().filter(|signal| signal.is_measured());
     let find = |name: &String| {
         index.find(name.trim()).or_else(|| index.find(flow_field(name.trim()))).with_context(|| {
-            let near = nearest_names(name, signals.iter().map(|signal| signal.name.as_str()));
+            let near = nearest_names(name, measured().map(|signal| signal.name.as_str()));
             let hint =
                 if near.is_empty() { "`levee inspect` lists them".into() } else { format!("try {}", near.join(", ")) };
-            format!("the model has no signal {name:?}; {hint}")
+            format!("the model has no measured signal {name:?}; {hint}")
         })
     };
     let mut group = names.iter().map(find).collect::<Result<Vec<_>>>()?;

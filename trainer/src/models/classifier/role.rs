@@ -63,7 +63,7 @@ impl Role {
         Self::by_name(&column.name).or_else(|| Self::by_content(&column.values, labels))
     }
 
-    pub fn by_name(name: &str) -> Option<Self> {
+    fn by_name(name: &str) -> Option<Self> {
         let name = spaced(words::flow_field(name));
         let last = name.rsplit(' ').next().unwrap_or_default();
         let find =

@@ -1,9 +1,10 @@
 //! The defence against poisoning: finds training rows whose labels the rows around them contradict.
 
 use std::fmt::Write;
+use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use levee_history::{Frames, Label};
 use levee_onnx::forest::Forest;
 
@@ -12,6 +13,7 @@ use crate::models::forest;
 
 /// Leaves this large outvote wrong labels instead of memorising them.
 const JURY: forest::Settings = forest::Settings { trees: 60, max_depth: None, min_leaf: 10, columns_per_split: None };
+const HEADER: &str = "row,label,probability_of_attack\n";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Suspect {
@@ -64,9 +66,12 @@ fn boundary(probabilities: &[f32], is_attack: &[bool]) -> f32 {
     typical(false).midpoint(typical(true))
 }
 
-/// Rows count from 1, without the header.
+/// Rows count from 1, without the header. Only an earlier list is replaced, so never the data itself.
 pub fn write(suspects: &[Suspect], path: &Path) -> Result<()> {
-    let mut csv = String::from("row,label,probability_of_attack\n");
+    let holds_other_data =
+        path.is_file() && fs::read(path).is_ok_and(|old| !old.is_empty() && !old.starts_with(HEADER.as_bytes()));
+    ensure!(!holds_other_data, "{} exists and is no list of suspects; choose another suspects_file", path.display());
+    let mut csv = String::from(HEADER);
     for suspect in suspects {
         let label = if suspect.label == Label::Attack { "attack" } else { "normal" };
         writeln!(csv, "{},{label},{:.3}", suspect.row + 1, suspect.probability_of_attack)?;

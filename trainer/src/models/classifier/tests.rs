@@ -164,6 +164,15 @@ fn the_jury_finds_flipped_labels() {
 }
 
 #[test]
+fn a_list_of_suspects_replaces_only_an_earlier_list() {
+    let folder = tempfile::tempdir().unwrap();
+    let [list, data] = ["list.csv", "data.csv"].map(|name| folder.path().join(name));
+    (0..2).for_each(|_| suspects::write(&[], &list).unwrap());
+    std::fs::write(&data, "bytes,label\n").unwrap();
+    assert!(suspects::write(&[], &data).unwrap_err().to_string().contains("no list of suspects"));
+}
+
+#[test]
 fn noise_leaves_labels_states_and_whole_numbers() {
     let TrainingSet { signals, frames: clean, .. } = prepare(&flows(100, 0), &Config::default()).unwrap();
     let mut noisy = clean.clone();

@@ -84,6 +84,8 @@ impl Data {
         let frames = history.frames(&signals, Some(period))?;
         let calendar = protocol.autoencoder.calendar.then(autoencoder::calendar_signals).unwrap_or_default();
         let inputs: Vec<Signal> = signals.iter().cloned().chain(calendar).collect();
+        let fits = protocol.features.iter().all(|&count| count <= inputs.len());
+        ensure!(fits, "features must be at most the model's {} inputs", inputs.len());
         let labelled = |Labelled { file, attacks }: &Labelled| {
             let mut frames = open(file)?.frames(&inputs, Some(period))?;
             let is_attack = |time: &Time| attacks.iter().any(|(first, last)| (first..=last).contains(&time));

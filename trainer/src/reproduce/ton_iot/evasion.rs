@@ -1,6 +1,7 @@
 //! Recall against an attacker who keeps each flow valid, for plain and hardened models.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use levee_history::Label;
 use serde::{Deserialize, Serialize};
 
 use super::MODELS;
@@ -39,6 +40,7 @@ pub fn run(data: &Division, settings: &Settings) -> Result<Vec<Curve>> {
     let (seed, budget) = (data.config.seed, &data.config.classifier.budget);
     let sample =
         data.test.select(Split::at_random(&data.test.labels, settings.rows as f64 / data.test.len() as f64, seed).test);
+    ensure!(sample.labels.contains(&Label::Attack), "evasion.rows is too few to draw any attack");
     let mut curves = Vec::new();
     for model in MODELS {
         for hardening in [Hardening::None, Hardening::Adversarial] {

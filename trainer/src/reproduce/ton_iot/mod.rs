@@ -20,7 +20,7 @@ use super::Job;
 use crate::config::{Config, ModelKind};
 use crate::models::{classifier, forest};
 
-/// The 211,043-row and the 461,043-row release differ only in the case of their names.
+/// The names of the 211,043-row and the 461,043-row release differ only in case.
 const FILES: [&str; 2] = ["train_test_network.csv", "train_test_network.csv.gz"];
 const MODELS: [ModelKind; 3] = [ModelKind::Forest, ModelKind::Mlp, ModelKind::Lstm];
 
@@ -55,6 +55,20 @@ enum Study {
 }
 
 impl Settings {
+    fn validate(&self) -> Result<()> {
+        ensure!(!self.studies.is_empty(), "studies must name at least one");
+        ensure!(self.test_share > 0.0 && self.test_share < 1.0, "test_share must be between 0 and 1");
+        ensure!(self.sample > 0.0 && self.sample <= 1.0, "sample must be above 0 and at most 1");
+        ensure!((0.0..=1.0).contains(&self.poisoned_share), "poisoned_share must be from 0 to 1");
+        ensure!(self.evasion.budgets.is_sorted(), "evasion.budgets must ascend");
+        for classifier in [&self.as_published, &self.sound] {
+            classifier.validate()?;
+            let is_clean = classifier.poison.is_none() && !classifier.drop_suspects;
+            ensure!(is_clean, "only the poisoning study poisons and drops suspects; set its poisoned_share");
+        }
+        Ok(())
+    }
+
     fn config(&self, protocol: Protocol) -> Config {
         let classifier = match protocol {
             Protocol::Paper => self.as_published.clone(),
@@ -87,8 +101,7 @@ struct Results {
 pub fn run(job: &Job) -> Result<()> {
     let started = Instant::now();
     let settings: Settings = job.settings()?;
-    ensure!(settings.test_share > 0.0 && settings.test_share < 1.0, "test_share must be between 0 and 1");
-    ensure!(settings.sample > 0.0 && settings.sample <= 1.0, "sample must be above 0 and at most 1");
+    settings.validate()?;
     let options = Options { label: Some("label".into()), ..Options::default() };
     let table = History::open(&[job.find(&FILES)?], &options)?.table()?;
     let divide = |protocol: Protocol| protocol.divide(&table, &settings);

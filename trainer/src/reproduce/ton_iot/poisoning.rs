@@ -1,6 +1,6 @@
 //! The forest on spoiled training rows, with and without the defence.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::protocols::Division;
@@ -21,7 +21,6 @@ pub struct Outcome {
 
 /// The first outcome is without poison.
 pub fn run(data: &Division, share: f64) -> Result<Vec<Outcome>> {
-    ensure!((0.0..=1.0).contains(&share), "poisoned_share must be from 0 to 1");
     let methods = [None, Some(Method::Flip), Some(Method::AttackToNormal), Some(Method::Noise)];
     methods.into_iter().map(|method| outcome(data, method.map(|method| Poison { method, share }))).collect()
 }
