@@ -64,6 +64,11 @@ impl Frames {
     }
 
     #[inline]
+    /// Whether every signal has a value in the row.
+    pub fn is_complete(&self, index: usize) -> bool {
+        self.row(index).iter().all(|value| value.is_finite())
+    }
+
     pub fn frame(&self, index: usize) -> Frame<'_> {
         Frame { time: self.times[index], values: self.row(index), skipped: self.skipped[index] }
     }

@@ -45,7 +45,7 @@ pub struct Options {
     pub time_zone: Option<TimeZone>,
 
     /// The time between frames, such as 10s or 1h [default: the data's own, or 1s where it has no times]
-    #[arg(long, value_name = "SPAN", value_parser = period, help_heading = HEADING)]
+    #[arg(long, value_name = "TIME", value_parser = period, help_heading = HEADING)]
     pub period: Option<Duration>,
 
     /// The decimal mark in a number such as 1,234 [default: settled from the data]

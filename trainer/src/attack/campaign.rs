@@ -30,7 +30,7 @@ impl<'a> Campaign<'a> {
         let subject = Subject::new(file)?;
         let before = Judged::new(&subject.model, frames)?;
         let frames = &before.frames;
-        let complete = || (0..frames.len()).filter(|&frame| is_complete(frames, frame));
+        let complete = || (0..frames.len()).filter(|&frame| frames.is_complete(frame));
         let is_attack = |frame: usize| frames.labels[frame] == Label::Attack;
         let mut groups = HashMap::<&[u8], Vec<usize>>::default();
         for frame in complete().filter(|&frame| is_attack(frame) && before.fails(frame)) {
@@ -104,7 +104,7 @@ impl<'a> Campaign<'a> {
             return Ok(self.normals.clone());
         }
         let frames = &self.before.frames;
-        let is_normal = |&frame: &usize| frames.labels[frame] == Label::Normal && is_complete(frames, frame);
+        let is_normal = |&frame: &usize| frames.labels[frame] == Label::Normal && frames.is_complete(frame);
         let normal = frames.select((0..frames.len()).filter(is_normal));
         ensure!(!normal.is_empty(), "--method gan learns from the rows labelled normal, and the data has none");
         Ok(Normals { values: gan::imitate(&self.subject.file.manifest.signals, &normal, MOST_NORMALS, plan.seed)? })
@@ -136,10 +136,6 @@ impl<'a> Campaign<'a> {
         }
         Ok(found)
     }
-}
-
-pub(super) fn is_complete(frames: &Frames, frame: usize) -> bool {
-    frames.row(frame).iter().all(|value| value.is_finite())
 }
 
 /// A classifier's recall under valid-flow evasion, at each of the ascending `scales` of `budget`.

@@ -5,14 +5,13 @@ use std::ops::Range;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::campaign::is_complete;
 use super::search::Access;
 use super::search::ladder::{Effort, Foothold, Ladder};
 use super::{Campaign, Limits, Outcome};
 use crate::progress;
 
 /// Sets times rows, for one rung: those that are grown from, and those that are tuned.
-/// Only tuned sets are grown from, so every pair of the shortlist is tried in an episode of up to 31 detected rows.
+/// Every pair of the shortlist is tried in an episode of up to 1,500 detected rows.
 const MOST_GROWN: usize = 100_000;
 const MOST_TUNED: usize = 2_000;
 
@@ -41,7 +40,7 @@ impl Campaign<'_> {
     /// The episode's detected frames, and the set that leaves the fewest in alarm at each count.
     fn hold(&self, limits: &Limits, episode: Range<usize>, counts: &[usize]) -> Result<(Vec<usize>, Vec<Foothold>)> {
         let recorded = &self.before.frames;
-        let is_target = |&frame: &usize| self.before.fails(frame) && is_complete(recorded, frame);
+        let is_target = |&frame: &usize| self.before.fails(frame) && recorded.is_complete(frame);
         let frames: Vec<_> = episode.clone().filter(is_target).collect();
         let rooms: Vec<_> = frames.iter().map(|&frame| limits.room(recorded.row(frame))).collect();
         let off_delay = self.subject.file.manifest.alarm.off_delay as usize;

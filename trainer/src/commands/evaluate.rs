@@ -39,6 +39,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    args.report.as_deref().map(crate::report::verify_place).transpose()?;
     let evaluate = |model: &PathBuf| Evaluation::new(model, &args.data, &args.history);
     let evaluation = evaluate(&args.model)?;
     ensure!(

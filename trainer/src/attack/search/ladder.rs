@@ -72,13 +72,16 @@ impl<'a> Ladder<'a> {
             return Ok(false);
         }
         self.footholds.truncate(if self.rung == 1 { self.effort.first_beam } else { self.effort.beam });
+        let Effort { first_beam, trials, .. } = self.effort;
         let mut next = Vec::new();
         for foothold in &self.footholds {
             next.extend(self.extend(target, foothold)?);
-            keep_best(&mut next, self.effort.trials);
+            keep_best(&mut next, if rung == 1 { trials.max(first_beam) } else { trials });
         }
+        let untuned = next.split_off(trials.min(next.len()));
         next.push(self.copy_donors(target, rung)?);
         self.tune(target, &mut next)?;
+        next.extend(untuned);
         // Past the shortlist nothing is left to add, and the best so far must not be lost.
         next.extend(self.footholds.drain(..).take(usize::from(rung > SHORTLIST)));
         keep_best(&mut next, usize::MAX);

@@ -138,9 +138,8 @@ fn days(frames: usize, period: Duration) -> f64 {
 
 /// The frames that are complete and not labelled as attacks.
 pub fn normal_frames(frames: &Frames) -> Result<Vec<usize>> {
-    let is_complete = |frame| frames.row(frame).iter().all(|value| value.is_finite());
     let normal: Vec<_> =
-        (0..frames.len()).filter(|&frame| frames.labels[frame] != Label::Attack && is_complete(frame)).collect();
+        (0..frames.len()).filter(|&frame| frames.labels[frame] != Label::Attack && frames.is_complete(frame)).collect();
     ensure!(
         normal.len() >= FEWEST_FRAMES,
         "this model needs {FEWEST_FRAMES} normal frames with no missing value, and there are {}; \
