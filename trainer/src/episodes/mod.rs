@@ -24,7 +24,7 @@ use self::scene::Scene;
 use self::search::Search;
 use crate::{progress, scoring};
 
-/// An attack can show just before its label begins. The attacker is then there from its first alarm.
+/// An attack can show just before its label begins. The attacker is then there from its first sign.
 const MOST_EARLY: usize = 8;
 
 /// Knows the model, and holds the same signals from the first frame of an episode to the last.

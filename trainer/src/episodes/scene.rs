@@ -92,7 +92,7 @@ pub struct Scene<'a> {
 
 impl<'a> Scene<'a> {
     /// A scene for each episode, and whether each frame is in alarm as it stands.
-    /// A scene begins up to `most_early` frames before its episode, with an alarm that is already open.
+    /// A scene begins up to `most_early` frames before its episode, if an alarm is open or about to open.
     pub fn each(
         model: &'a Model,
         graph: &'a Graph,
@@ -106,7 +106,8 @@ impl<'a> Scene<'a> {
         let (mut failures, mut alarms) = (Failures::none(manifest), Vec::new());
         let mut openings = vec![(0, vec![EvidenceState::default(); manifest.checks.len()]); episodes.len()];
         Scorer::new(model).score(frames, |judged| {
-            let is_early = judged.alarm && frames.labels[alarms.len()] != Label::Attack;
+            let shows = judged.alarm || judged.score.is_some_and(|score| score >= 1.0);
+            let is_early = shows && frames.labels[alarms.len()] != Label::Attack;
             failures.note(&judged);
             alarms.push(judged.alarm);
             let next = alarms.len();
