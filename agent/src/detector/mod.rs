@@ -147,7 +147,7 @@ impl Detector {
             });
         }
         self.watch.advance(now, self.blind_after, outcome);
-        if self.diagnosis_due.take_if(|due| *due <= now.uptime).is_some() {
+        if self.diagnosis_due.take_if(|due| *due <= now.uptime || self.watch.sight.sees_all()).is_some() {
             self.diagnose(outcome);
         }
         self.watch.report_news(outcome);

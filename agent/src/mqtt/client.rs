@@ -146,13 +146,14 @@ impl Client {
             ..rumqttc::Connect::new(&session.client_id)
         };
         connect.write(&mut self.unsent)?;
-        self.flush()?;
+        let hint = "check the port, and whether it expects TLS";
+        self.flush().context(hint)?;
         let code = loop {
             match self.inbox.take()? {
                 Some(Parcel::Other(Packet::ConnAck(answer))) => break answer.code,
                 Some(_) => bail!("the broker does not speak MQTT"),
                 None => {
-                    ensure!(self.read().context("check the port, and whether it expects TLS")?, "it does not answer")
+                    ensure!(self.read().context(hint)?, "it does not answer")
                 }
             }
         };

@@ -40,8 +40,10 @@ impl Feed {
             }
             let until = if by_exception { Duration::MAX } else { uptime.saturating_add(silence) };
             let is_tie = last.found.distance == offer.found.distance;
-            self.contest = is_tie.then_some(Contest { sources: [last.source, offer.source], until });
+            let until_stamp = offer.time.filter(|_| !by_exception).map(|time| time + silence);
+            self.contest = is_tie.then_some(Contest { sources: [last.source, offer.source], until, until_stamp });
         }
+        self.contest.take_if(|contest| contest.until_stamp.is_some_and(|until| offer.time > Some(until)));
         let value = if self.is_contested(uptime) { f64::NAN } else { offer.value };
         self.last = Some((Offer { value, ..*offer }, uptime));
         self.standing = if by_exception { Standing::Vouched } else { Standing::Lapsed };
@@ -70,6 +72,8 @@ struct Contest {
     sources: [Id; 2],
     /// The uptime at which it lapses, unless both are heard again. By exception, silence settles nothing.
     until: Duration,
+    /// The same by the stream's own time, which runs ahead in a replay or a backlog.
+    until_stamp: Option<Time>,
 }
 
 pub(super) struct Feeds {

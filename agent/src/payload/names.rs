@@ -27,7 +27,7 @@ pub(super) type Id = u64;
 pub(super) struct Match {
     pub name: Id,
     pub signal: usize,
-    /// How many leading parts of the name in the payload went unused. The closer of two matches wins.
+    /// Two for each unused leading part of the name in the payload, and one for another case. The closer match wins.
     pub distance: usize,
 }
 
@@ -97,7 +97,8 @@ impl Names {
         let (full, own_start) = (format!("{source}/{name}"), source.len() + 1);
         let found = endings(&full).find_map(|ending| {
             let signal = self.index.find(ending).or_else(|| self.index.find(&plain(ending)))?;
-            let distance = endings(name).filter(|own| own.len() > ending.len()).count();
+            let unused = endings(name).filter(|own| own.len() > ending.len()).count();
+            let distance = 2 * unused + usize::from(plain(ending) != plain(&self.wanted[signal]));
             Some(Match { name: id, signal, distance })
         });
         match found {

@@ -23,8 +23,10 @@ impl Prometheus {
         let (server, page) = (this.server.clone(), this.page.clone());
         thread::spawn(move || {
             for request in server.incoming_requests() {
-                let mut response = match request.url() {
-                    "/metrics" => Response::from_string(page.lock().unwrap_or_else(PoisonError::into_inner).clone()),
+                let mut response = match request.url().split('?').next() {
+                    Some("/metrics") => {
+                        Response::from_string(page.lock().unwrap_or_else(PoisonError::into_inner).clone())
+                    }
                     _ => Response::from_string("see /metrics\n").with_status_code(404),
                 };
                 Header::from_bytes("Content-Type", "text/plain; version=0.0.4")

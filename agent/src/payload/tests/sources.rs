@@ -90,3 +90,14 @@ fn a_historians_backslash_is_a_separator_like_the_others() {
     let mut plant = Plant::new(Format::Json, &[r"Tank1\Level", "Flow"]);
     assert_eq!(plant.send("plant/Tank1", r#"{"Level": 1, "Pump\\Flow": 2}"#), r"Tank1\Level=1 Flow=2");
 }
+
+#[test]
+fn a_stray_message_contests_a_signal_only_for_a_few_frames_and_not_at_all_in_another_case() {
+    let mut plant = Plant::new(Format::Json, &["a"]);
+    let mut send = |topic, name, second| plant.send(topic, format!(r#"{{"time": "{}", "{name}": 1}}"#, at(second)));
+    assert_eq!(send("plant", "a", 0), "a=1@0");
+    assert_eq!(send("plant", "A", 0), "");
+    assert_eq!(send("test", "a", 0), "a=NaN@0");
+    assert_eq!(send("plant", "a", 1), "a=NaN@1");
+    assert_eq!(send("plant", "a", 12), "a=1@12");
+}

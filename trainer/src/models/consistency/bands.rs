@@ -11,6 +11,8 @@ use super::statistics::{memory, moments, quantiles};
 const TAIL: [f32; 2] = [0.02, 0.25];
 /// A residual this many tail lengths beyond its band adds 1 to the evidence.
 const LENGTHS_PER_UNIT: f32 = 3.0;
+/// In deviations: room for a steady drift to go on for four times the history.
+const MOST_DOUBT: f32 = 16.0;
 /// The frames that a slow mean may average over. It never spans more than a shift, since days have a rhythm.
 const SLOW_FRAMES: [f32; 2] = [32.0, 8.0];
 const SHIFT: Duration = Duration::from_secs(8 * 3_600);
@@ -45,10 +47,10 @@ impl Tails {
 }
 
 /// How many deviations beyond its range a series may yet go. The nearer its memory comes to an eighth of the
-/// history, which is the most that can be measured, the more it is a drift with no end in sight.
+/// history, which is the most that can be measured, the more it is a drift.
 fn doubt(values: &[f32]) -> f32 {
     let unsettled = 8.0 * (memory(values) - 1.0) / values.len().max(1) as f32;
-    8.0 * unsettled / (1.0 - unsettled).max(0.03)
+    (8.0 * unsettled / (1.0 - unsettled)).min(MOST_DOUBT)
 }
 
 /// All that a check's evidence rule needs to know, but for the margin and the history's worst moments.

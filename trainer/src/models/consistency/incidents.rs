@@ -1,15 +1,19 @@
 //! Finds unlabelled incidents in the history, so that they do not become the measure of normal.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 
 use super::columns::Columns;
-use super::fitted::Fitted;
-use super::statistics::quantiles;
+use super::fitted::{Fitted, Residuals};
+use super::statistics::{present, quantiles};
 
 /// Frames outside a check's wide band, net of those inside, that make an incident.
 const SUSTAINED: f32 = 10.0;
+/// The weight of the newest residual in the slow mean, which shows a moderate incident that lasts.
+const SMOOTHING: f32 = 1.0 / 16.0;
+/// How far that mean has to stray, in usual ranges of the residual. A few wild frames do not take it so far.
+const LEAST_SHIFT: f32 = 0.3;
 /// Incidents this close are one, and half as many frames on either side go with them.
 const NEARBY: usize = 24;
 /// What trips the same check more often than this, or for over a tenth of the time, is routine: a backwash, a season.
@@ -48,15 +52,28 @@ fn usual_range(mut values: Vec<f32>) -> [f32; 2] {
     [quantiles(&mut lows, [0.2])[0], quantiles(&mut highs, [0.8])[0]]
 }
 
-/// Where the residual lies `spans` widths outside its usual range.
+/// Where the residual lies `spans` widths outside its usual range, or its slow mean further still outside its own.
 fn stretches(check: &Fitted, columns: &Columns, spans: f32) -> Vec<Range<usize>> {
-    let residuals = check.residuals(columns);
+    let (mut residuals, floor) = (check.residuals(columns), check.floor(columns));
     let sampled = residuals.sampled();
-    let bands = [false, true].map(|state| {
-        let [low, high] = usual_range(sampled.in_state(state));
-        let slack = spans * (high - low) + 4.0 * check.floor(columns);
-        low - slack..=high + slack
-    });
+    let usual = [false, true].map(|state| usual_range(sampled.in_state(state)));
+    let widen = |[low, high]: [f32; 2], slack: f32| low - slack..=high + slack;
+    let plain = outside(&residuals, usual.map(|[low, high]| widen([low, high], spans * (high - low) + 4.0 * floor)));
+
+    let mut mean = 0.0;
+    for (value, &gated) in residuals.values.iter_mut().zip(&residuals.gated).filter(|(value, _)| !value.is_nan()) {
+        let [low, high] = usual[usize::from(gated)];
+        let offset = (*value - low.midpoint(high)) / (high - low + 4.0 * floor);
+        mean += SMOOTHING * (offset.clamp(-1.0, 1.0) - mean);
+        *value = mean;
+    }
+    let [low, high] = usual_range(present(&residuals.sampled().values).collect());
+    let band = widen([low, high], (1.5 * spans * (high - low)).max(LEAST_SHIFT));
+    [plain, outside(&residuals, [band.clone(), band])].concat()
+}
+
+/// Where the values stay outside the band of their gate's state.
+fn outside(residuals: &Residuals, bands: [RangeInclusive<f32>; 2]) -> Vec<Range<usize>> {
     let (mut stretches, mut start, mut sum) = (Vec::new(), 0, 0.0f32);
     for (row, residual, gated) in residuals.iter() {
         start = if sum == 0.0 { row } else { start };

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use levee_agent::duration::spell;
+use levee_history::counted;
 use levee_shared::{Manifest, Time};
 
 use super::columns::Columns;
@@ -31,12 +32,10 @@ pub struct Summary<'a> {
 
 impl Summary<'_> {
     pub fn lines(&self) -> Vec<String> {
-        let (signals, checks) = (self.manifest.signals.len(), self.manifest.checks.len());
-        let period = spell(self.period);
-        let mut lines = vec![format!(
-            "Learnt {checks} checks on {signals} signals from {} frames, one every {period}.",
-            self.frames
-        )];
+        let (signals, checks) =
+            (counted(self.manifest.signals.len(), "signal"), counted(self.manifest.checks.len(), "check"));
+        let (frames, period) = (self.frames, spell(self.period));
+        let mut lines = vec![format!("Learnt {checks} on {signals} from {frames} frames, one every {period}.")];
         let time = |row: usize| self.times[self.columns.frames[row]];
         lines.extend(
             self.incidents
@@ -47,12 +46,23 @@ impl Summary<'_> {
         lines.extend(absurd.map(|(signal, column)| {
             format!("Left out as absurd: {} of the values of {}.", column.absurd, signal.name)
         }));
-        let Drills { faults, hidden, checks_added } = self.drills;
-        lines.extend((faults > 0).then(|| format!("Drills: an attacker with up to {MOST_ACCOMPLICES} more signals hid {hidden} of {faults} made-up faults. Checks added against those: {checks_added}.")));
+        lines.extend(self.drills());
         lines.push(self.false_alarms());
         lines.push(String::new());
         lines.extend(self.coverage());
         lines
+    }
+
+    fn drills(&self) -> Option<String> {
+        let Drills { faults, hidden, checks_added } = self.drills;
+        let (accomplices, added) = (MOST_ACCOMPLICES.min(self.coverage.len() - 1), counted(checks_added, "check"));
+        (faults > 0 && accomplices > 0).then(|| {
+            format!(
+                "Hardening added {added} against {hidden} of {faults} made-up faults, \
+                 which an attacker could hide with up to {}.",
+                counted(accomplices, "more signal")
+            )
+        })
     }
 
     fn false_alarms(&self) -> String {
@@ -96,7 +106,11 @@ impl Summary<'_> {
                 Some(group) => group.iter().map(|&signal| name(signal)).collect::<Vec<_>>().join(", "),
             };
             let decimals = (1.0 - unseen_bias.log10().floor()).clamp(0.0, 9.0) as usize;
-            let bias = if unseen_bias.is_finite() { format!("{unseen_bias:.decimals$}") } else { "any".to_owned() };
+            let bias = match unseen_bias.is_finite() {
+                true if self.columns.columns[signal].is_discrete => "-".to_owned(),
+                true => format!("{unseen_bias:.decimals$}"),
+                false => "very large".to_owned(),
+            };
             format!("{:width$}  {bias:>11}  {group}", name(signal))
         };
         let heading = format!("{:width$}  Unseen bias  To hide a large bias, an attacker also needs", "Signal");

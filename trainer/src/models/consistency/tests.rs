@@ -81,6 +81,14 @@ fn an_unlabelled_incident_is_set_aside_and_not_learnt() {
 }
 
 #[test]
+fn a_moderate_incident_that_lasts_is_set_aside_too() {
+    let mut history = tank(4_000, 1);
+    shift(&mut history.frames, PRESSURE, 2_400..2_500, 0.12);
+    let summary = train(&history, &Config::default()).unwrap().summary.join("\n");
+    assert!(summary.contains("Set aside as an incident: 1970-04-1"), "{summary}");
+}
+
+#[test]
 fn a_gap_or_a_placeholder_value_does_not_blunt_the_checks() {
     let mut history = tank(4_000, 1);
     history.frames = history.frames.select((0..4_000).filter(|row| row % 200 > 6));
@@ -110,7 +118,7 @@ fn a_sensor_that_drifts_all_through_a_short_history_may_go_on_drifting() {
         set
     };
     let trained = train(&drifting(400, 1), &Config::default()).unwrap();
-    assert_eq!(alarms(&trained, &drifting(2_000, 1).frames), [0usize; 0]);
+    assert_eq!(alarms(&trained, &drifting(1_600, 1).frames), [0usize; 0]);
 }
 
 #[test]
