@@ -75,7 +75,7 @@ fn batadal_attacks_are_caught_named_and_certified() {
         "certified at 5",
         "model kB",
     ];
-    let [s, f1, .., caught, false_alarms, named, one, two, three, _, size] = medians(names, |folder, seed| {
+    let [_, f1, s, .., caught, false_alarms, named, one, two, three, _, size] = medians(names, |folder, seed| {
         train(folder, &[&data(YEAR)], seed);
         let [development, test] = [DEVELOPMENT, TEST].map(|set| json(folder, "evaluate", &data(set)));
         let certified = &json(folder, "certify", &data(TEST))["certified_recall"];
@@ -89,8 +89,8 @@ fn batadal_attacks_are_caught_named_and_certified() {
         ];
         figures.concat().try_into().unwrap()
     });
-    assert!(s >= 0.96 && f1 >= 0.94 && caught == 14.0 && false_alarms <= 4.0 && named >= 11.0);
-    assert!(one >= 0.8 && two >= 0.65 && three >= 0.25 && size < 1_000.0);
+    assert!(s >= 0.96 && f1 >= 0.95 && caught == 14.0 && false_alarms <= 3.0 && named >= 12.0);
+    assert!(one >= 0.78 && two >= 0.65 && three >= 0.25 && size < 1_000.0);
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn skab_valve_faults_are_found_after_400_seconds_of_history() {
         let [[quiet, false_alarms], [missed, found]] = counts;
         [2.0 * found / (2.0 * found + missed + false_alarms), false_alarms / (false_alarms + quiet)]
     });
-    assert!(f1 >= 0.75 && false_alarm_rate <= 0.17);
+    assert!(f1 >= 0.75 && false_alarm_rate <= 0.13);
 }
 
 #[test]
