@@ -1,6 +1,7 @@
 //! Ranks the signals that best explain which checks fail and which hold.
 
 use std::hint::select_unpredictable;
+use std::sync::Arc;
 
 use crate::{Check, Manifest, Outputs};
 
@@ -36,9 +37,9 @@ impl<'a> Findings<'a> {
 #[derive(Clone, Debug)]
 pub(crate) struct Ranking {
     /// For each check, the signals that it reads.
-    supports: Vec<Box<[u32]>>,
+    supports: Arc<[Box<[u32]>]>,
     /// For each signal, the checks that predict it, and the square root of how many checks read it.
-    predictors: Vec<Vec<usize>>,
+    predictors: Arc<[Vec<usize>]>,
     exposures: Vec<f32>,
     /// The failing checks that read none of the suspects so far.
     unexplained: Vec<usize>,
@@ -54,7 +55,7 @@ impl Ranking {
     pub fn new(manifest: &Manifest) -> Self {
         let signals = manifest.signals.len();
         let support = |check: &Check| check.signals().into_iter().map(|signal| signal as u32).collect();
-        let supports: Vec<Box<[u32]>> = manifest.checks.iter().map(support).collect();
+        let supports: Arc<[Box<[u32]>]> = manifest.checks.iter().map(support).collect();
         let (mut predictors, mut readers) = (vec![Vec::new(); signals], vec![0_u32; signals]);
         supports.iter().flatten().for_each(|&signal| readers[signal as usize] += 1);
         for (index, check) in manifest.checks.iter().enumerate() {
@@ -62,7 +63,7 @@ impl Ranking {
         }
         Self {
             supports,
-            predictors,
+            predictors: predictors.into(),
             exposures: readers.into_iter().map(|count| (count.max(1) as f32).sqrt()).collect(),
             unexplained: Vec::with_capacity(manifest.checks.len()),
             blames: vec![0.0; signals],

@@ -14,11 +14,13 @@ use crate::event::{AlarmEvent, NamedSuspect};
 pub struct Scorer {
     model: Model,
     runner: RefCell<Runner>,
+    /// It has seen no frame. Its clones share its tables.
+    fresh_judge: Judge,
 }
 
 impl Scorer {
     pub fn new(model: Model) -> Result<Self> {
-        Ok(Self { runner: model.runner()?.into(), model })
+        Ok(Self { runner: model.runner()?.into(), fresh_judge: Judge::new(model.manifest().clone()), model })
     }
 
     pub fn model(&self) -> &Model {
@@ -35,8 +37,8 @@ pub(super) struct Assessor {
 
 impl Assessor {
     pub fn new(scorer: Rc<Scorer>) -> Self {
-        let manifest = scorer.model.manifest().clone();
-        Self { scorer, window: Window::new(manifest.window, manifest.signals.len()), judge: Judge::new(manifest) }
+        let manifest = scorer.model.manifest();
+        Self { window: Window::new(manifest.window, manifest.signals.len()), judge: scorer.fresh_judge.clone(), scorer }
     }
 
     pub fn manifest(&self) -> &Manifest {
