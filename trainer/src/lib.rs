@@ -5,6 +5,7 @@ pub mod cli;
 mod commands;
 pub mod config;
 pub mod episodes;
+mod memory;
 pub mod metrics;
 pub mod models;
 pub mod nn;

@@ -28,6 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    crate::memory::keep_freed_memory();
     let model = Model::load(&args.model, None)?;
     let history = History::open(&args.data, &args.history)?;
     let (scorer, manifest) = (Scorer::new(&model), model.manifest());

@@ -1,11 +1,12 @@
 //! Where tensors live, and how numbers get there and back.
 
-use std::hint::black_box;
 use std::sync::OnceLock;
 
 use anyhow::{Result, bail, ensure};
 use burn::tensor::{Device, Tensor, TensorData};
 use clap::ValueEnum;
+
+use crate::memory::keep_freed_memory;
 
 static DEVICE: OnceLock<Device> = OnceLock::new();
 
@@ -57,12 +58,6 @@ pub fn device() -> Device {
 fn prepare(device: Device) -> Device {
     keep_freed_memory();
     device.autodiff()
-}
-
-/// Until it has seen a large block freed, glibc hands each step's memory back to the kernel and faults it in again.
-pub(super) fn keep_freed_memory() {
-    static DONE: OnceLock<()> = OnceLock::new();
-    DONE.get_or_init(|| drop(black_box(Vec::<u8>::with_capacity(16 << 20))));
 }
 
 /// Rows of `width` numbers.

@@ -5,8 +5,8 @@ use levee_onnx::network::{Aligned, Head, Network, Packed, Repeated, combine, mea
 use rayon::prelude::*;
 
 use super::backward::{Pass, Transposed};
-use super::device::keep_freed_memory;
 use super::tiles::Tiling;
+use crate::memory::keep_freed_memory;
 
 /// Takes rows in engineering units, end to end, and uses every core on large batches.
 ///
