@@ -1,17 +1,48 @@
 //! What the agent publishes about a detector. These topics and payloads are a contract.
 
-use levee_shared::{Change, Time};
+use levee_shared::{Change, Priority, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// The payload of `levee/<agent>/<detector>/alarm`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    /// A sudden or large departure.
+    #[default]
+    Alarm,
+    /// Drift that the detector has followed past what training saw.
+    Advisory,
+}
+
+impl EventKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Alarm => "alarm",
+            Self::Advisory => "advisory",
+        }
+    }
+}
+
+/// The payload of `levee/<agent>/<detector>/alarm`, and of `.../advisory`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AlarmEvent {
     /// Names the alarm from raising to clearing, through restarts and model swaps.
     pub id: String,
     /// Counts the alarm's events from 0. Two with the same `id` and `sequence` are one, delivered twice.
     pub sequence: u32,
+    #[serde(default)]
+    pub kind: EventKind,
     pub state: Change,
+    /// Its cause has lasted or keeps returning, and its checks go on from the new level.
+    #[serde(default)]
+    pub standing: bool,
+    #[serde(default)]
+    pub priority: Priority,
+    #[serde(default)]
+    pub reason: String,
+    /// The lowest number that no other open alarm of the detector had when this was raised.
+    #[serde(default)]
+    pub slot: u32,
     /// The frame that caused this event.
     pub time: Time,
     /// The frame that raised the alarm.
@@ -28,6 +59,48 @@ pub struct AlarmEvent {
     /// The start of the model file's SHA-256.
     pub model: String,
     pub timing_us: Timing,
+}
+
+impl AlarmEvent {
+    /// An event that says nothing but its state and when its alarm began.
+    pub fn new(state: Change, onset: Time) -> Self {
+        Self {
+            id: String::new(),
+            sequence: 0,
+            kind: EventKind::Alarm,
+            state,
+            standing: false,
+            priority: Priority::default(),
+            reason: String::new(),
+            slot: 0,
+            time: onset,
+            onset,
+            score: 0.0,
+            suspects: Vec::new(),
+            count: None,
+            flow: Map::new(),
+            model: String::new(),
+            timing_us: Timing::default(),
+        }
+    }
+
+    /// An alarm that wants an operator now: neither standing nor cleared.
+    pub fn is_active(&self) -> bool {
+        self.kind == EventKind::Alarm && self.state != Change::Cleared && !self.standing
+    }
+
+    /// An alarm is known by its onset, and an advisory by its signal.
+    pub(crate) fn is_about_the_same(&self, other: &Self) -> bool {
+        match (self.kind, other.kind) {
+            (EventKind::Alarm, EventKind::Alarm) => self.onset == other.onset,
+            (EventKind::Advisory, EventKind::Advisory) => self.suspect_names().eq(other.suspect_names()),
+            _ => false,
+        }
+    }
+
+    pub fn suspect_names(&self) -> impl Iterator<Item = &str> {
+        self.suspects.iter().map(|suspect| suspect.signal.as_str())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +127,7 @@ pub enum State {
     /// Every check ran on the latest frame, and none fails.
     Normal,
     Alarm,
-    /// Some checks cannot run.
+    /// Some checks cannot run, or an alarm is standing.
     Degraded,
     /// No check can run.
     Blind,
@@ -80,7 +153,7 @@ pub struct StateReport {
     pub blind: bool,
     pub missing: Vec<String>,
     pub shelved: Vec<String>,
-    /// The model's residuals have crept up, and false alarms will follow.
+    /// The plant is no longer as it was in training: an alarm is standing, or something has drifted.
     pub retrain: bool,
     pub model: String,
 }
@@ -108,8 +181,8 @@ impl Topics {
         format!("{}metrics", self.prefix)
     }
 
-    pub fn alarm(&self, detector: &str) -> String {
-        format!("{}{detector}/alarm", self.prefix)
+    pub fn events(&self, detector: &str, kind: EventKind) -> String {
+        format!("{}{detector}/{}", self.prefix, kind.name())
     }
 
     pub fn state(&self, detector: &str) -> String {
@@ -119,7 +192,7 @@ impl Topics {
     /// Whether this agent publishes on `topic`, as opposed to a plant.
     pub fn holds(&self, topic: &str) -> bool {
         topic.strip_prefix(&self.prefix).is_some_and(|rest| match rest.split_once('/') {
-            Some((_, leaf)) => matches!(leaf, "alarm" | "state"),
+            Some((_, leaf)) => matches!(leaf, "alarm" | "advisory" | "state"),
             None => matches!(rest, "status" | "metrics"),
         })
     }

@@ -6,6 +6,7 @@
 //!
 //! Every decision is made in `detector` and [`payload`], which do no I/O. [`run`] is the loop around them.
 
+pub mod announcer;
 pub mod commands;
 mod config;
 pub mod console;

@@ -76,8 +76,8 @@ fn parse_manifest(json: &str) -> Result<Manifest> {
     }
     let Versioned { format } = serde_json::from_str(json).context("its manifest cannot be read")?;
     ensure!(
-        format == FORMAT_VERSION,
-        "it has format version {format} and this release reads {FORMAT_VERSION}; upgrade Levee"
+        (1..=FORMAT_VERSION).contains(&format),
+        "it has format version {format} and this release reads up to {FORMAT_VERSION}; upgrade Levee"
     );
     let manifest: Manifest = serde_json::from_str(json).context("its manifest cannot be read")?;
     manifest.validate()?;

@@ -1,5 +1,6 @@
 //! A model made ready on tract.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -42,8 +43,13 @@ impl Model {
 
     /// Fuses the graph where it can, and runs the manifest's self-tests.
     pub fn new(file: &ModelFile) -> Result<Self> {
+        file.manifest.validate()?;
+        verify_supports(file)?;
+        Self::prepare(file)
+    }
+
+    fn prepare(file: &ModelFile) -> Result<Self> {
         let manifest = &file.manifest;
-        manifest.validate()?;
         let fused = file.graph.fuse()?;
         let plan = |batch| -> Result<_> {
             let model = match (&fused, &file.graph) {
@@ -67,7 +73,8 @@ impl Model {
 
     /// The same model on tract's own operators only: the plain version that fused ops are tested against.
     pub fn unfused(file: &ModelFile) -> Result<Self> {
-        Self::new(&ModelFile {
+        file.manifest.validate()?;
+        Self::prepare(&ModelFile {
             manifest: file.manifest.clone(),
             graph: Graph::Foreign(Box::new(file.graph.to_proto())),
         })
@@ -112,6 +119,23 @@ impl Model {
         }
         Ok(())
     }
+}
+
+/// Masks and certificates take each check's support from the manifest, so the graph must read nothing else.
+fn verify_supports(file: &ModelFile) -> Result<()> {
+    let (manifest, signals) = (&file.manifest, file.manifest.signals.len());
+    for (index, check) in manifest.checks.iter().enumerate() {
+        let stated: HashSet<_> = check.support.iter().map(|tap| tap.position(manifest.window, signals)).collect();
+        let is_complete = match &file.graph {
+            Graph::Checks(checks) => {
+                checks.nets.get(index).is_none_or(|net| net.taps.iter().all(|tap| stated.contains(tap)))
+            }
+            // Any output of these may depend on any input.
+            Graph::Network(_) | Graph::Forest(_) | Graph::Foreign(_) => stated.len() == manifest.inputs(),
+        };
+        ensure!(is_complete, "its manifest understates the support of check {index}: the graph reads other values too");
+    }
+    Ok(())
 }
 
 fn verify_shapes(model: &TypedModel, manifest: &Manifest) -> Result<()> {

@@ -55,9 +55,14 @@ pub enum When {
 }
 
 impl Gate {
+    /// Whether it applies only in the frame in which its signal switches.
+    pub fn is_about_switching(self) -> bool {
+        self.when != When::On
+    }
+
     /// The values that the gate reads.
     pub fn taps(self) -> impl Iterator<Item = Tap> {
-        (0..=usize::from(self.when != When::On)).map(move |lag| Tap { signal: self.signal, lag })
+        (0..=usize::from(self.is_about_switching())).map(move |lag| Tap { signal: self.signal, lag })
     }
 
     #[inline]
@@ -77,9 +82,30 @@ impl Gate {
     }
 }
 
+/// What a check asks of its target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    /// It is what other values predict.
+    #[default]
+    Relation,
+    /// It stays where training saw it, in each state of the gate.
+    Range,
+    /// It stays at the value that it nearly always has, as a standby pump does.
+    Idle,
+    /// It stays near its own recent level.
+    Step,
+    /// Its changes add up, over a long window, to what other signals bring and take.
+    Balance,
+    /// It keeps each value for a usual time.
+    Dwell,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
+    #[serde(default)]
+    pub form: Form,
     /// The signal that the check predicts. Its output then rises by 1 for each `scale` that the signal is too high.
     pub target: Option<usize>,
     pub scale: f32,
@@ -88,13 +114,33 @@ pub struct Check {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
     pub evidence: Evidence,
+    /// The failing frames after which it goes standing. Without this it never does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patience: Option<u32>,
+    /// For a rule about switching, which is tested only at a switch: the frames for which its alarm waits for the next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<u32>,
 }
 
 impl Check {
     /// The single check of an autoencoder or classifier: it reads every signal and fails above `threshold`.
     pub fn over_all(signals: usize, threshold: f32) -> Self {
         let support = (0..signals).map(Tap::now).collect();
-        Self { target: None, scale: 1.0, support, gate: None, evidence: Evidence::Instant { threshold } }
+        let evidence = Evidence::Instant { threshold };
+        Self {
+            form: Form::Relation,
+            target: None,
+            scale: 1.0,
+            support,
+            gate: None,
+            evidence,
+            patience: None,
+            hold: None,
+        }
+    }
+
+    pub fn is_on_one_signal(&self) -> bool {
+        self.support.iter().all(|tap| Some(tap.signal) == self.target)
     }
 
     /// Whether the second band applies, given a model's input of frames that are `signals` wide.

@@ -1,17 +1,22 @@
-//! Weighs a model's outputs frame by frame and decides on the alarm.
+//! Weighs a model's outputs frame by frame and decides on alarms and advisories.
 //!
-//! Evidence is kept for each check and the alarm is a plain OR of the checks. A missing value masks
-//! only the checks that read it, and a masked check keeps its evidence. Certificates rest on this.
+//! ```text
+//! outputs --EvidenceBank--> levels --Excursions--> failing or standing --Causes--> alarms
+//!                \--> baselines --Advisories--> advisories
+//! ```
+//!
+//! Whether a check fails depends only on the signals that it reads, and any failing check means an active alarm.
+//! A missing value masks only the checks that read it, and a masked check keeps its evidence. Certificates rest on this.
 
 use std::sync::Arc;
 
-use crate::alarm::Alarm;
-use crate::ledger::Ledger;
-use crate::suspects::{Findings, Ranking};
-use crate::{Change, EvidenceState, Manifest, Suspect, Time};
+use serde::{Deserialize, Serialize};
 
-/// The share of a check's outputs that must be unusual to mean drift.
-const DRIFT_SHARE: f32 = 0.25;
+use crate::alarm::{Advisories, Causes, Findings, Ranking};
+use crate::evidence::EvidenceBank;
+use crate::excursion::{Excursions, Sample};
+use crate::tuning::RETRAIN_SHARE;
+use crate::{Advisory, Alarm, EvidenceState, Form, Frame, Manifest, Tap, Time};
 
 /// What a model gives for its inputs, row after row.
 #[derive(Clone, Copy, Debug)]
@@ -26,126 +31,246 @@ pub struct Outputs<'a> {
 pub struct Verdict {
     /// The highest evidence of any check, where above 1 is a failure; `None` if no check could run.
     pub score: Option<f32>,
+    /// Whether an alarm is open that is not standing.
     pub alarm: bool,
-    pub change: Option<Change>,
-    /// How many checks could not run, for a missing or shelved signal or a window that is still filling.
+    /// How many checks could not run, for a missing, shelved or broken signal or a window that is still filling.
     pub masked: usize,
+}
+
+/// All that a judge has learnt, for another judge of the same model to go on from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    states: Vec<EvidenceState>,
+    excursions: Excursions,
+    causes: Causes,
+    advisories: Vec<Advisory>,
+    last_time: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Judge {
     manifest: Arc<Manifest>,
-    ledger: Ledger,
+    bank: EvidenceBank,
+    excursions: Excursions,
+    causes: Causes,
+    advisories: Advisories,
+    ranking: Ranking,
     masked: Vec<bool>,
     shelved: Vec<bool>,
-    alarm: Alarm,
-    ranking: Ranking,
-    /// The signals that events of the open alarm have named.
-    named: Vec<bool>,
+    /// The checks that are set aside because a sensor which they read stands frozen, erratic or out of range.
+    suspended: Vec<bool>,
+    last_time: Option<Time>,
 }
 
 impl Judge {
     pub fn new(manifest: Arc<Manifest>) -> Self {
         let (checks, signals) = (manifest.checks.len(), manifest.signals.len());
         Self {
-            ledger: Ledger::new(&manifest.checks),
+            bank: EvidenceBank::new(&manifest.checks),
+            excursions: Excursions::default(),
+            causes: Causes::default(),
+            advisories: Advisories::new(&manifest),
+            ranking: Ranking::new(&manifest),
             masked: vec![false; checks],
             shelved: vec![false; signals],
-            alarm: Alarm::new(manifest.alarm),
-            ranking: Ranking::new(&manifest),
-            named: vec![false; signals],
+            suspended: vec![false; checks],
+            last_time: None,
             manifest,
         }
     }
 
-    /// Judges the frame at `time`, given the model's input and what the model made of it.
-    pub fn step(&mut self, time: Time, input: &[f32], outputs: Outputs<'_>) -> Verdict {
+    /// Judges a frame, given the model's input and what the model made of it.
+    pub fn step(&mut self, frame: &Frame<'_>, input: &[f32], outputs: Outputs<'_>) -> Verdict {
+        self.bridge_gap(frame);
         let masked = self.mask(input);
-        let score =
-            self.ledger.weigh(input, self.manifest.signals.len(), outputs.checks, &self.masked, !self.alarm.is_open);
-        let is_failing = score > 1.0;
-        if is_failing {
-            self.ranking.rank(&Findings::new(&self.manifest, input, outputs, self.ledger.levels()));
+        let outside_alarm = self.alarms().all(|alarm| !alarm.is_open());
+        self.bank.weigh(input, self.manifest.signals.len(), outputs.checks, &self.masked, outside_alarm);
+        let mut score = self.bank.highest_level();
+        if score > 1.0 || !self.excursions.0.is_empty() {
+            self.follow_excursions(input, outputs);
+            score = self.bank.highest_level();
         }
-        let causes = &self.ranking.suspects[..self.ranking.causes];
-        let has_spread = is_failing && causes.iter().any(|cause| !self.named[cause.signal]);
-        let change = self.alarm.step(time, is_failing, has_spread);
-        match change {
-            Some(Change::Cleared) => self.named.fill(false),
-            Some(_) => self.ranking.suspects.iter().for_each(|suspect| self.named[suspect.signal] = true),
-            None => {}
-        }
+        let findings = Findings::new(&self.manifest, input, outputs, &self.bank);
+        self.causes.step(frame.time, &self.excursions, &findings, &mut self.ranking);
+        self.advisories.step(frame, |check| self.bank.baseline(check));
         let score = (masked < self.masked.len()).then_some(score);
-        Verdict { score, alarm: self.alarm.is_open, change, masked }
+        Verdict { score, alarm: self.alarms().any(Alarm::is_active), masked }
     }
 
-    /// The suspects of the latest frame in which a check failed, likeliest first.
-    pub fn suspects(&self) -> &[Suspect] {
-        &self.ranking.suspects
+    /// Those that are open, oldest first, and those that the latest frame cleared.
+    pub fn alarms(&self) -> impl DoubleEndedIterator<Item = &Alarm> + Clone {
+        self.causes.alarms()
     }
 
-    /// What the model expected of a signal in the frame just judged; NaN where it has no opinion.
-    pub fn expected(&self, signal: usize, input: &[f32], outputs: Outputs<'_>) -> f32 {
-        self.ranking.expected(signal, &Findings::new(&self.manifest, input, outputs, self.ledger.levels()))
+    /// Those that are open, and those that the latest frame cleared.
+    pub fn advisories(&self) -> &[Advisory] {
+        &self.advisories.open
     }
 
-    /// When the open alarm, or else the last one, was raised.
-    pub fn onset(&self) -> Option<Time> {
-        self.alarm.onset
+    /// What the model expected of a signal in the frame just judged, if it has an opinion.
+    pub fn expected(&self, signal: usize, input: &[f32], outputs: Outputs<'_>) -> Option<f32> {
+        self.ranking.expected(signal, &Findings::new(&self.manifest, input, outputs, &self.bank))
     }
 
-    /// Each check's evidence as a share of its threshold.
+    /// Each check's evidence as a share of its threshold. For a standing check it is that of a further change.
     pub fn levels(&self) -> &[f32] {
-        self.ledger.levels()
+        self.bank.levels()
+    }
+
+    /// Each failing check, and the onset of the alarm that it belongs to.
+    pub fn failures(&self) -> impl Iterator<Item = (usize, Time)> {
+        self.causes.checks().filter(|&(check, _)| self.levels()[check] > 1.0)
     }
 
     /// What each check remembers.
     pub fn states(&self) -> impl Iterator<Item = EvidenceState> {
-        (0..self.masked.len()).map(|check| self.ledger.state(check))
+        (0..self.masked.len()).map(|check| self.bank.state(check))
     }
 
     /// Sets a signal's checks aside and drops their evidence, or puts them back.
     pub fn shelve(&mut self, signal: usize, is_shelved: bool) {
         self.shelved[signal] = is_shelved;
         if is_shelved {
-            for check in (0..self.masked.len()).filter(|&check| self.ranking.reads(check, signal)) {
-                self.ledger.set_state(check, EvidenceState::default());
-            }
+            let readers: Vec<_> = (0..self.masked.len()).filter(|&check| self.ranking.reads(check, signal)).collect();
+            readers.into_iter().for_each(|check| self.acquit(check));
+            self.suspend_checks_of_broken_sensors();
         }
     }
 
-    /// Takes over an open alarm after a restart or from another model.
+    /// Takes over an alarm from a judge whose memory is of no use, as that of another model.
     /// It stays open until the checks of its suspects have run and hold.
-    pub fn resume(&mut self, onset: Time, suspects: &[usize]) {
-        self.alarm.open(onset);
-        suspects.iter().for_each(|&signal| self.named[signal] = true);
+    pub fn resume(&mut self, alarm: Alarm) {
+        let is_suspected = |target| alarm.suspects.is_empty() || alarm.suspects.iter().any(|one| one.signal == target);
+        let mut checks = Vec::new();
         for (index, check) in self.manifest.checks.iter().enumerate() {
             let is_shelved = check.support.iter().any(|tap| self.shelved[tap.signal]);
-            if !is_shelved && check.target.is_none_or(|target| suspects.is_empty() || self.named[target]) {
-                self.ledger.set_state(index, check.evidence.failing());
+            if !is_shelved && self.excursions.get(index).is_none() && check.target.is_none_or(is_suspected) {
+                let mut state = self.bank.state(index);
+                check.evidence.convict(&mut state);
+                self.bank.set_state(index, state);
+                self.excursions.begin(index).level = state.level;
+                checks.push(index);
             }
+        }
+        self.causes.resume(alarm, checks, &self.ranking);
+    }
+
+    /// Takes over an advisory likewise.
+    pub fn resume_advisory(&mut self, advisory: Advisory) {
+        if self.advisories.open.iter().all(|open| open.signal != advisory.signal) {
+            self.advisories.open.push(advisory);
+        }
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory {
+            states: self.states().collect(),
+            excursions: self.excursions.clone(),
+            causes: self.causes.clone(),
+            advisories: self.advisories.open.iter().filter(|advisory| advisory.is_open()).cloned().collect(),
+            last_time: self.last_time,
+        }
+    }
+
+    /// Goes on from the memory of a judge of the same model, with those of its alarms and advisories that are still
+    /// open by their onsets. Any others have cleared since it was saved.
+    pub fn recall(&mut self, memory: Memory, is_open: impl Fn(Time) -> bool) {
+        let Memory { states, excursions, causes, advisories, last_time } = memory;
+        states.into_iter().enumerate().for_each(|(check, state)| self.bank.set_state(check, state));
+        (self.excursions, self.causes, self.advisories.open) = (excursions, causes, advisories);
+        self.last_time = last_time;
+        self.advisories.open.retain(|advisory| is_open(advisory.onset));
+        self.causes.retain(is_open).into_iter().for_each(|check| self.acquit(check));
+        self.suspend_checks_of_broken_sensors();
+        for signal in 0..self.shelved.len() {
+            self.shelve(signal, self.shelved[signal]);
         }
     }
 
     /// The checks whose outputs have crept up outside alarms: a sign that the model needs retraining.
-    pub fn drifting(&self) -> impl Iterator<Item = usize> {
-        self.ledger.unusual_shares().enumerate().filter(|&(_, share)| share > DRIFT_SHARE).map(|(check, _)| check)
+    pub fn creeping(&self) -> impl Iterator<Item = usize> {
+        self.bank.unusual_shares().enumerate().filter(|&(_, share)| share > RETRAIN_SHARE).map(|(check, _)| check)
+    }
+
+    /// Drift goes on while no frame comes.
+    fn bridge_gap(&mut self, frame: &Frame<'_>) {
+        let last = self.last_time.replace(frame.time);
+        match (frame.skipped, last.zip(self.manifest.period)) {
+            (0, _) | (_, None) => {}
+            (Frame::RESTART, Some((last, period))) => self.bank.idle(frame.time.since(last).div_duration_f32(period)),
+            (skipped, _) => self.bank.idle(skipped as f32),
+        }
+    }
+
+    fn follow_excursions(&mut self, input: &[f32], outputs: Outputs<'_>) {
+        let Self { manifest, bank, excursions, masked, .. } = self;
+        (0..masked.len()).filter(|&check| bank.levels()[check] > 1.0).for_each(|check| _ = excursions.begin(check));
+        let mut has_changed = false;
+        for excursion in &mut excursions.0 {
+            let (index, check) = (excursion.check, &manifest.checks[excursion.check]);
+            let was_standing = excursion.is_standing;
+            if masked[index] {
+                excursion.idle();
+            } else {
+                let (output, mut state) = (outputs.checks[index], bank.state(index));
+                let sample = Sample { output, is_gated: check.is_gated(input, manifest.signals.len()) };
+                excursion.step(check, &manifest.alarm, &mut state, sample);
+                bank.set_state(index, state);
+            }
+            has_changed |= excursion.is_standing != was_standing;
+            bank.set_level(index, excursion.level);
+        }
+        excursions.0.retain(|excursion| !excursion.is_forgotten(&manifest.checks[excursion.check], &manifest.alarm));
+        if has_changed {
+            self.suspend_checks_of_broken_sensors();
+        }
+    }
+
+    fn suspend_checks_of_broken_sensors(&mut self) {
+        let Manifest { checks, signals, .. } = &*self.manifest.clone();
+        // For each signal whose own checks condemn it, whether it is erratic as well.
+        let mut broken = vec![None; signals.len()];
+        for excursion in self.excursions.0.iter().filter(|excursion| excursion.is_standing) {
+            let check = &checks[excursion.check];
+            let condemns = excursion.is_erratic || matches!(check.form, Form::Range | Form::Idle | Form::Dwell);
+            let sensor = check.target.filter(|&target| check.is_on_one_signal() && !signals[target].is_discrete());
+            if let Some(sensor) = sensor.filter(|_| condemns) {
+                *broken[sensor].get_or_insert(false) |= excursion.is_erratic;
+            }
+        }
+        for (index, check) in checks.iter().enumerate() {
+            let is_spoilt = |is_erratic| match check.form {
+                _ if !check.is_on_one_signal() => true,
+                Form::Range | Form::Idle => false,
+                Form::Step | Form::Dwell => is_erratic && !self.excursions.is_standing(index),
+                Form::Relation | Form::Balance => !self.excursions.is_standing(index),
+            };
+            self.suspended[index] = check.support.iter().any(|tap| broken[tap.signal].is_some_and(is_spoilt));
+            if self.suspended[index] {
+                self.acquit(index);
+            }
+        }
+    }
+
+    fn acquit(&mut self, check: usize) {
+        let mut state = self.bank.state(check);
+        self.manifest.checks[check].evidence.acquit(&mut state);
+        self.bank.set_state(check, state);
+        self.bank.set_level(check, 0.0);
+        self.excursions.forget(check);
     }
 
     fn mask(&mut self, input: &[f32]) -> usize {
+        self.masked.copy_from_slice(&self.suspended);
         // Folds without an early exit, which vectorise.
         let any_missing = input.iter().fold(false, |any, value| any | value.is_nan());
-        if !self.shelved.iter().fold(any_missing, |any, &shelved| any | shelved) {
-            self.masked.fill(false);
-            return 0;
+        if self.shelved.iter().fold(any_missing, |any, &shelved| any | shelved) {
+            let (window, signals) = (self.manifest.window, self.manifest.signals.len());
+            let is_out = |tap: &Tap| self.shelved[tap.signal] || input[tap.position(window, signals)].is_nan();
+            for (masked, check) in self.masked.iter_mut().zip(&self.manifest.checks) {
+                *masked |= check.support.iter().any(is_out);
+            }
         }
-        let (window, signals) = (self.manifest.window, self.manifest.signals.len());
-        for (masked, check) in self.masked.iter_mut().zip(&self.manifest.checks) {
-            *masked = check
-                .support
-                .iter()
-                .any(|tap| self.shelved[tap.signal] || input[tap.position(window, signals)].is_nan());
-        }
-        self.masked.iter().filter(|&&masked| masked).count()
+        self.masked.iter().map(|&masked| usize::from(masked)).sum()
     }
 }

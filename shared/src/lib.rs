@@ -22,13 +22,13 @@ pub mod decimal;
 #[cfg(feature = "std")]
 mod evidence;
 #[cfg(feature = "std")]
+mod excursion;
+#[cfg(feature = "std")]
 mod frame;
 #[cfg(feature = "std")]
 mod framer;
 #[cfg(feature = "std")]
 mod judge;
-#[cfg(feature = "std")]
-mod ledger;
 #[cfg(feature = "std")]
 pub mod manifest;
 #[cfg(feature = "std")]
@@ -36,24 +36,23 @@ mod reading;
 #[cfg(feature = "std")]
 mod signal;
 #[cfg(feature = "std")]
-mod suspects;
-#[cfg(feature = "std")]
 mod time;
+#[cfg(feature = "std")]
+pub mod tuning;
 #[cfg(feature = "std")]
 pub mod words;
 
 #[cfg(feature = "std")]
 pub use {
-    alarm::{AlarmRule, Change},
+    alarm::{Advisory, Alarm, AlarmRule, Change, Finding, Priority, Suspect},
     calendar::CalendarTerm,
-    check::{Check, Gate, Tap, When},
-    evidence::{Accumulator, Band, Evidence, EvidenceState},
+    check::{Check, Form, Gate, Tap, When},
+    evidence::{Band, Cusum, CusumState, Drift, Dwell, DwellFault, Evidence, EvidenceState, Spell, StateLimits},
     frame::{Frame, Window},
     framer::{Drops, Framer},
-    judge::{Judge, Outputs, Verdict},
+    judge::{Judge, Memory, Outputs, Verdict},
     manifest::{FORMAT_VERSION, Manifest, ManifestError, Provenance, SelfTest},
     reading::{Reading, Value},
     signal::{Kind, Signal, SignalIndex, nearest_names},
-    suspects::Suspect,
     time::{Now, Time},
 };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{AlarmRule, Check, Signal};
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 pub const MOST_SIGNALS: usize = 10_000;
 pub const MOST_CHECKS: usize = 100_000;
 pub const LONGEST_WINDOW: usize = 64;
@@ -99,6 +99,7 @@ impl Manifest {
             require(check.target.is_none_or(reads), "a check's target is not in its support")?;
             let reads_gate = check.gate.is_none_or(|gate| gate.taps().all(|tap| check.support.contains(&tap)));
             require(reads_gate, "a check's gate is not in its support")?;
+            require(check.patience != Some(0), "a check would go standing before it fails")?;
             require(check.scale.is_finite() && check.evidence.is_valid(), "a check has no usable threshold")?;
         }
         let fits = |test: &SelfTest| test.input.len() == self.inputs() && test.checks.len() == self.checks.len();

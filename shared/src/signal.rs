@@ -13,6 +13,8 @@ pub enum Kind {
     Analog,
     /// Only ever 0 or 1.
     Switch,
+    /// A few small whole numbers that stand for states, such as 1 and 2 for stopped and running.
+    Status,
     /// A totaliser. Frames carry its increase since the frame before.
     Counter,
     /// One of [`Signal::states`]. Frames carry the state's position.
@@ -51,6 +53,23 @@ impl Signal {
     /// Whether a source has to send this signal.
     pub fn is_measured(&self) -> bool {
         !matches!(self.kind, Kind::Calendar(_))
+    }
+
+    /// Whether its values are states, with nothing between them.
+    pub fn is_discrete(&self) -> bool {
+        matches!(self.kind, Kind::Switch | Kind::Status | Kind::Category)
+    }
+
+    /// A value as an operator would read it: a state as a state, and a measurement to about four digits of its range.
+    pub fn spell(&self, value: f32) -> String {
+        if self.kind == Kind::Category {
+            let state = self.states.get(value.round() as usize).filter(|_| value > -0.5);
+            return state.map_or("a state that training never saw", String::as_str).to_owned();
+        }
+        let span = if self.max > self.min { self.max - self.min } else { value.abs().max(1.0) };
+        let step = if self.is_discrete() { 1.0 } else { self.resolution.max(span / 1e3) };
+        let decimals = (-step.log10() - 1e-3).ceil().clamp(0.0, 9.0) as usize;
+        if value.abs() < 1e9 { format!("{:.decimals$}", value + 0.0) } else { format!("{value:.3e}") }
     }
 
     /// The number that stands for `value`; NaN if it is no good value of this signal.

@@ -157,7 +157,7 @@ fn bad_input_is_named_and_nothing_is_scored() {
         ("score plant.onnx absent.csv", 1, "absent.csv"),
         ("score cut.onnx attacks.csv", 1, "cut.onnx"),
         ("score plant.onnx", 2, "<DATA>"),
-        ("evaluate plant.onnx unlabelled.csv", 1, "--label"),
+        ("certify plant.onnx unlabelled.csv", 1, "--label"),
         ("evaluate plant.onnx attacks.csv --label verdict", 1, "verdict"),
         ("evaluate plant.onnx attacks.csv --report absent/report.html", 1, "report.html"),
         ("evaluate plant.onnx --report history.csv attacks.csv", 1, "history.csv exists and is not an HTML page"),

@@ -1,11 +1,13 @@
 //! Runs a model over recorded frames, through the same window and judge as the agent.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use levee_history::Frames;
 use levee_onnx::Model;
-use levee_shared::{Frame, Judge, Outputs, Suspect, Window};
+use levee_shared::{Alarm, Change, Frame, Judge, Outputs, Suspect, Time, Window};
 use rayon::prelude::*;
 
 /// How many values, in and out, one call of the model handles: few enough to stay in the cache.
@@ -18,31 +20,72 @@ pub struct Run {
     /// For each frame, as [`Judged::score`].
     pub scores: Vec<Option<f32>>,
     pub alarms: Vec<bool>,
-    /// The frames of each alarm, from its raising until just before its clearing.
+    /// Each unbroken stretch of frames in alarm.
     pub incidents: Vec<Range<usize>>,
+    /// The frame that raised each alarm, and how many alarms cleared and advisories were raised.
+    pub raised: Vec<usize>,
+    pub cleared: usize,
+    pub advisories: usize,
+    /// The time between frames; `None` for independent rows.
+    pub period: Option<Duration>,
+    /// For each frame in alarm, the frame that raised the newest active one.
+    newest: Vec<usize>,
     /// The suspected signals, from each frame at which they changed.
     suspects: Vec<(usize, Vec<usize>)>,
 }
 
 pub fn judge(model: &Model, frames: &Frames) -> Result<Run> {
-    let mut run = Run::default();
+    let mut run = Run { period: model.manifest().period, ..Run::default() };
+    let mut onsets = Onsets::default();
     Scorer::new(model).score(frames, |judged| {
-        let suspects = judged.suspects().iter().map(|suspect| suspect.signal);
-        if judged.alarm && !suspects.clone().eq(run.suspects_at(run.alarms.len()).iter().copied()) {
-            run.suspects.push((run.alarms.len(), suspects.collect()));
+        let frame = run.alarms.len();
+        let suspects = judged.suspects().map(|suspect| suspect.signal);
+        if judged.alarm && !suspects.clone().eq(run.suspects_at(frame).iter().copied()) {
+            run.suspects.push((frame, suspects.collect()));
         }
-        run.push(judged.score, judged.alarm);
+        onsets.note(judged.judge, frame);
+        let newest = judged.judge.alarms().rfind(|alarm| alarm.is_active()).filter(|_| run.period.is_some());
+        run.push(judged.score, judged.alarm, newest.map_or(frame, |alarm| onsets.frame(alarm.onset)));
+        let count = |wanted| judged.judge.alarms().filter(|alarm| alarm.change == Some(wanted)).count();
+        run.raised.extend(std::iter::repeat_n(frame, count(Change::Raised)));
+        run.cleared += count(Change::Cleared);
+        run.advisories += judged.judge.advisories().iter().filter(|new| new.change == Some(Change::Raised)).count();
         Ok(())
     })?;
     Ok(run)
+}
+
+/// The frame in which each alarm of a stream was raised.
+#[derive(Default)]
+pub struct Onsets(HashMap<Time, usize>);
+
+impl Onsets {
+    pub fn note(&mut self, judge: &Judge, frame: usize) {
+        let raised = judge.alarms().filter(|alarm| alarm.change == Some(Change::Raised));
+        self.0.extend(raised.map(|alarm| (alarm.onset, frame)));
+    }
+
+    pub fn frame(&self, onset: Time) -> usize {
+        self.0.get(&onset).copied().unwrap_or(0)
+    }
 }
 
 impl Run {
     /// The run of a detector that is known only by its alarms.
     pub fn from_alarms(alarms: impl IntoIterator<Item = bool>) -> Self {
         let mut run = Self::default();
-        alarms.into_iter().for_each(|alarm| run.push(Some(2.0 * f32::from(alarm)), alarm));
+        for (frame, alarm) in alarms.into_iter().enumerate() {
+            if alarm && run.alarms.last() != Some(&true) {
+                run.raised.push(frame);
+            }
+            run.push(Some(2.0 * f32::from(alarm)), alarm, run.raised.last().copied().unwrap_or(0));
+        }
         run
+    }
+
+    /// The frames of `span` in which an alarm is active that was raised at `since` or later.
+    pub fn alarmed_since(&self, since: usize, span: Range<usize>) -> impl Iterator<Item = usize> {
+        span.filter(move |&frame| self.alarms[frame] && self.newest[frame] >= since)
     }
 
     /// The suspects of the latest alarm up to `frame`, likeliest first.
@@ -54,13 +97,18 @@ impl Run {
     /// Adds the run of another recording. No alarm spans the two.
     pub fn append(&mut self, later: Self) {
         let offset = self.alarms.len();
+        self.raised.extend(later.raised.into_iter().map(|frame| frame + offset));
+        self.newest.extend(later.newest.into_iter().map(|frame| frame + offset));
+        (self.cleared, self.advisories) = (self.cleared + later.cleared, self.advisories + later.advisories);
+        self.period = later.period;
         self.scores.extend(later.scores);
         self.alarms.extend(later.alarms);
         self.incidents.extend(later.incidents.into_iter().map(|frames| frames.start + offset..frames.end + offset));
         self.suspects.extend(later.suspects.into_iter().map(|(from, suspects)| (from + offset, suspects)));
     }
 
-    fn push(&mut self, score: Option<f32>, alarm: bool) {
+    fn push(&mut self, score: Option<f32>, alarm: bool, newest: usize) {
+        self.newest.push(newest);
         let frame = self.alarms.len();
         match self.incidents.last_mut() {
             _ if !alarm => {}
@@ -77,7 +125,7 @@ pub struct Judged<'a> {
     pub frame: Frame<'a>,
     /// The highest evidence of any check, where above 1 is a failure; `None` if no check could run.
     pub score: Option<f32>,
-    /// Whether the alarm is open or, for an independent row, whether this row fails.
+    /// Whether an alarm is active or, for an independent row, whether this row fails.
     pub alarm: bool,
     /// How many checks could not run.
     pub masked: usize,
@@ -88,14 +136,29 @@ pub struct Judged<'a> {
 }
 
 impl Judged<'_> {
-    /// Likeliest first, and none without an alarm.
-    pub fn suspects(&self) -> &[Suspect] {
-        if self.alarm { self.judge.suspects() } else { &[] }
+    /// Of every active alarm, the newest alarm's first, and each signal once.
+    pub fn suspects(&self) -> impl Iterator<Item = &Suspect> + Clone {
+        let alarms = self.judge.alarms().rev().filter(|alarm| self.alarm && alarm.is_active());
+        let all = alarms.flat_map(|alarm| &alarm.suspects);
+        let is_first = {
+            let all = all.clone();
+            move |&(at, suspect): &(usize, &Suspect)| all.clone().take(at).all(|other| other.signal != suspect.signal)
+        };
+        all.enumerate().filter(is_first).map(|(_, suspect)| suspect)
+    }
+
+    /// The signals that explain the standing alarms, in order, each once.
+    pub fn standing(&self) -> Vec<usize> {
+        let alarms = self.judge.alarms().filter(|alarm| alarm.is_open() && alarm.is_standing);
+        let mut signals: Vec<_> = alarms.flat_map(Alarm::causes).collect();
+        signals.sort_unstable();
+        signals.dedup();
+        signals
     }
 
     /// NaN where the model has no opinion.
     pub fn expected(&self, signal: usize) -> f32 {
-        self.judge.expected(signal, self.input, self.outputs)
+        self.judge.expected(signal, self.input, self.outputs).unwrap_or(f32::NAN)
     }
 }
 
@@ -173,7 +236,7 @@ impl<'a> Scorer<'a> {
         let rows = self.calls.iter().flat_map(|call| call.rows(manifest.inputs()));
         for (index, (input, outputs)) in (start..).zip(rows) {
             let frame = frames.frame(index);
-            let verdict = self.judge.step(frame.time, input, outputs);
+            let verdict = self.judge.step(&frame, input, outputs);
             let fails = verdict.score.is_some_and(|score| score > 1.0);
             let alarm = if manifest.period.is_some() { verdict.alarm } else { fails };
             let (score, masked) = (verdict.score, verdict.masked);

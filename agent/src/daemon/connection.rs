@@ -51,7 +51,7 @@ impl Connection {
     pub fn send(&mut self, outbox: &Outbox, topics: &Topics) -> Result<()> {
         while self.client.has_room() {
             if let Some(letter) = outbox.after(self.last_letter) {
-                let topic = topics.alarm(&letter.detector);
+                let topic = topics.events(&letter.detector, letter.heading().kind);
                 let packet = self.client.publish(&topic, letter.json.as_bytes(), Delivery::AtLeastOnce)?;
                 self.letters_in_flight.push((packet, letter.number));
                 self.last_letter = letter.number;

@@ -5,6 +5,7 @@ mod connection;
 mod control;
 mod fleet;
 mod link;
+mod memories;
 mod models;
 mod reporter;
 mod service;
@@ -29,6 +30,7 @@ use crate::scada::Bridge;
 use clock::Timer;
 use connection::News;
 use link::Link;
+use memories::Memories;
 use reporter::Reporter;
 use service::Notice;
 use shelving::Shelving;
@@ -70,6 +72,7 @@ struct Agent {
     scada: Bridge,
     reporter: Reporter,
     shelving: Shelving,
+    memories: Option<Memories>,
     state_folder: Option<StateFolder>,
 }
 
@@ -93,16 +96,20 @@ impl Agent {
             outbox: state_folder.as_ref().map(|folder| Outbox::open(&folder.path)).unwrap_or_default(),
             reporter: Reporter::new(config)?,
             shelving: Shelving::default(),
+            memories: state_folder.as_ref().map(|folder| Memories::new(&folder.path)),
             state_folder,
         };
         log::info!("agent {} starts with {} detector(s)", config.id, config.detectors.len());
         let now = clock.now();
         agent.update_shelves(now);
         agent.fleet.for_each(|detector, outcome| {
-            if let Some(latest) = agent.outbox.open_alarm(detector.name()) {
-                log::warn!("{}: alarm {} is still open", detector.name(), latest.id);
-                detector.resume(latest, now);
+            let open = agent.outbox.open_events(detector.name());
+            for latest in &open {
+                log::warn!("{}: {} {} is still open", detector.name(), latest.kind.name(), latest.id);
+                agent.scada.alarm(detector.name(), latest);
             }
+            let memory = agent.memories.as_ref().and_then(|memories| memories.load(detector));
+            detector.resume(open, memory, now);
             detector.advance(now, outcome);
         });
         agent.dispatch();
@@ -144,6 +151,7 @@ impl Agent {
         }
         self.link.send(&self.outbox, &self.topics, |news| hear(&mut self.fleet, news, self.clock.now()));
         alarms.iter().for_each(|(detector, event)| log_alarm(detector, event));
+        self.memories.iter_mut().for_each(|memories| memories.has_news |= !alarms.is_empty());
         self.outbox.start_sync();
     }
 
@@ -152,6 +160,7 @@ impl Agent {
         self.update_shelves(now);
         self.outbox.maintain(|duration| self.fleet.meter().disk_sync.record(duration));
         self.reporter.refresh_page(now, &mut self.fleet, &self.outbox, &self.link);
+        self.memories.iter_mut().for_each(|memories| memories.save_if_due(&self.fleet.detectors, now));
         service::notify(Notice::Alive);
     }
 
@@ -166,6 +175,9 @@ impl Agent {
         let start = self.clock.now();
         self.reporter.publish(start, &mut self.fleet, &self.outbox, &mut self.link);
         self.dispatch();
+        if let Some(memories) = self.memories.take() {
+            memories.save_and_close(&self.fleet.detectors);
+        }
         while !self.link.is_drained() && self.clock.now().uptime < start.uptime + LAST_CALL {
             self.link.poll(TICK, &mut self.outbox, |_| {});
             self.link.send(&self.outbox, &self.topics, |_| {});
@@ -195,8 +207,7 @@ fn hear(fleet: &mut Fleet, news: News<'_>, now: Now) {
 }
 
 fn log_alarm(detector: &str, event: &AlarmEvent) {
-    let suspects: Vec<_> = event.suspects.iter().map(|suspect| suspect.signal.escape_debug().to_string()).collect();
-    let about = event.count.map_or_else(|| suspects.join(", "), |count| format!("{count} hostile flows"));
-    let state = format!("{:?}", event.state).to_lowercase();
-    log::info!("{detector}: alarm {} #{} {state} at {}: {about}", event.id, event.sequence, event.time);
+    let (kind, state) = (event.kind.name(), format!("{:?}", event.state).to_lowercase());
+    let (id, sequence, time, reason) = (&event.id, event.sequence, event.time, &event.reason);
+    log::info!("{detector}: {kind} {} #{sequence} {state} at {time}: {}", id.escape_debug(), reason.escape_debug());
 }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use levee_onnx::{Model, Runner};
-use levee_shared::{Frame, Judge, Manifest, Verdict, Window};
+use levee_shared::{Advisory, Alarm, Frame, Judge, Manifest, Suspect, Verdict, Window};
 
-use crate::event::{AlarmEvent, NamedSuspect};
+use crate::event::{AlarmEvent, EventKind, NamedSuspect};
 
 /// A model and its scratch memory, which all its detectors share.
 pub struct Scorer {
@@ -56,22 +56,26 @@ impl Assessor {
         let start = Instant::now();
         let outputs = runner.run(input)?;
         let inference = start.elapsed();
-        Ok((self.judge.step(frame.time, input, outputs), inference))
+        Ok((self.judge.step(frame, input, outputs), inference))
     }
 
-    pub fn suspects(&self) -> Vec<NamedSuspect> {
-        let known = |value: f32| value.is_finite().then_some(value);
-        let named = self.judge.suspects().iter().map(|suspect| NamedSuspect {
-            signal: self.manifest().signals[suspect.signal].name.clone(),
-            observed: known(suspect.observed),
-            expected: known(suspect.expected),
-        });
-        named.collect()
-    }
-
-    /// Carries on with the alarm that `latest` left open.
+    /// Carries on with the alarm or advisory that `latest` left open, unless the judge remembers it.
     pub fn resume(&mut self, latest: &AlarmEvent) {
-        let suspects: Vec<_> = latest.suspects.iter().filter_map(|suspect| self.position(&suspect.signal)).collect();
-        self.judge.resume(latest.onset, &suspects);
+        let known = |&NamedSuspect { ref signal, observed, expected }: &NamedSuspect| {
+            Some(Suspect { signal: self.position(signal)?, observed, expected })
+        };
+        let suspects: Vec<_> = latest.suspects.iter().filter_map(known).collect();
+        match latest.kind {
+            EventKind::Alarm if self.judge.alarms().all(|alarm| alarm.onset != latest.onset) => {
+                let causes = suspects.len().min(1);
+                self.judge.resume(Alarm { is_standing: latest.standing, suspects, causes, ..Alarm::new(latest.onset) });
+            }
+            EventKind::Alarm => {}
+            EventKind::Advisory => {
+                suspects
+                    .iter()
+                    .for_each(|suspect| self.judge.resume_advisory(Advisory::new(suspect.signal, latest.onset)));
+            }
+        }
     }
 }

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use levee_onnx::Model;
-use levee_shared::{Frame, Framer, Manifest, Now, Signal};
+use levee_shared::{Frame, Framer, Manifest, Memory, Now, Signal};
 
 pub use assessor::Scorer;
 
@@ -153,9 +153,15 @@ impl Detector {
         self.watch.report_news(outcome);
     }
 
-    /// Carries on with the alarm whose latest event this is.
-    pub fn resume(&mut self, latest: AlarmEvent, now: Now) {
-        self.watch.resume(latest, now);
+    /// Carries on with the alarms and advisories whose latest events these are.
+    pub fn resume(&mut self, open: Vec<AlarmEvent>, memory: Option<Memory>, now: Now) {
+        self.watch.resume(open, memory, now);
+    }
+
+    /// What it has learnt since training. `None` for a model that learns nothing.
+    pub fn memory(&self) -> Option<Memory> {
+        let adapts = self.model().manifest().checks.iter().any(|check| check.patience.is_some());
+        adapts.then(|| self.watch.assessor.judge.memory())
     }
 
     /// Changes the model between two frames. On an error nothing has changed.

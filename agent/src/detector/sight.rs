@@ -6,7 +6,7 @@ use levee_shared::words::list;
 use levee_shared::{Manifest, Time};
 
 use crate::duration::spell;
-use crate::event::{State, StateReport};
+use crate::event::{AlarmEvent, EventKind, State, StateReport};
 use crate::shelves::Shelf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,10 +91,11 @@ impl Sight {
         self.view == View::EveryCheck && !self.missing.contains(&true)
     }
 
-    fn state(&self, has_alarm: bool) -> State {
+    fn state(&self, open: &[AlarmEvent]) -> State {
         match self.view {
-            _ if has_alarm => State::Alarm,
+            _ if open.iter().any(AlarmEvent::is_active) => State::Alarm,
             _ if self.is_blind() => State::Blind,
+            _ if open.iter().any(|event| event.standing) => State::Degraded,
             _ if self.sees_all() && self.shelves.is_empty() => State::Normal,
             _ => State::Degraded,
         }
@@ -104,24 +105,31 @@ impl Sight {
         !matches!(self.view, View::SomeChecks | View::EveryCheck)
     }
 
-    /// `alarm` describes the open alarm, if there is one.
-    pub fn report(&self, manifest: &Manifest, model: &str, alarm: Option<String>) -> StateReport {
+    /// `open` has the latest event of each open alarm and advisory.
+    pub fn report(&self, manifest: &Manifest, model: &str, open: &[AlarmEvent]) -> StateReport {
         let missing =
             manifest.signals.iter().zip(&self.missing).filter(|&(_, &is_missing)| is_missing && self.has_data());
         let missing: Vec<_> = missing.map(|(signal, _)| signal.name.clone()).collect();
         let shelved: Vec<_> = self.shelves.iter().map(|shelf| shelf.signal.clone()).collect();
-        let (state, blind) = (self.state(alarm.is_some()), self.is_blind());
-        let mut reasons: Vec<_> = alarm.into_iter().collect();
+        let (state, blind) = (self.state(open), self.is_blind());
+        let mut reasons: Vec<_> = open.iter().filter(|event| event.kind == EventKind::Alarm).map(describe).collect();
         if !missing.is_empty() {
             reasons.push(format!("no good value of {}", list(&missing)));
         }
         reasons
             .extend(self.shelves.iter().map(|shelf| format!("{} is shelved until {:.0}", shelf.signal, shelf.until)));
-        reasons.extend(self.describe_view(state, !missing.is_empty() || !shelved.is_empty(), manifest.period));
+        let is_standing = open.iter().any(|event| event.standing);
+        let is_explained = is_standing || !missing.is_empty() || !shelved.is_empty();
+        reasons.extend(self.describe_view(state, is_explained, manifest.period));
         reasons.extend(self.problem.clone().filter(|_| !self.sees_all()));
         reasons.extend(self.is_drifting.then(|| "residuals are creeping up: retrain the model".to_owned()));
-        let (reason, retrain, model) = (reasons.join("; "), self.is_drifting, model.to_owned());
-        StateReport { state, reason, blind, missing, shelved, retrain, model }
+        let advisories = open.iter().filter(|event| event.kind == EventKind::Advisory);
+        let drifted: Vec<_> = advisories.flat_map(AlarmEvent::suspect_names).collect();
+        if !drifted.is_empty() {
+            reasons.push(format!("drift of {} has been followed past what training saw", list(&drifted)));
+        }
+        let retrain = self.is_drifting || is_standing || !drifted.is_empty();
+        StateReport { state, reason: reasons.join("; "), blind, missing, shelved, retrain, model: model.to_owned() }
     }
 
     fn describe_view(&self, state: State, is_explained: bool, period: Option<Duration>) -> Option<String> {
@@ -142,4 +150,12 @@ impl Sight {
             _ => return None,
         })
     }
+}
+
+fn describe(alarm: &AlarmEvent) -> String {
+    if alarm.standing {
+        return format!("standing alarm since {}: {}", alarm.onset, alarm.reason);
+    }
+    let naming = if alarm.suspects.is_empty() { "" } else { ", suspecting " };
+    format!("alarm since {}{naming}{}", alarm.onset, list(alarm.suspect_names()))
 }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use levee_onnx::checks::{Checks, Net};
 use levee_onnx::{Graph, ModelFile};
-use levee_shared::{Change, Check, Evidence, Kind, Tap, Time};
+use levee_shared::{Change, Check, Kind, Tap, Time};
 
 use super::*;
 use crate::event::State;
@@ -16,13 +16,10 @@ const START: Duration = Duration::from_secs(1_767_225_600);
 fn scorer(period: Option<Duration>, tolerance: f32) -> Rc<Scorer> {
     let signals = ["a", "b", "c"].map(|name| Signal::new(name, Kind::Analog, -10.0, 10.0)).into();
     let sums = [(vec![2], vec![1.0]), (vec![0, 1], vec![1.0, -1.0])];
-    let evidence = Evidence::Instant { threshold: tolerance };
     let check = |taps: &[usize]| Check {
         target: Some(taps[0]),
-        scale: 1.0,
-        gate: None,
         support: taps.iter().copied().map(Tap::now).collect(),
-        evidence,
+        ..Check::over_all(3, tolerance)
     };
     let manifest = Manifest::new("consistency", signals, period, sums.iter().map(|(taps, _)| check(taps)).collect());
     let nets = sums.map(|(taps, linear)| Net { taps, linear, bias: 0.0, hidden: None }).into();
@@ -118,7 +115,7 @@ fn an_alarm_keeps_its_id_and_onset_through_a_swap_and_a_restart() {
 
     let mut after = Bench::plant();
     after.wait(Duration::from_secs(60));
-    after.detector.resume(raised.clone(), after.now);
+    after.detector.resume(vec![raised.clone()], None, after.now);
     assert_eq!([SPOOFED, CALM].map(|json| after.send(json)), [State::Alarm, State::Normal]);
     let [cleared] = after.alarms()[..] else { panic!("{:?}", after.alarms()) };
     assert_eq!(

@@ -4,14 +4,15 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use levee_shared::words::list;
-use levee_shared::{Change, Frame, Now, Time, Verdict};
+use levee_shared::{Alarm, Change, Frame, Memory, Now, Time, Verdict};
 
 use super::assessor::{Assessor, Scorer};
 use super::incident::Incident;
 use super::sight::{Sight, View};
 use super::{Event, Outcome};
+use crate::announcer::{Announcer, Occasion, of_alarm};
 use crate::duration::{micros, spell};
-use crate::event::{AlarmEvent, StateReport, Timing};
+use crate::event::{AlarmEvent, EventKind, StateReport, Timing};
 use crate::shelves::Shelf;
 
 /// Drift takes hundreds of frames, so it is looked for once in this many.
@@ -26,46 +27,58 @@ pub(super) struct Arrival<'a> {
     pub decode: Duration,
 }
 
-/// The frame that an event is about.
-#[derive(Clone, Copy, Default)]
-struct Occasion {
-    time: Time,
-    score: f32,
-    timing: Timing,
-}
-
 pub(super) struct Watch {
-    /// `<agent>/<detector>`, which starts the id of each alarm.
-    owner: String,
+    announcer: Announcer,
     pub assessor: Assessor,
     pub sight: Sight,
     /// Flows are independent, so their alarm comes from here and not from the judge.
     incident: Option<Incident>,
-    /// The latest event of the open alarm.
-    open: Option<AlarmEvent>,
-    last_failure: Occasion,
+    /// What the judge made of the latest hostile flow.
+    last_hostile: Option<(Alarm, Occasion)>,
     last_frame: Option<Now>,
     /// The uptime at the latest reading, whether or not it went into a frame.
     pub last_reading: Duration,
     frames: u64,
+    /// Advisories were about another model, and end with the next frame.
+    is_new_model: bool,
 }
 
 impl Watch {
     pub fn new(owner: String, scorer: Rc<Scorer>, incident: Option<Incident>) -> Self {
         let (assessor, sight) = (Assessor::new(scorer), Sight::new());
-        let (open, last_failure, last_frame, last_reading) = Default::default();
-        Self { owner, assessor, sight, incident, open, last_failure, last_frame, last_reading, frames: 0 }
-    }
-
-    pub fn resume(&mut self, latest: AlarmEvent, now: Now) {
-        match &mut self.incident {
-            Some(incident) => incident.open(latest.count.unwrap_or(1), now.uptime),
-            None => self.assessor.resume(&latest),
+        let (last_hostile, last_frame, last_reading) = Default::default();
+        let announcer = Announcer::new(owner);
+        Self {
+            announcer,
+            assessor,
+            sight,
+            incident,
+            last_hostile,
+            last_frame,
+            last_reading,
+            frames: 0,
+            is_new_model: false,
         }
-        (self.open, self.sight.is_news) = (Some(latest), true);
     }
 
-    /// The open alarm and the shelves carry over, and so does the window where it fits.
+    pub fn resume(&mut self, open: Vec<AlarmEvent>, memory: Option<Memory>, now: Now) {
+        if let Some(memory) = memory {
+            self.assessor.judge.recall(memory, |onset| open.iter().any(|latest| latest.onset == onset));
+        }
+        for latest in open {
+            match &mut self.incident {
+                Some(incident) => incident.open(latest.count.unwrap_or(1), now.uptime),
+                None if latest.kind == EventKind::Advisory && latest.model != self.assessor.scorer.model().id() => {
+                    self.is_new_model = true;
+                }
+                None => self.assessor.resume(&latest),
+            }
+            self.announcer.resume(latest);
+        }
+        self.sight.is_news = true;
+    }
+
+    /// Open alarms and the shelves carry over, and so does the window where it fits.
     pub fn swap(&mut self, scorer: Rc<Scorer>, has_same_signals: bool) {
         let old = std::mem::replace(&mut self.assessor, Assessor::new(scorer));
         if has_same_signals && old.manifest().window == self.assessor.manifest().window {
@@ -74,9 +87,11 @@ impl Watch {
             self.sight.set_view(View::NoDataYet);
         }
         self.shelve(self.sight.shelves().to_vec());
-        if let (Some(latest), None) = (&self.open, &self.incident) {
-            self.assessor.resume(latest);
+        if self.incident.is_none() {
+            let alarms = self.announcer.open().iter().filter(|latest| latest.kind == EventKind::Alarm);
+            alarms.for_each(|latest| self.assessor.resume(latest));
         }
+        (self.last_hostile, self.is_new_model) = (None, true);
         self.sight.set_drifting(false);
         self.sight.set_problem(None);
         self.sight.is_news = true;
@@ -127,7 +142,7 @@ impl Watch {
             outcome.events.push(Event::Warning(format!("blind: {lack} for {}", spell(blind_after))));
         }
         if let Some(change) = self.incident.as_mut().and_then(|incident| incident.advance(now.uptime)) {
-            self.announce(change, self.last_failure, outcome);
+            self.announce_incident(change, None, outcome);
         }
     }
 
@@ -138,12 +153,7 @@ impl Watch {
     }
 
     pub fn report(&self) -> StateReport {
-        let alarm = self.open.as_ref().map(|latest| {
-            let suspects: Vec<_> = latest.suspects.iter().map(|suspect| &suspect.signal).collect();
-            let naming = if suspects.is_empty() { String::new() } else { format!(", suspecting {}", list(&suspects)) };
-            format!("alarm since {}{naming}", latest.onset)
-        });
-        self.sight.report(self.assessor.manifest(), self.assessor.scorer.model().id(), alarm)
+        self.sight.report(self.assessor.manifest(), self.assessor.scorer.model().id(), self.announcer.open())
     }
 
     fn act_on(&mut self, verdict: Verdict, time: Time, timing: Timing, arrival: Arrival<'_>, outcome: &mut Outcome) {
@@ -152,49 +162,50 @@ impl Watch {
             Verdict { masked: 0, .. } => View::EveryCheck,
             _ => View::SomeChecks,
         });
-        let occasion = Occasion { time, score: verdict.score.unwrap_or(0.0), timing };
-        if occasion.score > 1.0 {
-            self.last_failure = occasion;
-        }
-        let change = match &mut self.incident {
-            Some(_) if verdict.masked > 0 && occasion.score <= 1.0 => {
-                outcome.meter.drops.add("incomplete", 1);
-                None
+        let (occasion, is_failing) = (Occasion { time, timing }, verdict.score.is_some_and(|score| score > 1.0));
+        let Some(incident) = &mut self.incident else {
+            self.look_for_drift(outcome);
+            let Assessor { judge, scorer, .. } = &self.assessor;
+            let mut emit = |event| publish(event, &mut self.sight, outcome);
+            if std::mem::take(&mut self.is_new_model) {
+                self.announcer.clear_advisories(scorer.model(), occasion, &mut emit);
             }
-            Some(incident) => incident.observe(arrival.payload, occasion.score > 1.0, arrival.now.uptime),
-            None => {
-                self.look_for_drift(outcome);
-                verdict.change
-            }
+            return self.announcer.announce(judge, scorer.model(), occasion, emit);
         };
-        if let Some(change) = change {
-            self.announce(change, occasion, outcome);
+        if verdict.masked > 0 && !is_failing {
+            outcome.meter.drops.add("incomplete", 1);
+            return;
+        }
+        if let Some(alarm) = self.assessor.judge.alarms().last().filter(|_| is_failing) {
+            self.last_hostile = Some((alarm.clone(), occasion));
+        }
+        if let Some(change) = incident.observe(arrival.payload, is_failing, arrival.now.uptime) {
+            self.announce_incident(change, Some((occasion, verdict.score.unwrap_or(0.0))), outcome);
         }
     }
 
-    fn announce(&mut self, state: Change, Occasion { time, score, timing }: Occasion, outcome: &mut Outcome) {
-        let (id, sequence, onset, named) = match self.open.take() {
-            Some(latest) => (latest.id, latest.sequence.saturating_add(1), latest.onset, latest.suspects),
-            None => (format!("{}/{time}", self.owner), 0, time, Vec::new()),
+    /// `flow` is the frame and score that caused the change, unless only time did.
+    fn announce_incident(&mut self, state: Change, flow: Option<(Occasion, f32)>, outcome: &mut Outcome) {
+        let Some(incident) = &self.incident else { return };
+        let (alarm, hostile) = self.last_hostile.clone().unwrap_or((Alarm::new(Time::EPOCH), Occasion::default()));
+        let (occasion, score) = flow.unwrap_or((hostile, alarm.score));
+        let event = AlarmEvent {
+            onset: self.announcer.open().first().map_or(occasion.time, |latest| latest.onset),
+            score,
+            reason: format!("hostile flows: {}", incident.count()),
+            count: Some(incident.count()),
+            flow: incident.flow(),
+            ..of_alarm(&Alarm { finding: None, ..alarm }, state, self.assessor.scorer.model(), occasion)
         };
-        let suspects = if state == Change::Cleared { named } else { self.assessor.suspects() };
-        let (count, model) =
-            (self.incident.as_ref().map(Incident::count), self.assessor.scorer.model().id().to_owned());
-        let flow = self.incident.as_ref().map(Incident::flow).unwrap_or_default();
-        let event =
-            AlarmEvent { id, sequence, state, time, onset, score, suspects, count, flow, model, timing_us: timing };
-        self.open = (state != Change::Cleared).then(|| event.clone());
-        self.sight.is_news = true;
-        outcome.meter.counts.events += 1;
-        outcome.events.push(Event::Alarm(event));
+        publish(self.announcer.follow(event), &mut self.sight, outcome);
     }
 
     fn look_for_drift(&mut self, outcome: &mut Outcome) {
         self.frames += 1;
         let Assessor { judge, .. } = &self.assessor;
-        if self.frames.is_multiple_of(DRIFT_STRIDE) && self.sight.set_drifting(judge.drifting().next().is_some()) {
+        if self.frames.is_multiple_of(DRIFT_STRIDE) && self.sight.set_drifting(judge.creeping().next().is_some()) {
             let manifest = self.assessor.manifest();
-            let targets = judge.drifting().filter_map(|check| manifest.checks[check].target);
+            let targets = judge.creeping().filter_map(|check| manifest.checks[check].target);
             let mut names: Vec<_> = targets.map(|signal| &manifest.signals[signal].name).collect();
             names.sort();
             names.dedup();
@@ -203,4 +214,10 @@ impl Watch {
             outcome.events.push(Event::Warning(warning));
         }
     }
+}
+
+fn publish(event: AlarmEvent, sight: &mut Sight, outcome: &mut Outcome) {
+    sight.is_news = true;
+    outcome.meter.counts.events += 1;
+    outcome.events.push(Event::Alarm(event));
 }

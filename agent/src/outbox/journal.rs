@@ -123,12 +123,12 @@ fn open_to_append(path: &Path) -> io::Result<Arc<File>> {
     File::options().create(true).append(true).open(path).map(Arc::new)
 }
 
-fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
+pub(crate) fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
     let body = postcard::to_stdvec(record)?;
     Ok(postcard::to_stdvec_cobs(&(CHECKSUM.checksum(&body), body.as_slice()))?)
 }
 
-fn decode<R: DeserializeOwned>(frame: &mut [u8]) -> Option<R> {
+pub(crate) fn decode<R: DeserializeOwned>(frame: &mut [u8]) -> Option<R> {
     let (checksum, body): (u32, &[u8]) = postcard::from_bytes_cobs(frame).ok()?;
     (CHECKSUM.checksum(body) == checksum).then(|| postcard::from_bytes(body).ok())?
 }

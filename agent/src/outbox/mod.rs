@@ -13,8 +13,9 @@ use std::time::Duration;
 use levee_shared::Change;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{AlarmEvent, to_json};
+use crate::event::{AlarmEvent, EventKind, to_json};
 use journal::Journal;
+pub(crate) use journal::{decode, encode};
 
 /// About 5 MB.
 const MOST_PENDING: usize = 10_000;
@@ -29,6 +30,20 @@ pub struct Letter {
     pub json: String,
 }
 
+/// What the outbox reads of an event.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Heading {
+    id: String,
+    pub kind: EventKind,
+}
+
+impl Letter {
+    pub fn heading(&self) -> Heading {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 enum Record {
     Posted(Letter),
@@ -40,7 +55,8 @@ enum Record {
 #[derive(Default)]
 pub struct Outbox {
     pending: VecDeque<Letter>,
-    open: BTreeMap<String, Letter>,
+    /// The latest letter of each open alarm and advisory, by its detector and id.
+    open: BTreeMap<(String, String), Letter>,
     last_number: u64,
     dropped: u64,
     journal: Option<Journal>,
@@ -74,9 +90,13 @@ impl Outbox {
         self.pending.get(self.pending.partition_point(|letter| letter.number <= number))
     }
 
-    /// The latest event of the detector's alarm, if that is open.
-    pub fn open_alarm(&self, detector: &str) -> Option<AlarmEvent> {
-        serde_json::from_str(&self.open.get(detector)?.json).ok()
+    /// The latest event of each of the detector's open alarms and advisories, oldest first.
+    pub fn open_events(&self, detector: &str) -> Vec<AlarmEvent> {
+        let letters = self.open.values().filter(|letter| letter.detector == detector);
+        let mut events: Vec<AlarmEvent> =
+            letters.filter_map(|letter| serde_json::from_str(&letter.json).ok()).collect();
+        events.sort_by_key(|event| event.onset);
+        events
     }
 
     pub fn pending(&self) -> usize {
@@ -139,9 +159,10 @@ impl Outbox {
             }
             Record::Open(letter) => {
                 self.last_number = self.last_number.max(letter.number);
+                let key = (letter.detector.clone(), letter.heading().id);
                 match letter.change {
-                    Change::Cleared => self.open.remove(&letter.detector),
-                    _ => self.open.insert(letter.detector.clone(), letter),
+                    Change::Cleared => self.open.remove(&key),
+                    _ => self.open.insert(key, letter),
                 };
             }
         }

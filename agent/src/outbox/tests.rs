@@ -3,13 +3,10 @@ use std::fs;
 use levee_shared::Time;
 
 use super::*;
-use crate::event::Timing;
 
 fn event(sequence: u32, state: Change) -> AlarmEvent {
-    let (time, onset, timing_us) = (Time::EPOCH, Time::EPOCH, Timing::default());
-    let (id, model) = ("alarm".into(), "model".into());
-    let (suspects, count, flow) = Default::default();
-    AlarmEvent { id, sequence, state, time, onset, score: 2.0, suspects, count, flow, model, timing_us }
+    let id = "gw/a/1970-01-01T00:00:00Z".into();
+    AlarmEvent { id, sequence, score: 2.0, ..AlarmEvent::new(state, Time::EPOCH) }
 }
 
 fn numbers(outbox: &Outbox) -> Vec<u64> {
@@ -26,7 +23,7 @@ fn a_restart_finds_what_was_not_acknowledged_and_the_open_alarm() {
     outbox.acknowledge(1);
     let outbox = Outbox::open(folder.path());
     assert_eq!(numbers(&outbox), [2, 3]);
-    assert_eq!((outbox.open_alarm("a"), outbox.open_alarm("b")), (Some(event(0, Change::Raised)), None));
+    assert_eq!((outbox.open_events("a"), outbox.open_events("b")), (vec![event(0, Change::Raised)], vec![]));
 }
 
 #[test]
@@ -42,7 +39,7 @@ fn a_torn_write_or_a_flipped_bit_costs_only_its_own_record() {
     Outbox::open(folder.path()).post("a", &event(4, Change::Cleared));
     let outbox = Outbox::open(folder.path());
     assert_eq!(numbers(&outbox), [2, 3, 4]);
-    assert_eq!(outbox.open_alarm("a"), None);
+    assert_eq!(outbox.open_events("a"), []);
 }
 
 #[test]
@@ -58,7 +55,7 @@ fn the_file_stays_small_and_keeps_an_old_open_alarm() {
     assert!(fs::metadata(folder.path().join("outbox")).unwrap().len() < 1_100_000);
     let outbox = Outbox::open(folder.path());
     assert_eq!(numbers(&outbox), [12_000]);
-    assert!(outbox.open_alarm("old").is_some());
+    assert_eq!(outbox.open_events("old").len(), 1);
 }
 
 #[test]

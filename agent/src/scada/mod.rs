@@ -13,7 +13,7 @@ use anyhow::Result;
 use levee_shared::{Change, Time};
 use serde::Deserialize;
 
-use crate::event::{AlarmEvent, State, StateReport};
+use crate::event::{AlarmEvent, EventKind, State, StateReport};
 use crate::payload::{Message, Publication};
 pub use bridge::Bridge;
 
@@ -57,8 +57,8 @@ enum Update {
 struct Condition {
     /// `None` until the detector has spoken.
     is_alarm: Option<bool>,
-    /// The latest event of the open alarm. One that outlived a restart has none.
-    event: Option<AlarmEvent>,
+    /// The latest event of each open alarm, oldest first.
+    alarms: Vec<AlarmEvent>,
     report: Option<StateReport>,
 }
 
@@ -68,16 +68,23 @@ type Board = BTreeMap<String, Condition>;
 impl Condition {
     fn apply(&mut self, update: Update) {
         match update {
+            Update::Alarm(event) if event.kind == EventKind::Advisory => {}
             Update::Alarm(event) => {
-                self.is_alarm = Some(event.state != Change::Cleared);
-                self.event = Some(event);
+                self.alarms.retain(|open| open.id != event.id);
+                self.alarms.extend(Some(event).filter(|event| event.state != Change::Cleared));
+                self.alarms.sort_by_key(|open| open.onset);
+                self.is_alarm = Some(self.newest_active().is_some());
             }
             Update::State(report) => {
                 self.is_alarm = Some(report.state == State::Alarm);
+                self.alarms.retain(|alarm| report.state == State::Alarm || alarm.standing);
                 self.report = Some(report);
             }
         }
-        self.event.take_if(|_| self.is_alarm != Some(true));
+    }
+
+    fn newest_active(&self) -> Option<&AlarmEvent> {
+        self.alarms.iter().rfind(|alarm| alarm.is_active())
     }
 
     fn is_blind(&self) -> bool {
@@ -87,11 +94,10 @@ impl Condition {
     fn reason(&self) -> &str {
         self.report.as_ref().map_or("starting", |report| &report.reason)
     }
+}
 
-    fn suspects(&self) -> String {
-        let suspects = self.event.iter().flat_map(|event| &event.suspects);
-        suspects.map(|suspect| suspect.signal.as_str()).collect::<Vec<_>>().join(", ")
-    }
+fn suspects(alarm: &AlarmEvent) -> String {
+    alarm.suspect_names().collect::<Vec<_>>().join(", ")
 }
 
 trait Translator: Send {

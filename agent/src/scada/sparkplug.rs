@@ -3,7 +3,7 @@
 use anyhow::Result;
 use levee_shared::Time;
 
-use super::{Board, Condition, Translator};
+use super::{Board, Condition, Translator, suspects};
 use crate::event::State;
 use crate::payload::sparkplug::EdgeNode;
 use crate::payload::sparkplug::proto::{self, Datum, Metric, datatype};
@@ -51,10 +51,13 @@ impl Translator for Sparkplug {
     }
 }
 
-fn metrics(detector: &str, condition: &Condition) -> [Metric; 8] {
+fn metrics(detector: &str, condition: &Condition) -> [Metric; 11] {
     let metric = |name, datatype, value| Metric::named(&format!("{detector}/{name}"), datatype, value);
     let text = |name, text: &str| metric(name, datatype::STRING, Some(Datum::Text(text.to_owned())));
-    let event = condition.event.as_ref();
+    let count = |name, count: usize| metric(name, datatype::INT64, Some(Datum::Long(count as u64)));
+    let event = condition.newest_active();
+    let standing = condition.alarms.iter().filter(|alarm| alarm.standing).count();
+    let lines: Vec<_> = condition.alarms.iter().map(|alarm| format!("{}: {}", alarm.id, alarm.reason)).collect();
     let reported = condition.report.as_ref().map_or(State::Blind, |report| report.state);
     [
         metric("Alarm", datatype::BOOLEAN, condition.is_alarm.map(Datum::Boolean)),
@@ -62,8 +65,11 @@ fn metrics(detector: &str, condition: &Condition) -> [Metric; 8] {
         text("State", if condition.is_alarm == Some(true) { State::Alarm } else { reported }.name()),
         text("Reason", condition.reason()),
         text("Alarm Id", event.map_or("", |event| &event.id)),
-        text("Suspects", &condition.suspects()),
+        text("Suspects", &event.map(suspects).unwrap_or_default()),
         metric("Score", datatype::DOUBLE, event.map(|event| Datum::Double(event.score.into()))),
         metric("Onset", datatype::DATE_TIME, event.map(|event| Datum::Long(proto::millis(event.onset)))),
+        count("Active Alarms", condition.alarms.len() - standing),
+        count("Standing Alarms", standing),
+        text("Alarms", &lines.join("\n")),
     ]
 }

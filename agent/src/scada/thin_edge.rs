@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use levee_shared::Time;
 use serde_json::{Value, json};
 
-use super::{Board, Condition, Translator};
-use crate::event::State;
+use super::{Board, Condition, Translator, suspects};
+use crate::event::{AlarmEvent, State};
 use crate::payload::Publication;
 
 pub(super) struct ThinEdge {
@@ -14,6 +14,8 @@ pub(super) struct ThinEdge {
     prefix: String,
     /// The last payload on each topic. thin-edge.io forwards every message, so none is repeated.
     published: HashMap<String, Vec<u8>>,
+    /// For each detector, how many slots its alarms have ever taken: each is a topic that may need clearing.
+    slots: HashMap<String, u32>,
 }
 
 impl ThinEdge {
@@ -23,7 +25,11 @@ impl ThinEdge {
             is_entity,
             "a thin-edge.io entity has five topic levels, like te/device/main//, and {entity:?} does not"
         );
-        Ok(Self { prefix: format!("{entity}/a/levee_{agent}"), published: HashMap::default() })
+        Ok(Self {
+            prefix: format!("{entity}/a/levee_{agent}"),
+            published: HashMap::default(),
+            slots: HashMap::default(),
+        })
     }
 
     fn alarm(&self, kind: &str, body: Option<Value>) -> Publication {
@@ -52,10 +58,15 @@ impl Translator for ThinEdge {
         if condition.is_alarm.is_none() {
             return Vec::new();
         }
-        let mut alarms = vec![
-            self.alarm(&format!("{detector}_alarm"), anomaly(detector, condition)),
-            self.alarm(&format!("{detector}_sight"), poor_sight(detector, condition)),
-        ];
+        let slots = self.slots.entry(detector.to_owned()).or_insert(1);
+        *slots = condition.alarms.iter().map(|alarm| alarm.slot + 1).fold(*slots, u32::max);
+        let in_slot = |slot: u32| {
+            let kind = if slot == 0 { format!("{detector}_alarm") } else { format!("{detector}_alarm_{slot}") };
+            let alarm = condition.alarms.iter().find(|alarm| alarm.slot == slot);
+            self.alarm(&kind, alarm.map(|alarm| anomaly(detector, alarm)))
+        };
+        let mut alarms: Vec<_> = (0..self.slots[detector]).map(in_slot).collect();
+        alarms.push(self.alarm(&format!("{detector}_sight"), poor_sight(detector, condition)));
         alarms.retain(|alarm| {
             self.published.insert(alarm.topic.clone(), alarm.payload.clone()).as_ref() != Some(&alarm.payload)
         });
@@ -63,17 +74,13 @@ impl Translator for ThinEdge {
     }
 }
 
-fn anomaly(detector: &str, condition: &Condition) -> Option<Value> {
-    condition.is_alarm?.then(|| match &condition.event {
-        Some(event) => {
-            let text = match event.count {
-                Some(count) => format!("{detector}: {count} hostile flows"),
-                None => format!("{detector}: anomaly, suspects {}", condition.suspects()),
-            };
-            json!({"text": text, "severity": "critical", "time": event.onset, "levee": event})
-        }
-        None => json!({"text": format!("{detector}: {}", condition.reason()), "severity": "critical"}),
-    })
+fn anomaly(detector: &str, alarm: &AlarmEvent) -> Value {
+    let text = match alarm.count {
+        Some(count) => format!("{detector}: {count} hostile flows"),
+        None => format!("{detector}: anomaly, suspects {}", suspects(alarm)),
+    };
+    let severity = if alarm.standing { "minor" } else { "critical" };
+    json!({"text": text, "severity": severity, "time": alarm.onset, "levee": alarm})
 }
 
 fn poor_sight(detector: &str, condition: &Condition) -> Option<Value> {

@@ -33,7 +33,8 @@ struct WholeRow {
 
 impl Shortcut {
     pub fn new(signals: &[Signal], period: Duration, is_on_change: bool) -> Self {
-        let is_open = !is_on_change && signals.iter().all(|signal| matches!(signal.kind, Kind::Analog | Kind::Switch));
+        let is_open = !is_on_change
+            && signals.iter().all(|signal| matches!(signal.kind, Kind::Analog | Kind::Switch | Kind::Status));
         let none = WholeRow { time: None, values: vec![f64::NAN; signals.len()] };
         Self { is_open, period, due: None, waiting: none.clone(), passed: none, frame: vec![f32::NAN; signals.len()] }
     }

@@ -26,6 +26,7 @@ const ID_NAMES: &[&str] = &[
     "unnamed0",
     "indexlevel0",
 ];
+const MAX_STATUS_CODE: f64 = 3.0;
 const TOTAL_WORDS: &[&str] = &["tot", "count", "cnt", "cum", "sum", "kwh", "energy", "hours", "runtime", "fqi"];
 
 pub enum Verdict {
@@ -48,11 +49,12 @@ pub fn judge(series: &Series) -> Result<Verdict> {
     let kind = match () {
         () if min > max => return Ok(Verdict::Dropped("it has no values")),
         () if numbers.are_binary => Kind::Switch,
+        () if is_status(series) => Kind::Status,
         () if numbers_rows(series) => return Ok(Verdict::Dropped("it only numbers the rows")),
         () if is_totaliser(series) => Kind::Counter,
         () => Kind::Analog,
     };
-    let resolution = if kind == Kind::Switch { 0.0 } else { numbers.resolution() };
+    let resolution = if matches!(kind, Kind::Switch | Kind::Status) { 0.0 } else { numbers.resolution() };
     Ok(Verdict::Signal(Signal { resolution, ..Signal::new(&series.name, kind, min as f32, max as f32) }))
 }
 
@@ -69,6 +71,12 @@ fn judge_words(series: &Series) -> Verdict {
             Verdict::Signal(Signal { states, ..Signal::new(&series.name, Kind::Category, 0.0, (count - 1) as f32) })
         }
     }
+}
+
+/// Controllers code a pump as 1 and 2, and add 0 for a valve that is travelling or 3 for one in fault.
+fn is_status(series: &Series) -> bool {
+    let numbers = series.numbers;
+    numbers.resolution() == 1.0 && numbers.min >= 0.0 && numbers.max <= MAX_STATUS_CODE
 }
 
 /// Rows may have been left out, or have come in reverse.

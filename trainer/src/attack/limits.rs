@@ -86,7 +86,7 @@ impl Limits {
 fn knob(index: usize, signal: &Signal) -> Knob {
     let span = signal.max - signal.min;
     let grain = match signal.kind {
-        Kind::Switch | Kind::Category => Grain::States,
+        Kind::Switch | Kind::Status | Kind::Category => Grain::States,
         _ if signal.resolution == 1.0 => Grain::Whole,
         _ => Grain::Continuous,
     };

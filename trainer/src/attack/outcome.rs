@@ -21,8 +21,9 @@ impl Judged {
         Ok(Self { metrics: Metrics::measure(&frames, &run), frames, run })
     }
 
+    /// An alarm that was open before an attack earns nothing.
     pub fn recall(&self) -> f64 {
-        self.metrics.counts.recall()
+        self.metrics.credited_recall()
     }
 
     /// Whether the frame's own score is over the threshold, whatever alarm is still open.
@@ -67,7 +68,7 @@ impl Outcome {
         let distances: Vec<_> = hidden.map(|frame| (frame, distance(frame, after.frames.row(frame)))).collect();
         Ok(Self {
             recall: after.recall(),
-            caught: after.metrics.caught(),
+            caught: after.metrics.credited_attacks(),
             detected: detected().count(),
             hidden: distances.len(),
             distances,

@@ -107,8 +107,8 @@ pub fn run(args: Args) -> Result<()> {
     let model = Model::new(&file)?;
     let before = Judged::new(&model, frames)?;
     ensure!(
-        before.metrics.counts.true_positives > 0,
-        "the model detects none of the attack rows in {}, so there is nothing to hide",
+        before.recall() > 0.0,
+        "the model detects none of the attack rows in {} by a new alarm, so there is nothing to hide",
         args.data.display()
     );
     let (findings, concealed) = scenario::play(&args, &file, &model, &before)?;

@@ -40,8 +40,10 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Certificate<'a> {
-    /// The share of attack frames in alarm.
+    /// The share of attack frames in an alarm that was not open already.
     recall: f64,
+    /// The share of normal frames in alarm.
+    in_alarm: f64,
     /// For each k, the share of attack frames that no k signals can hide.
     certified_recall: BTreeMap<usize, f64>,
     /// For each k, the attacks that no k signals can hide from start to end.
@@ -83,6 +85,7 @@ pub fn run(args: Args) -> Result<()> {
     let sizes = 1..=MOST_CERTIFIED.min(manifest.signals.len());
     let certificate = Certificate {
         recall: recall(0),
+        in_alarm: failures.normal_time_in_alarm(),
         certified_recall: sizes.clone().map(|k| (k, recall(k))).collect(),
         certified_attacks: sizes.map(|k| (k, withstanding(&by_episode, k))).collect(),
         episodes: by_episode,
@@ -131,11 +134,12 @@ impl Certificate<'_> {
         for proof in &self.episodes {
             let set = match proof.cheapest.as_deref() {
                 None => format!("more than {MOST_CERTIFIED} signals"),
-                Some([]) => "none: the attack is not detected".to_owned(),
+                Some([]) => "none: the attack is not detected by a new alarm".to_owned(),
                 Some(names) => names.join(", "),
             };
             episodes.row([proof.start.to_string(), proof.end.to_string(), proof.signals_needed.to_string(), set]);
         }
-        format!("Recall with no attacker: {:.3}\n\n{curve}\n{episodes}", self.recall)
+        let (recall, in_alarm) = (self.recall, 100.0 * self.in_alarm);
+        format!("Recall with no attacker: {recall:.3}\nNormal time in alarm: {in_alarm:.1}%\n\n{curve}\n{episodes}")
     }
 }

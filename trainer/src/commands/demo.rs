@@ -57,7 +57,7 @@ pub fn run(args: Args) -> Result<()> {
     train(&history, args.seed, &model)?;
     attacked.write_csv(&data)?;
     let evaluation = Evaluation::new(&model, &[data], &Options { label: Some("label".into()), ..Options::default() })?;
-    let changes = evaluation.run.incidents.len() * 2 - usize::from(evaluation.run.alarms.last() == Some(&true));
+    let changes = evaluation.run.raised.len() + evaluation.run.cleared;
     watch(&attacked, &model, &folder.path().join("state"), changes)?;
     page::write(&args.report, "the built-in water network", &evaluation, None)?;
     let metrics = &evaluation.metrics;

@@ -18,7 +18,7 @@ pub struct Args {
     /// The model file
     model: PathBuf,
 
-    /// Labelled recordings: files or folders. Each is judged from a clean start, and the counts are pooled
+    /// Recordings, with labels or taken as normal: files or folders. Each is judged from a clean start, and the counts are pooled
     #[arg(required = true)]
     data: Vec<PathBuf>,
 
@@ -44,8 +44,7 @@ pub fn run(args: Args) -> Result<()> {
     let evaluation = evaluate(&args.model)?;
     ensure!(
         evaluation.metrics.unlabelled < evaluation.frames.len() || args.against.is_some() || args.report.is_some(),
-        "the data has no labels: name their column with --label, or a file of attack times with --labels; \
-         `levee score`, --report and --against work without any"
+        "the rows have no labels: name their column with --label; `levee score`, --report and --against work without any"
     );
     let mut against = args.against.as_ref().map(evaluate).transpose()?;
     if let Some(old) = against.as_mut().filter(|old| old.name == evaluation.name) {

@@ -131,6 +131,7 @@ fn signal_table(signals: &[Signal]) -> Table {
         let kind = match signal.kind {
             Kind::Analog => "analog",
             Kind::Switch => "switch",
+            Kind::Status => "status",
             Kind::Counter => "counter",
             Kind::Category => "category",
             Kind::Calendar(_) => "calendar",

@@ -4,6 +4,7 @@ pub mod attack;
 pub mod certify;
 pub mod demo;
 pub mod evaluate;
+mod event_file;
 pub mod import;
 pub mod inspect;
 pub mod keygen;

@@ -12,6 +12,8 @@ use levee_onnx::Model;
 use levee_shared::words::{list, spreadsheet_safe};
 use levee_shared::{Frame, Kind, Manifest, Signal};
 
+use super::event_file::EventFile;
+use super::outputs;
 use crate::scoring::{Judged, Scorer};
 
 #[derive(clap::Args)]
@@ -23,26 +25,32 @@ pub struct Args {
     #[arg(required = true)]
     data: Vec<PathBuf>,
 
+    /// Also write the alarm and advisory events to this file, one JSON object a line, as the agent would publish them
+    #[arg(long, value_name = "FILE.jsonl")]
+    events: Option<PathBuf>,
+
     #[command(flatten)]
     history: Options,
 }
 
 pub fn run(args: Args) -> Result<()> {
     crate::memory::keep_freed_memory();
+    outputs::verify(&args.events, args.data.iter().chain([&args.model]).chain(&args.history.labels))?;
     let model = Model::load(&args.model, None)?;
     let history = History::open(&args.data, &args.history)?;
     let (scorer, manifest) = (Scorer::new(&model), model.manifest());
     let batch_frames = scorer.batch_frames();
     let mut sheet = Sheet::new(&manifest.signals, history.is_timed());
+    let mut events = args.events.as_deref().map(|path| EventFile::create(path, &args.model, &model)).transpose()?;
     let (sender, batches) = mpsc::sync_channel(2);
     thread::scope(|scope| {
-        let writer = scope.spawn(|| write(scorer, batches, &mut sheet));
+        let writer = scope.spawn(|| write(scorer, batches, &mut sheet, events.as_mut()));
         let read = read(&history, manifest, batch_frames, sender);
         // A writer that fails makes the reader fail too, so its error is the one to tell.
         writer.join().unwrap_or_else(|payload| panic::resume_unwind(payload)).and(read)
     })?;
     sheet.summarise();
-    Ok(())
+    events.map_or(Ok(()), EventFile::finish)
 }
 
 fn read(history: &History, manifest: &Manifest, batch_frames: usize, batches: SyncSender<Frames>) -> Result<()> {
@@ -58,10 +66,18 @@ fn read(history: &History, manifest: &Manifest, batch_frames: usize, batches: Sy
     Ok(batches.send(batch)?)
 }
 
-fn write(mut scorer: Scorer<'_>, batches: Receiver<Frames>, sheet: &mut Sheet<'_>) -> Result<()> {
+fn write(
+    mut scorer: Scorer<'_>,
+    batches: Receiver<Frames>,
+    sheet: &mut Sheet<'_>,
+    mut events: Option<&mut EventFile<'_>>,
+) -> Result<()> {
     let mut text = String::from("time,score,alarm,suspects\n");
     for batch in batches {
-        scorer.score(&batch, |judged| sheet.add(&judged, &mut text))?;
+        scorer.score(&batch, |judged| {
+            events.iter_mut().try_for_each(|events| events.add(&judged))?;
+            sheet.add(&judged, &mut text)
+        })?;
         io::stdout().write_all(text.as_bytes())?;
         text.clear();
     }
@@ -97,7 +113,8 @@ impl<'a> Sheet<'a> {
             write!(text, "{}", self.frames)?
         }
         self.suspects.clear();
-        judged.suspects().iter().for_each(|suspect| self.name("", suspect.signal));
+        judged.suspects().for_each(|suspect| self.name("", suspect.signal));
+        judged.standing().into_iter().for_each(|signal| self.name("standing:", signal));
         if judged.masked > 0 {
             self.name_missing(&judged.frame, judged.score.is_some());
         }

@@ -3,29 +3,49 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use levee_history::Frames;
+use levee_history::{Frames, Label};
 use levee_onnx::Model;
 use levee_shared::{Check, Manifest};
 
 use super::hitting::smallest_hitting_set;
-use crate::scoring::{Judged, Scorer};
+use crate::metrics::{MAX_EARLY_FRAMES, share};
+use crate::scoring::{Judged, Onsets, Scorer};
 
 /// The search for the cheapest set stops here.
 pub const MOST_CERTIFIED: usize = 10;
 
-/// Which checks keep the alarm open in each frame of a recording.
+/// Which checks keep an alarm active in each frame of a recording.
+///
+/// In a labelled attack, only the checks of an alarm that was raised since its first signs count.
 pub struct Failures {
     supports: Vec<Vec<usize>>,
     holding: Vec<Vec<usize>>,
-    /// For each check, the frame before which its latest failure holds the alarm open.
-    held_until: Vec<usize>,
+    /// The checks whose latest failure still holds an alarm.
+    held: Vec<Held>,
+    onsets: Onsets,
+    attacks: Vec<Range<usize>>,
     off_delay: usize,
+    is_timed: bool,
+    /// The normal frames, and how many of them are in alarm.
+    normal_frames: [usize; 2],
+}
+
+struct Held {
+    check: usize,
+    /// The frame before which it holds its alarm, and the frame that raised that alarm.
+    until: usize,
+    raised: usize,
 }
 
 impl Failures {
     pub fn new(model: &Model, frames: &Frames) -> Result<Self> {
-        let mut failures = Self::none(model.manifest());
+        let mut failures = Self::none(model.manifest(), frames.episodes());
+        let mut labels = frames.labels.iter();
         Scorer::new(model).score(frames, |judged| {
+            if labels.next() == Some(&Label::Normal) {
+                failures.normal_frames[0] += 1;
+                failures.normal_frames[1] += usize::from(judged.alarm);
+            }
             failures.note(&judged);
             Ok(())
         })?;
@@ -33,25 +53,41 @@ impl Failures {
     }
 
     /// Before the first frame.
-    pub(super) fn none(manifest: &Manifest) -> Self {
+    pub(super) fn none(manifest: &Manifest, attacks: Vec<Range<usize>>) -> Self {
         Self {
             supports: manifest.checks.iter().map(Check::signals).collect(),
             holding: Vec::new(),
-            held_until: vec![0; manifest.checks.len()],
+            held: Vec::new(),
+            onsets: Onsets::default(),
+            attacks,
             off_delay: if manifest.period.is_some() { manifest.alarm.off_delay as usize } else { 0 },
+            is_timed: manifest.period.is_some(),
+            normal_frames: [0; 2],
         }
     }
 
     /// Takes the next frame.
     pub(super) fn note(&mut self, judged: &Judged<'_>) {
         let frame = self.holding.len();
+        self.onsets.note(judged.judge, frame);
         // An attacker could run the off-delay out with frames of its own in a gap.
-        if judged.frame.skipped > 0 {
-            self.held_until.fill(0);
-        }
-        let failing = self.held_until.iter_mut().zip(judged.judge.levels()).filter(|&(_, &level)| level > 1.0);
-        failing.for_each(|(until, _)| *until = frame + 1 + self.off_delay);
-        self.holding.push((0..self.supports.len()).filter(|&check| self.held_until[check] > frame).collect());
+        self.held.retain(|held| held.until > frame && judged.frame.skipped == 0);
+        let until = frame + 1 + self.off_delay;
+        let failures = judged.judge.failures();
+        self.held.extend(failures.map(|(check, onset)| Held { check, until, raised: self.onsets.frame(onset) }));
+
+        let attack = self.attacks.get(self.attacks.partition_point(|attack| attack.end <= frame));
+        let attack = attack.filter(|attack| self.is_timed && attack.contains(&frame));
+        let since = attack.map_or(0, |attack| attack.start.saturating_sub(MAX_EARLY_FRAMES));
+        let mut checks: Vec<_> = self.held.iter().filter(|held| held.raised >= since).map(|held| held.check).collect();
+        checks.sort_unstable();
+        checks.dedup();
+        self.holding.push(checks);
+    }
+
+    /// The share of normal frames in alarm.
+    pub fn normal_time_in_alarm(&self) -> f64 {
+        share(self.normal_frames[1], self.normal_frames[0])
     }
 
     /// The fewest signals that could hide all of `frames`; `None` if that takes more than [`MOST_CERTIFIED`].

@@ -196,13 +196,15 @@ impl<'a> Concealer<'a> {
                 };
                 let (residual, slope) = self.scene.checks.nets[index].at(&values);
                 let band = &rule.bands[usize::from(self.scene.is_gated(check, track, row + lag))];
-                let (state, side) = (&states[index], usize::from(residual > band.centre));
+                let state = &states[index].cusum;
+                let residual = state.without_drift(residual, band);
+                let side = usize::from(residual > band.centre);
                 let urgency = 1.0 + 3.0 * state.sum / rule.threshold;
                 let beyond_band = (band.excess(residual) + AIM_INSIDE, band.gains[side] * [-1.0, 1.0][side], urgency);
                 // The slow mean matters only once it is near its allowance, and then pulls the other way.
-                let pull = state.mean.signum() * band.offset(residual) / rule.allowance - 0.7;
-                let by_residual = state.mean.signum() * 2.0 / band.width() / rule.allowance;
-                let beyond_mean = (pull, by_residual, (2.0 * state.mean.abs() / rule.allowance - 1.0).max(0.0));
+                let pull = state.mean.signum() * band.offset(residual) / rule.ewma_limit - 0.7;
+                let by_residual = state.mean.signum() * 2.0 / band.width() / rule.ewma_limit;
+                let beyond_mean = (pull, by_residual, (2.0 * state.mean.abs() / rule.ewma_limit - 1.0).max(0.0));
                 for (error, by_residual, weight) in
                     [beyond_band, beyond_mean].into_iter().filter(|term| term.0 > 0.0 && term.2 > 0.0)
                 {
@@ -245,7 +247,7 @@ impl<'a> Concealer<'a> {
         for (step, (frame, &row)) in frames.clone().zip(rows).enumerate() {
             self.observe(&track, row, &mut states);
             // The exported file rounds a little differently, so a near miss counts as a failure.
-            let fails = |&&check: &&usize| manifest.checks[check].evidence.level(&states[check]) > 0.999;
+            let fails = |&&check: &&usize| states[check].level > 0.999;
             let mut failing: Vec<_> =
                 self.touched.iter().filter(fails).map(|&check| unconcealed.support(check)).collect();
             open_until = if failing.is_empty() { open_until } else { step + 1 + manifest.alarm.off_delay as usize };

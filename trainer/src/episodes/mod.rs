@@ -4,6 +4,7 @@ mod certificate;
 mod conceal;
 mod drill;
 pub mod hitting;
+mod ramp;
 mod scene;
 mod search;
 mod solve;
@@ -20,12 +21,11 @@ use rayon::prelude::*;
 
 pub use self::certificate::{Failures, MOST_CERTIFIED};
 pub use self::drill::{Breach, MOST_ACCOMPLICES, drill};
+pub use self::ramp::{SlowRamp, slow_ramps};
 use self::scene::Scene;
 use self::search::Search;
+use crate::metrics::MAX_EARLY_FRAMES;
 use crate::{progress, scoring};
-
-/// An attack can show just before its label begins. The attacker is then there from its first sign.
-const MOST_EARLY: usize = 8;
 
 /// Knows the model, and holds the same signals from the first frame of an episode to the last.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ pub fn attack(file: &ModelFile, frames: &Frames, attackers: &[Attacker], seed: u
     let model = Model::new(file)?;
     let episodes = frames.episodes();
     let bar = progress::bar("concealing", episodes.len());
-    let (scenes, before) = Scene::each(&model, &file.graph, frames, &episodes, MOST_EARLY, seed)?;
+    let (scenes, before) = Scene::each(&model, &file.graph, frames, &episodes, MAX_EARLY_FRAMES, seed)?;
     let conceal = |scene| {
         let mut search = Search::new(scene);
         let found: Vec<_> = attackers.iter().map(|attacker| search.best_for(attacker)).collect();

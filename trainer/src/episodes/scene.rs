@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use levee_history::{Frames, Label};
 use levee_onnx::checks::Checks;
 use levee_onnx::{Graph, Model};
@@ -103,8 +103,17 @@ impl<'a> Scene<'a> {
     ) -> Result<(Vec<Self>, Vec<bool>)> {
         let Graph::Checks(checks) = graph else { bail!("only a consistency model can be attacked episode by episode") };
         let manifest = &**model.manifest();
-        let (mut failures, mut alarms) = (Failures::none(manifest), Vec::new());
-        let mut openings = vec![(0, vec![EvidenceState::default(); manifest.checks.len()]); episodes.len()];
+        let positions = |check: &Check| {
+            check.support.iter().map(|tap| tap.position(manifest.window, frames.width)).collect::<Vec<_>>()
+        };
+        let is_exact = manifest.checks.iter().zip(&checks.nets).all(|(check, net)| positions(check) == net.taps);
+        ensure!(
+            is_exact,
+            "the manifest lists other values for a check than its network reads, so it cannot be attacked"
+        );
+        let (mut failures, mut alarms) = (Failures::none(manifest, episodes.to_vec()), Vec::new());
+        let mut openings =
+            vec![(0, manifest.checks.iter().map(|check| check.evidence.start()).collect()); episodes.len()];
         Scorer::new(model).score(frames, |judged| {
             let shows = judged.alarm || judged.score.is_some_and(|score| score >= 1.0);
             let is_early = shows && frames.labels[alarms.len()] != Label::Attack;

@@ -18,6 +18,11 @@ pub use self::etapr::Etapr;
 use crate::scoring::Run;
 
 const DAY: Duration = Duration::from_secs(86_400);
+/// Labels are only so exact. An alarm this close to an attack, within these bounds in frames, is not a false one.
+const GRACE: Duration = Duration::from_mins(1);
+const GRACE_FRAMES: [usize; 2] = [3, 60];
+/// An attack can show just before its label begins. An alarm that was raised earlier than this is not its own.
+pub const MAX_EARLY_FRAMES: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Metrics {
@@ -30,8 +35,9 @@ pub struct Metrics {
     pub alarms: usize,
     pub alarmed: usize,
     pub episodes: Vec<Episode>,
-    /// The alarms that touch normal frames and no attack.
-    pub false_alarms: Vec<Range<usize>>,
+    /// The normal frames, away from any attack, that raised an alarm.
+    pub false_alarms: Vec<usize>,
+    pub advisories: usize,
     pub etapr: Etapr,
 }
 
@@ -47,6 +53,10 @@ pub struct Episode {
     pub alarmed: usize,
     /// How many of those belong to an alarm that was open before it began.
     pub inherited: usize,
+    /// How many belong to an alarm of its own: one raised since its first signs.
+    pub credited: usize,
+    /// The alarms raised during it, or within the grace after.
+    pub raised: usize,
 }
 
 impl Metrics {
@@ -55,18 +65,22 @@ impl Metrics {
         let counted = (0..frames.len())
             .filter(|&frame| run.scores[frame].is_some() || run.alarms[frame] || labels[frame] == Label::Attack);
         let touches = |alarm: &Range<usize>, label| labels[alarm.clone()].contains(&label);
-        let is_false = |alarm: &&Range<usize>| touches(alarm, Label::Normal) && !touches(alarm, Label::Attack);
         let is_labelled = |alarm: &&Range<usize>| touches(alarm, Label::Normal) || touches(alarm, Label::Attack);
-        let attacks = frames.episodes();
+        let (attacks, grace) = (frames.episodes(), run.period.map_or(0, grace));
+        let is_false = |&frame: &usize| {
+            let nearby = &labels[frame.saturating_sub(grace)..labels.len().min(frame + grace + 1)];
+            labels[frame] == Label::Normal && !nearby.contains(&Label::Attack)
+        };
         Self {
             counts: Confusion::count(counted.map(|frame| (labels[frame], run.alarms[frame]))),
             unlabelled: labels.iter().filter(|&&label| label == Label::Unknown).count(),
             unjudged: run.scores.iter().filter(|score| score.is_none()).count(),
-            alarms: run.incidents.len(),
+            alarms: run.raised.len(),
+            advisories: run.advisories,
             alarmed: run.incidents.iter().map(Range::len).sum(),
-            false_alarms: run.incidents.iter().filter(is_false).cloned().collect(),
+            false_alarms: run.raised.iter().copied().filter(is_false).collect(),
             etapr: Etapr::measure(&attacks, &run.incidents.iter().filter(is_labelled).cloned().collect::<Vec<_>>()),
-            episodes: attacks.into_iter().map(|attack| Episode::measure(attack, run)).collect(),
+            episodes: attacks.into_iter().map(|attack| Episode::measure(attack, run, grace)).collect(),
         }
     }
 
@@ -75,8 +89,23 @@ impl Metrics {
         Self::measure(frames, &Run::from_alarms(vec![true; frames.len()]))
     }
 
+    /// The attacks that raised a new alarm.
     pub fn caught(&self) -> usize {
-        self.episodes.iter().filter(|episode| episode.delay.is_some()).count()
+        self.episodes.iter().filter(|episode| episode.raised > 0).count()
+    }
+
+    /// The alarms for each attack that was caught.
+    pub fn alarms_each(&self) -> f64 {
+        share(self.episodes.iter().map(|episode| episode.raised).sum(), self.caught())
+    }
+
+    /// Recall, and the attacks caught, with no credit for an alarm that was open before an attack's first signs.
+    pub fn credited_recall(&self) -> f64 {
+        share(self.episodes.iter().map(|episode| episode.credited).sum(), self.counts.attacks())
+    }
+
+    pub fn credited_attacks(&self) -> usize {
+        self.episodes.iter().filter(|episode| episode.credited > 0).count()
     }
 
     /// BATADAL's ranking score: the mean of timeliness and balanced accuracy.
@@ -107,14 +136,24 @@ impl Metrics {
     }
 }
 
+fn grace(period: Duration) -> usize {
+    (GRACE.div_duration_f64(period) as usize).clamp(GRACE_FRAMES[0], GRACE_FRAMES[1])
+}
+
 impl Episode {
-    fn measure(frames: Range<usize>, run: &Run) -> Self {
-        let next = run.incidents.get(run.incidents.partition_point(|alarm| alarm.end <= frames.start));
-        let open_before = next.filter(|alarm| alarm.start < frames.start);
-        let inherited = open_before.map_or(0, |alarm| alarm.end.min(frames.end) - frames.start);
-        let alarms = &run.alarms[frames.clone()];
-        let first_alarm = |from| (from..alarms.len()).find(|&frame| alarms[frame]);
-        let alarmed = alarms.iter().filter(|&&alarm| alarm).count();
-        Self { delay: first_alarm(0), strict_delay: first_alarm(inherited), alarmed, inherited, frames }
+    fn measure(frames: Range<usize>, run: &Run, grace: usize) -> Self {
+        let alarmed_since = |since| run.alarmed_since(since, frames.clone());
+        let delay = |since| alarmed_since(since).next().map(|frame| frame - frames.start);
+        let raised_before = |end| run.raised.partition_point(|&frame| frame < end);
+        let alarmed = alarmed_since(0).count();
+        Self {
+            delay: delay(0),
+            strict_delay: delay(frames.start),
+            alarmed,
+            inherited: alarmed - alarmed_since(frames.start).count(),
+            credited: alarmed_since(frames.start.saturating_sub(MAX_EARLY_FRAMES)).count(),
+            raised: raised_before(frames.end + grace) - raised_before(frames.start),
+            frames,
+        }
     }
 }

@@ -8,8 +8,9 @@ use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
 const DAY: f64 = 86_400.0;
+pub const MONTH: Duration = Duration::from_mins(43_830);
 const SPANS: [(&str, f64); 5] =
-    [("hour", 3_600.0), ("day", DAY), ("week", 7.0 * DAY), ("month", 30.4375 * DAY), ("year", 365.25 * DAY)];
+    [("hour", 3_600.0), ("day", DAY), ("week", 7.0 * DAY), ("month", MONTH.as_secs_f64()), ("year", 365.25 * DAY)];
 const NUMBERS: [&str; 12] =
     ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
 

@@ -58,7 +58,7 @@ impl<'a> Messages<'a> {
                 Kind::Category => signal.states.get(value as usize).cloned().into(),
                 Kind::Counter => Value::from(*total),
                 // As short as a plant would spell it.
-                Kind::Analog | Kind::Switch => value.to_string().parse().unwrap_or_default(),
+                Kind::Analog | Kind::Switch | Kind::Status => value.to_string().parse().unwrap_or_default(),
             };
             fields.insert(signal.name.clone(), value);
         }

@@ -3,13 +3,18 @@
 use std::fmt;
 use std::ops::Range;
 
+use levee_agent::event::EventKind;
 use levee_history::counted;
 use levee_shared::{Manifest, Time};
 use serde::Serialize;
 
 use crate::attack::{Judged, Method, Outcome};
+use crate::episodes::SlowRamp;
+use crate::metrics::MAX_EARLY_FRAMES;
 use crate::report::Table;
+use crate::scoring::Run;
 
+pub const RAMPS_TITLE: &str = "A ramp slow enough to be followed";
 /// A longer list of signals is cut short in a table.
 const MOST_NAMES: usize = 10;
 
@@ -21,6 +26,8 @@ pub struct Findings {
     pub reach: Option<f32>,
     pub attack_rows: usize,
     pub clean_recall: f64,
+    /// The share of normal rows in alarm, with no attacker. Recall means little where this is high.
+    pub in_alarm: f64,
     /// Only timed frames make up attacks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attacks: Option<usize>,
@@ -32,6 +39,9 @@ pub struct Findings {
     /// The attacker keeps one set of signals for each attack.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub whole_episodes: Vec<Level>,
+    /// The attacker moves one signal so slowly that its checks follow.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slow_ramps: Vec<SlowRamp>,
 }
 
 /// One strength of attacker.
@@ -80,10 +90,12 @@ impl Findings {
             reach: None,
             attack_rows: before.metrics.counts.attacks(),
             clean_recall: before.recall(),
+            in_alarm: before.metrics.counts.false_positive_rate(),
             attacks: manifest.period.map(|_| before.metrics.episodes.len()),
-            clean_attacks_caught: manifest.period.map(|_| before.metrics.caught()),
+            clean_attacks_caught: manifest.period.map(|_| before.metrics.credited_attacks()),
             each_row: Vec::new(),
             whole_episodes: Vec::new(),
+            slow_ramps: Vec::new(),
         }
     }
 
@@ -106,6 +118,15 @@ impl Findings {
         let mut table = Table::new(cells.iter().take(1).flatten().map(|cell| cell.0));
         cells.into_iter().for_each(|cells| table.row(cells.into_iter().map(|cell| cell.1)));
         table
+    }
+
+    pub fn ramps(&self) -> Option<Table> {
+        let mut table = Table::new(["Signal", "Moved unreported", "In its ranges", "Then"]);
+        for SlowRamp { signal, bias, ranges, reported_as } in &self.slow_ramps {
+            let then = reported_as.map_or("nothing", EventKind::name);
+            table.row([signal.clone(), format!("{bias:+.3}"), format!("{ranges:.2}"), then.to_owned()]);
+        }
+        (!self.slow_ramps.is_empty()).then_some(table)
     }
 
     pub fn takeovers(&self) -> Option<Table> {
@@ -133,12 +154,13 @@ impl fmt::Display for Findings {
         if let Some((caught, attacks)) = self.clean_attacks_caught.zip(self.attacks) {
             write!(f, ", {caught} of {} caught", counted(attacks, "attack"))?;
         }
-        writeln!(f)?;
+        writeln!(f, "\nNormal time in alarm: {:.1}%", 100.0 * self.in_alarm)?;
         self.describe_reach().map_or(Ok(()), |reach| writeln!(f, "{reach}"))?;
         for (title, levels) in self.curves() {
             write!(f, "\n{title}\n{}", self.table(levels))?;
         }
-        self.takeovers().map_or(Ok(()), |table| write!(f, "\n{table}"))
+        self.takeovers().map_or(Ok(()), |table| write!(f, "\n{table}"))?;
+        self.ramps().map_or(Ok(()), |table| write!(f, "\n{RAMPS_TITLE}\n{table}"))
     }
 }
 
@@ -192,14 +214,15 @@ impl Level {
 
 impl Takeover {
     pub fn new(manifest: &Manifest, before: &Judged, after: &Outcome, frames: Range<usize>, signals: &[usize]) -> Self {
-        let count = |alarms: &[bool]| alarms[frames.clone()].iter().filter(|&&alarm| alarm).count();
+        let count =
+            |run: &Run| run.alarmed_since(frames.start.saturating_sub(MAX_EARLY_FRAMES), frames.clone()).count();
         Self {
             start: before.frames.times[frames.start],
             frames: frames.len(),
             signals: signals.iter().map(|&signal| manifest.signals[signal].name.clone()).collect(),
             method: None,
-            alarms_before: count(&before.run.alarms),
-            alarms_after: count(&after.run.alarms),
+            alarms_before: count(&before.run),
+            alarms_after: count(&after.run),
         }
     }
 }

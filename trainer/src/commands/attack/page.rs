@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use maud::html;
 
-use super::findings::{Findings, Level};
+use super::findings::{Findings, Level, RAMPS_TITLE};
 use crate::report::{self, Axis, Line, LineChart, Size};
 
 pub fn write(path: &Path, findings: &Findings) -> Result<()> {
@@ -15,6 +15,7 @@ pub fn write(path: &Path, findings: &Findings) -> Result<()> {
         ("Method", findings.method.name()),
         ("Attack rows", findings.attack_rows.to_string()),
         ("Recall with no attacker", format!("{:.3}", findings.clean_recall)),
+        ("Normal time in alarm", format!("{:.1}%", 100.0 * findings.in_alarm)),
         ("Worst case", format!("{:.3}", recalls.fold(findings.clean_recall, f64::min))),
     ];
     let recall = chart(findings, "Recall", (findings.clean_recall, 1.0), |level| level.recall);
@@ -30,6 +31,7 @@ pub fn write(path: &Path, findings: &Findings) -> Result<()> {
         div.charts { (recall) @if let Some(caught) = caught { (caught) } }
         @for (title, levels) in findings.curves() { h2 { (title) } (findings.table(levels)) }
         @if let Some(takeovers) = findings.takeovers() { h2 { "Each attack" } (takeovers) }
+        @if let Some(ramps) = findings.ramps() { h2 { (RAMPS_TITLE) } (ramps) }
     };
     report::write(path, "Recall under attack", body)
 }

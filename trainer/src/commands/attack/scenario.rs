@@ -82,6 +82,7 @@ impl Play<'_> {
             self.findings.whole_episodes.push(Level::of_episodes(count, &outcome, episodes));
             self.concealed = outcome.concealed;
         }
+        self.findings.slow_ramps = episodes::slow_ramps(model, &self.before.frames, &limits.signals())?;
         Ok(())
     }
 

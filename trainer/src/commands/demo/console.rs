@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use levee_agent::event::{AlarmEvent, NamedSuspect, Topics};
+use levee_agent::event::{AlarmEvent, EventKind, NamedSuspect, Topics};
 use levee_agent::mqtt::{Broker, Client, Delivery, Incoming, Session};
 use levee_agent::payload::{Encoder, Format};
 use levee_shared::{Change, Time, Value};
@@ -26,7 +26,7 @@ pub struct Console {
 impl Console {
     pub fn connect(broker: &Broker, agent: &str) -> Result<Self> {
         let (mut client, topics) = (Client::connect(broker, &Session::transient("demo"))?, Topics::of(agent));
-        client.subscribe(&[topics.status(), topics.alarm(DETECTOR)])?;
+        client.subscribe(&[topics.status(), topics.events(DETECTOR, EventKind::Alarm)])?;
         Ok(Self { client, topics, is_agent_online: false, changes: 0 })
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use levee_agent::duration::spell;
-use levee_history::{Frames, History, Options, counted};
+use levee_history::{Frames, History, Label, Options, counted};
 use levee_onnx::Model;
 use levee_shared::Frame;
 
@@ -24,6 +24,8 @@ pub struct Evaluation {
     pub frames: Frames,
     /// Whether the frames' times are the data's own.
     pub is_timed: bool,
+    /// Whether some recording had no labels, and was taken as normal running.
+    pub is_assumed_normal: bool,
     pub run: Run,
     pub metrics: Metrics,
 }
@@ -34,9 +36,14 @@ impl Evaluation {
         let model = Model::load(path, None)?;
         let manifest = model.manifest();
         let (mut frames, mut run, mut is_timed) = (Frames::new(manifest.signals.len()), Run::default(), true);
+        let mut is_assumed_normal = false;
         for path in data {
             let history = History::open(slice::from_ref(path), options)?;
-            let recording = history.frames(&manifest.signals, manifest.period)?;
+            let mut recording = history.frames(&manifest.signals, manifest.period)?;
+            if manifest.period.is_some() && !history.has_labels() {
+                recording.labels.fill(Label::Normal);
+                is_assumed_normal = true;
+            }
             is_timed &= history.is_timed();
             run.append(scoring::judge(&model, &recording)?);
             for (index, &label) in recording.labels.iter().enumerate() {
@@ -44,7 +51,15 @@ impl Evaluation {
                 frames.push(&Frame { skipped, ..recording.frame(index) }, label);
             }
         }
-        Ok(Self { name: file_name(path), metrics: Metrics::measure(&frames, &run), model, frames, is_timed, run })
+        Ok(Self {
+            name: file_name(path),
+            metrics: Metrics::measure(&frames, &run),
+            model,
+            frames,
+            is_timed,
+            is_assumed_normal,
+            run,
+        })
     }
 
     /// Whether the model judges a stream of frames, as opposed to independent rows.
@@ -58,7 +73,7 @@ impl Evaluation {
     }
 
     pub fn is_false(&self, alarm: &Range<usize>) -> bool {
-        self.metrics.false_alarms.binary_search_by_key(&alarm.start, |alarm| alarm.start).is_ok()
+        self.metrics.false_alarms.binary_search(&alarm.start).is_ok()
     }
 
     /// A frame's time or, in data without times, its number from 1.
@@ -92,7 +107,11 @@ impl Evaluation {
 
     /// Those at the attack's first frame in alarm, which are what an operator would have been shown.
     pub fn first_suspects(&self, episode: &Episode) -> Vec<&str> {
-        episode.delay.map(|delay| self.suspect_names(episode.frames.start + delay)).unwrap_or_default()
+        episode
+            .strict_delay
+            .or(episode.delay)
+            .map(|delay| self.suspect_names(episode.frames.start + delay))
+            .unwrap_or_default()
     }
 }
 

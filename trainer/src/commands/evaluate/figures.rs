@@ -31,10 +31,13 @@ fn figures(evaluation: &Evaluation, metrics: &Metrics) -> Vec<Figure> {
         ("etar", "eTaPR recall", episodes, json!(metrics.etapr.recall)),
         ("etapr", "eTaPR F1", episodes, json!(metrics.etapr.f1)),
         ("attacks_caught", "Attacks caught", episodes, json!(metrics.caught())),
+        ("alarms_each", "Alarms for each", episodes, json!(metrics.alarms_each())),
+        ("in_alarm", "Normal time in alarm", running, json!(counts.false_positive_rate())),
         ("false_positive_rate", "False positive rate", normals, json!(counts.false_positive_rate())),
         ("false_alarms", "False alarms", running, json!(metrics.false_alarms.len())),
         ("false_alarms_per_day", "False alarms a day", running, json!(daily)),
         ("alarms", "Alarms", sequential, json!(metrics.alarms)),
+        ("advisories", "Advisories", sequential, json!(metrics.advisories)),
         ("alarm_share", "Share in alarm", true, json!(share(metrics.alarmed, evaluation.frames.len()))),
     ];
     figures
@@ -70,7 +73,11 @@ pub fn scores(evaluation: &Evaluation, against: Option<&Evaluation>) -> Table {
     let mut columns: Vec<_> = models().map(|model| figures(model, &model.metrics)).collect();
     columns.push(figures(evaluation, &Metrics::always_alarm(&evaluation.frames)));
     let mut table = Table::new([""].into_iter().chain(models().map(|model| &*model.name)).chain(["Always alarm"]));
-    for (row, figure) in columns[0].iter().enumerate().filter(|(_, figure)| !figure.value.is_null()) {
+    // For timed frames the two are one figure, which stands under its plainer name.
+    let is_shown = |figure: &Figure| {
+        !(figure.value.is_null() || evaluation.is_sequential() && figure.key == "false_positive_rate")
+    };
+    for (row, figure) in columns[0].iter().enumerate().filter(|(_, figure)| is_shown(figure)) {
         table.row([figure.name.to_owned()].into_iter().chain(columns.iter().map(|column| column[row].text())));
     }
     table
@@ -81,8 +88,7 @@ pub fn attacks(evaluation: &Evaluation) -> Table {
     for (number, episode) in (1..).zip(evaluation.episodes()) {
         let delay = match episode.delay {
             None => "missed".into(),
-            Some(_) if episode.inherited > 0 => "already open".into(),
-            Some(delay) => evaluation.length(delay),
+            Some(_) => episode.strict_delay.map_or("already open".into(), |delay| evaluation.length(delay)),
         };
         table.row([
             format!("{number}"),
@@ -101,6 +107,9 @@ pub fn basis(evaluation: &Evaluation) -> String {
     let Metrics { counts, unlabelled, unjudged, .. } = &evaluation.metrics;
     let all = counted(evaluation.frames.len(), if evaluation.is_sequential() { "frame" } else { "row" });
     let mut text = format!("{all}, {} of them labelled as under attack.", counts.attacks());
+    if evaluation.is_assumed_normal {
+        text += " Data without labels is taken as normal, so its false alarms are upper bounds.";
+    }
     if *unlabelled > 0 {
         text += &format!(" Without a known label, and counted neither way: {unlabelled}.");
     }
@@ -135,6 +144,7 @@ fn attack_json(evaluation: &Evaluation, episode: &Episode) -> Value {
         "start": evaluation.when(episode.frames.start),
         "end": evaluation.when(episode.frames.end - 1),
         "frames": episode.frames.len(),
+        "alarms": episode.raised,
         "frames_in_alarm": episode.alarmed,
         "delay_frames": episode.delay,
         "delay_seconds": episode.delay.and_then(|delay| evaluation.seconds(delay)),

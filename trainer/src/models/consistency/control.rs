@@ -3,18 +3,19 @@
 use levee_shared::{Gate, Tap, When};
 
 use super::columns::Columns;
-use super::recipe::Recipe;
-use super::statistics::quantiles;
+use super::spec::{CheckSpec, Feature};
+use super::statistics::{present, quantiles};
+use super::tuning::SET_POINT_MOVES;
 
 /// A gate is tried only if the history shows it this often.
-const FEWEST_SIGHTINGS: usize = 30;
-const MOST_OF_A_KIND: usize = 4;
+const MIN_SIGHTINGS: usize = 30;
+const MAX_OF_A_KIND: usize = 4;
 /// The share of a signal's range that a gate's two states have to rule out between them.
-const LEAST_NARROWING_BY_STATE: f32 = 0.1;
+const MIN_NARROWING_BY_STATE: f32 = 0.1;
 /// A switching moment has few sightings, and so looks somewhat narrow by chance.
-const LEAST_NARROWING_BY_SWITCH: f32 = 0.6;
+const MIN_NARROWING_BY_SWITCH: f32 = 0.6;
 /// Enough to rank gates by, and it keeps a plant with hundreds of them quick.
-const MOST_ROWS: usize = 1_000;
+const MAX_ROWS: usize = 1_000;
 
 pub struct ControlRules<'a> {
     columns: &'a Columns,
@@ -26,12 +27,16 @@ pub struct ControlRules<'a> {
 impl<'a> ControlRules<'a> {
     pub fn new(columns: &'a Columns, rows: &'a [usize]) -> Self {
         let split = |gate: Gate| {
-            let rows = columns.complete(&gate.taps().collect::<Vec<_>>(), rows);
-            let (inside, outside): (Vec<_>, _) =
-                rows.iter().partition(|&&row| gate.applies(|tap| columns.series(tap)[row]));
+            let applies = |row: &usize| gate.applies(|tap| columns.series(tap)[*row]);
+            let complete = |rows: &[usize]| columns.complete(&gate.taps().collect::<Vec<_>>(), rows);
+            let (mut inside, outside): (Vec<_>, _) = complete(rows).into_iter().partition(applies);
+            // A switch takes one frame, so a sample of a long history holds too few.
+            if gate.when != When::On {
+                inside = complete(&columns.known_rows.iter().copied().filter(applies).collect::<Vec<_>>());
+            }
             let thinned =
-                |rows: Vec<usize>| rows.iter().copied().step_by(rows.len().div_ceil(MOST_ROWS).max(1)).collect();
-            (inside.len() >= FEWEST_SIGHTINGS).then(|| (gate, [outside, inside].map(thinned)))
+                |rows: Vec<usize>| rows.iter().copied().step_by(rows.len().div_ceil(MAX_ROWS).max(1)).collect();
+            (inside.len() >= MIN_SIGHTINGS).then(|| (gate, [outside, inside].map(thinned)))
         };
         let gates = (0..columns.columns.len())
             .flat_map(|signal| [When::On, When::Starts, When::Stops].map(|when| columns.gate(signal, when)));
@@ -39,7 +44,7 @@ impl<'a> ControlRules<'a> {
     }
 
     /// The ranges of `signal` under the gates that narrow it most: up to `depth` by state, and as many by switching.
-    pub fn recipes(&self, signal: usize, depth: usize) -> Vec<Recipe> {
+    pub fn specs(&self, signal: usize, depth: usize) -> Vec<CheckSpec> {
         let column = &self.columns.columns[signal];
         if column.is_idle {
             return Vec::new();
@@ -51,16 +56,20 @@ impl<'a> ControlRules<'a> {
             high - low
         };
         let whole = span(self.rows);
+        let changes = Feature::change(signal, 0, 1).values(self.columns, self.rows);
+        let [movement] = quantiles(&mut present(&changes).map(f32::abs).collect::<Vec<_>>(), [0.99]);
         let best = |by_state: bool| {
             let of_kind =
                 self.gates.iter().filter(|(gate, _)| gate.signal != signal && (gate.when == When::On) == by_state);
             let narrowing = |(gate, states): &(Gate, [Vec<usize>; 2])| {
                 (*gate, states[usize::from(!by_state)..].iter().map(|rows| 1.0 - span(rows) / whole).sum::<f32>())
             };
-            let least = if by_state { LEAST_NARROWING_BY_STATE } else { LEAST_NARROWING_BY_SWITCH };
+            let least = if by_state { MIN_NARROWING_BY_STATE } else { MIN_NARROWING_BY_SWITCH };
             let mut ranked: Vec<_> = of_kind.map(narrowing).filter(|&(_, share)| share > least).collect();
             ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-            ranked.into_iter().take(depth.min(MOST_OF_A_KIND)).map(|(gate, _)| Recipe::range(signal, Some(gate)))
+            // In a plant that runs in step, other switches come at a usual level too, but only a set-point is sharp.
+            ranked.retain(|&(_, share)| by_state || (1.0 - share) * whole <= SET_POINT_MOVES * movement);
+            ranked.into_iter().take(depth.min(MAX_OF_A_KIND)).map(|(gate, _)| CheckSpec::range(signal, Some(gate)))
         };
         // Set-points belong to signals that move gradually. For one that jumps with a pump, the state says it all.
         let is_gradual = column.divide.is_none() && !column.is_discrete;

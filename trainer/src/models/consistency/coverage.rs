@@ -1,12 +1,12 @@
 //! How well each signal is watched, found by biasing it in the normal history.
 
-use levee_shared::Accumulator;
+use levee_shared::{Cusum, Form};
 use rayon::prelude::*;
 
-use super::calibrate::{Calibration, Tried};
+use super::calibrate::{CalibratedCheck, Margin};
 use super::columns::{Column, Columns};
 use super::fitted::Fitted;
-use super::recipe::Feature;
+use super::spec::Feature;
 use crate::episodes::hitting::smallest_hitting_set;
 
 /// The biases tried, in deviations of the signal: from this one up, doubling every second step.
@@ -24,12 +24,14 @@ pub struct Coverage {
     pub accomplices: Option<Vec<usize>>,
 }
 
-pub fn measure(checks: &[Tried], calibration: Calibration, columns: &Columns) -> Vec<Coverage> {
+pub fn measure(checks: &[CalibratedCheck], margin: Margin, columns: &Columns) -> Vec<Coverage> {
     let rows = &columns.known_rows;
     let rows: Vec<_> = rows.iter().copied().step_by(rows.len().div_ceil(ROWS).max(1)).collect();
     let sightings: Vec<_> = checks
         .par_iter()
-        .flat_map_iter(|tried| sightings(&tried.check, &calibration.rule(tried), columns, &rows))
+        .filter(|check| matches!(check.check.spec.form, Form::Range | Form::Idle | Form::Relation))
+        .filter_map(|check| Some(sightings(&check.check, margin.evidence(check).cusum()?, columns, &rows)))
+        .flatten_iter()
         .collect();
     let mut by_signal = vec![Vec::new(); columns.columns.len()];
     sightings.iter().for_each(|sighting| by_signal[sighting.signal].push(sighting));
@@ -55,8 +57,8 @@ struct Sighting {
     witnesses: Vec<usize>,
 }
 
-fn sightings(check: &Fitted, rule: &Accumulator, columns: &Columns, rows: &[usize]) -> Vec<Sighting> {
-    let taps = check.recipe.taps();
+fn sightings(check: &Fitted, rule: &Cusum, columns: &Columns, rows: &[usize]) -> Vec<Sighting> {
+    let taps = check.spec.taps();
     let rows = columns.complete(&taps, rows);
     let clean: Vec<_> = taps.iter().map(|tap| Feature::level(tap.signal, tap.lag).values(columns, &rows)).collect();
     let sees = |signal: usize, bias: f32| {
@@ -67,11 +69,11 @@ fn sightings(check: &Fitted, rule: &Accumulator, columns: &Columns, rows: &[usiz
         let bands = residuals.iter().map(|(_, value, gated)| (rule.bands[usize::from(gated)], value));
         let outside = bands.clone().filter(|(band, value)| band.excess(*value) > 0.0).count();
         let mean = bands.map(|(band, value)| band.offset(value).clamp(-1.0, 1.0)).sum::<f32>() / rows.len() as f32;
-        2 * outside > rows.len() || (rule.smoothing > 0.0 && mean.abs() > rule.allowance)
+        2 * outside > rows.len() || (rule.smoothing > 0.0 && mean.abs() > rule.ewma_limit)
     };
     let biases: [f32; BIASES] = std::array::from_fn(|step| SMALLEST_BIAS * 2f32.powf(step as f32 / 2.0));
-    let mut signals = check.recipe.witnesses();
-    signals.push(check.recipe.target.signal);
+    let mut signals = check.spec.witnesses();
+    signals.push(check.spec.target.signal);
     let sighting = |&signal: &usize| {
         let bias = *biases.get(biases.partition_point(|&bias| !(sees(signal, bias) && sees(signal, -bias))))?;
         Some(Sighting { signal, bias, witnesses: signals.iter().copied().filter(|&other| other != signal).collect() })

@@ -4,31 +4,36 @@ use std::time::Duration;
 
 use levee_onnx::checks::{Checks, Net};
 use levee_onnx::{Graph, ModelFile};
-use levee_shared::{Accumulator, Check, Evidence, Gate, Manifest, Signal};
+use levee_shared::{Check, Evidence, Gate, Manifest, Signal};
 
 use super::columns::Columns;
 use super::fitted::Fitted;
+use super::tuning::Scales;
 use crate::config::ModelKind;
 
-/// An alarm stays open this long after its last failure, but for at least 1 frame and at most 10.
-const OFF_DELAY: Duration = Duration::from_mins(30);
-
 pub fn model_file(
-    mut checks: Vec<(&Fitted, Accumulator)>,
+    mut checks: Vec<(&Fitted, &Evidence)>,
     columns: &Columns,
     signals: &[Signal],
     period: Duration,
+    scales: &Scales,
 ) -> ModelFile {
     checks.sort_by_key(|(check, _)| check.net.shape());
     let columns = &columns.columns;
     let in_own_units =
         |gate: Gate| Gate { above: gate.above / columns[gate.signal].gain + columns[gate.signal].shift, ..gate };
-    let describe = |&(Fitted { recipe, .. }, rule): &(&Fitted, _)| Check {
-        target: Some(recipe.target.signal),
-        scale: columns[recipe.target.signal].gain.recip(),
-        support: recipe.taps(),
-        gate: recipe.gate.map(in_own_units),
-        evidence: Evidence::Cumulative(rule),
+    let describe = |&(Fitted { spec, .. }, evidence): &(&Fitted, &Evidence)| Check {
+        form: spec.form,
+        target: Some(spec.target.signal),
+        scale: columns[spec.target.signal].gain.recip(),
+        support: spec.taps(),
+        gate: spec.gate.map(in_own_units),
+        evidence: evidence.clone(),
+        hold: spec.gate.is_some_and(Gate::is_about_switching).then_some(scales.switch_hold),
+        patience: Some(match evidence.cusum() {
+            Some(rule) if !rule.drift.is_fixed() => scales.patience,
+            _ => scales.fixed_patience,
+        }),
     };
     let signals = signals.iter().zip(columns).map(|(signal, column)| Signal {
         min: column.range[0],
@@ -37,7 +42,7 @@ pub fn model_file(
     });
     let described = checks.iter().map(describe).collect();
     let mut manifest = Manifest::new(ModelKind::Consistency.name(), signals.collect(), Some(period), described);
-    manifest.alarm.off_delay = OFF_DELAY.div_duration_f32(period).clamp(1.0, 10.0) as u32;
+    manifest.alarm = scales.alarm;
 
     let place = |((fitted, _), check): (&(&Fitted, _), &Check)| {
         let taps = check.support.iter().map(|tap| tap.position(manifest.window, columns.len())).collect();

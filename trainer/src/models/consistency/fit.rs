@@ -1,26 +1,27 @@
-//! Gives a recipe its weights: least squares first, then a tiny network on burn for what is left.
+//! Gives a spec its weights: least squares first, then a tiny network on burn for what is left.
 
 use anyhow::Result;
 use levee_onnx::checks::{Hidden, Net, UNITS, Units};
 use levee_onnx::network::{Activation, Stack};
-use levee_shared::Tap;
+use levee_shared::{Form, Tap};
 use rand::prelude::*;
 
 use super::columns::Columns;
+use super::context::Sample;
 use super::fitted::Fitted;
-use super::recipe::{Feature, Recipe};
 use super::select::FINEST;
+use super::spec::{CheckSpec, Feature};
 use super::statistics::{moments, quantiles};
-use super::workshop::Sample;
+use super::tuning::BALANCE_FRAMES;
 use crate::nn::{self, Optimiser, Rule};
 
-const FEWEST_ROWS_FOR_A_NETWORK: usize = 1_500;
+const MIN_ROWS_FOR_A_NETWORK: usize = 1_500;
 const BATCH: usize = 256;
 const LEARNING_RATE: f32 = 0.04;
 /// Errors beyond this share of the linear fit's deviation all pull alike (Huber's loss).
 const HUBER_BOUND: f32 = 0.5;
 /// How much a network has to narrow the logarithm of the band on held-out rows to be kept.
-const LEAST_GAIN: f32 = 0.1;
+const MIN_GAIN: f32 = 0.1;
 
 /// Values on the sampled rows, and the linear function of the taps that gives them.
 struct Series {
@@ -36,9 +37,10 @@ impl Series {
         Self { values, form: weights.chain([-mean]).collect() }
     }
 
-    fn of(feature: Feature, taps: &[Tap], columns: &Columns, rows: &[usize]) -> Self {
+    fn of(feature: Feature, taps: &[Tap], columns: &Columns, rows: &[usize], frames: usize) -> Self {
         let weight = |tap: &Tap| feature.terms().find(|term| term.0 == *tap).map_or(0.0, |term| term.1);
-        Self::centred(feature.values(columns, rows), taps.iter().map(weight))
+        let values = if frames > 1 { feature.means(columns, rows, frames) } else { feature.values(columns, rows) };
+        Self::centred(values, taps.iter().map(weight))
     }
 
     fn product(&self, other: &Self) -> f32 {
@@ -71,21 +73,26 @@ fn whiten(series: impl Iterator<Item = Series>) -> Vec<Series> {
     })
 }
 
-pub fn fit(recipe: Recipe, columns: &Columns, sample: &Sample, steps: usize, rng: &mut StdRng) -> Result<Fitted> {
-    let taps = recipe.taps();
+pub fn fit(spec: CheckSpec, columns: &Columns, sample: &Sample, steps: usize, rng: &mut StdRng) -> Result<Fitted> {
+    let taps = spec.taps();
     let mut rows = columns.complete(&taps, &sample.fitted);
+    let frames = if spec.form == Form::Balance { BALANCE_FRAMES } else { 1 };
+    if frames > 1 {
+        let is_known = |row, tap: &Tap| !Feature::level(tap.signal, tap.lag).means(columns, &[row], frames)[0].is_nan();
+        rows.retain(|&row| taps.iter().all(|tap| is_known(row, tap)));
+    }
     rows.shuffle(rng);
-    let series = |&feature: &Feature| Series::of(feature, &taps, columns, &rows);
+    let series = |&feature: &Feature| Series::of(feature, &taps, columns, &rows, frames);
     // The gate's state has no weights: the shift that it explains goes into the centres of the two bands.
-    let states = recipe.gated(columns, rows.iter().copied()).into_iter().map(f32::from).collect();
+    let states = spec.gated(columns, rows.iter().copied()).into_iter().map(f32::from).collect();
     let state = Series::centred(states, taps.iter().map(|_| 0.0));
-    let mut residual = series(&recipe.target);
-    residual.regress_out(&whiten([state].into_iter().chain(recipe.inputs.iter().map(series))));
+    let mut residual = series(&spec.target);
+    residual.regress_out(&whiten([state].into_iter().chain(spec.inputs.iter().map(series))));
 
     let (linear, bias) = (residual.form[..taps.len()].into(), residual.form[taps.len()]);
-    let straight = Fitted { recipe, net: Net { taps: (0..taps.len()).collect(), linear, bias, hidden: None } };
-    let Recipe { inputs, gate, .. } = &straight.recipe;
-    if inputs.is_empty() || rows.len() < FEWEST_ROWS_FOR_A_NETWORK || steps == 0 {
+    let straight = Fitted { spec, net: Net { taps: (0..taps.len()).collect(), linear, bias, hidden: None } };
+    let CheckSpec { inputs, gate, .. } = &straight.spec;
+    if inputs.is_empty() || rows.len() < MIN_ROWS_FOR_A_NETWORK || steps == 0 || frames > 1 {
         return Ok(straight);
     }
     let gate = gate.map(|gate| Feature::level(gate.signal, 0)).filter(|gate| !inputs.contains(gate));
@@ -95,7 +102,7 @@ pub fn fit(recipe: Recipe, columns: &Columns, sample: &Sample, steps: usize, rng
         Fitted { net: with_network(&straight.net, &basis, residual.deviation(), &parameters), ..straight.clone() };
     let held_out = columns.complete(&taps, &sample.held_out);
     let gain = log_width(&straight, columns, &held_out) - log_width(&curved, columns, &held_out);
-    Ok(if gain > LEAST_GAIN { curved } else { straight })
+    Ok(if gain > MIN_GAIN { curved } else { straight })
 }
 
 fn train(basis: &[Series], residual: &Series, steps: usize, rng: &mut StdRng) -> Result<Vec<f32>> {
@@ -138,7 +145,7 @@ fn with_network(straight: &Net, basis: &[Series], deviation: f32, parameters: &[
 /// The mean logarithm of how wide a band the check would need on `rows`.
 fn log_width(check: &Fitted, columns: &Columns, rows: &[usize]) -> f32 {
     let series: Vec<_> =
-        check.recipe.taps().into_iter().map(|tap| Feature::level(tap.signal, tap.lag).values(columns, rows)).collect();
+        check.spec.taps().into_iter().map(|tap| Feature::level(tap.signal, tap.lag).values(columns, rows)).collect();
     let residuals = check.residuals_of(&series);
     let weighted = |state| {
         let mut values = residuals.in_state(state);

@@ -4,19 +4,19 @@ use levee_onnx::checks::Net;
 use levee_shared::Tap;
 
 use super::columns::Columns;
-use super::recipe::Recipe;
+use super::spec::CheckSpec;
 
 /// No band is narrower than this share of its signal's deviation on either side.
 const NARROWEST: f32 = 0.01;
 /// The same in a relation, as a share of its range, for a signal that is mostly idle: the history says little of it.
 const IDLE_DOUBT: f32 = 0.1;
-const MOST_SAMPLED: usize = 1 << 17;
+const MAX_SAMPLED: usize = 1 << 17;
 const STRETCH: usize = 1_024;
 
-/// The network reads the recipe's taps, in order, and gives the standardised residual.
+/// The network reads the spec's taps, in order, and gives the standardised residual.
 #[derive(Clone, Debug)]
 pub struct Fitted {
-    pub recipe: Recipe,
+    pub spec: CheckSpec,
     pub net: Net,
 }
 
@@ -28,28 +28,28 @@ pub struct Residuals {
 
 impl Fitted {
     pub fn residuals(&self, columns: &Columns) -> Residuals {
-        self.residuals_of(&self.recipe.taps().into_iter().map(|tap| columns.series(tap)).collect::<Vec<_>>())
+        self.residuals_of(&self.spec.taps().into_iter().map(|tap| columns.series(tap)).collect::<Vec<_>>())
     }
 
     /// From a series for each tap.
     pub fn residuals_of(&self, series: &[impl AsRef<[f32]>]) -> Residuals {
         let values = self.net.along(series);
-        let Some(gate) = self.recipe.gate else { return Residuals { gated: vec![false; values.len()], values } };
+        let Some(gate) = self.spec.gate else { return Residuals { gated: vec![false; values.len()], values } };
         // A gate reads one signal, now and perhaps a frame ago, and taps are in order.
-        let by_lag = &series[self.recipe.taps().partition_point(|&tap| tap < Tap::now(gate.signal))..];
+        let by_lag = &series[self.spec.taps().partition_point(|&tap| tap < Tap::now(gate.signal))..];
         let gated = (0..values.len()).map(|row| gate.applies(|tap| by_lag[tap.lag].as_ref()[row])).collect();
         Residuals { values, gated }
     }
 
     /// The residual that rounding alone can cause, or that is too small for any fit to promise.
     pub fn floor(&self, columns: &Columns) -> f32 {
-        let weights = self.recipe.taps().into_iter().map(|tap| &columns.columns[tap.signal]).zip(&self.net.linear);
+        let weights = self.spec.taps().into_iter().map(|tap| &columns.columns[tap.signal]).zip(&self.net.linear);
         let rounding: f32 = weights
             .filter(|(column, _)| !column.is_discrete)
             .map(|(column, weight)| (weight * column.step).powi(2))
             .sum();
-        let target = &columns.columns[self.recipe.target.signal];
-        let is_relation = !self.recipe.inputs.is_empty();
+        let target = &columns.columns[self.spec.target.signal];
+        let is_relation = !self.spec.inputs.is_empty();
         let unseen = if target.is_idle && is_relation {
             IDLE_DOUBT * (target.range[1] - target.range[0]) * target.gain
         } else {
@@ -68,7 +68,7 @@ impl Residuals {
 
     /// Stretches from all over a long history: enough to show a residual's shape, if not its worst moments.
     pub fn sampled(&self) -> Self {
-        let every = self.values.len().div_ceil(MOST_SAMPLED).max(1);
+        let every = self.values.len().div_ceil(MAX_SAMPLED).max(1);
         Self {
             values: self.values.chunks(STRETCH).step_by(every).flatten().copied().collect(),
             gated: self.gated.chunks(STRETCH).step_by(every).flatten().copied().collect(),

@@ -6,21 +6,21 @@
 
 use std::collections::HashSet;
 
-use levee_shared::{Tap, When};
+use levee_shared::{Form, Tap, When};
 use rayon::prelude::*;
 
 use super::columns::Columns;
 use super::control::ControlRules;
-use super::recipe::Recipe;
 use super::select::{Breadth, Selector};
 use super::shortlist::Catalogue;
+use super::spec::CheckSpec;
 use crate::episodes::hitting::smallest_hitting_set;
 use crate::progress;
 
-/// Recipes with the same target, gate and taps would be fitted to the same check.
+/// Specs with the same target, gate and taps would be fitted to the same check.
 type Identity = (usize, Option<(usize, When)>, Vec<Tap>);
 
-/// Offers each recipe once.
+/// Offers each spec once.
 pub struct Grower<'a> {
     columns: &'a Columns,
     rows: &'a [usize],
@@ -34,28 +34,29 @@ impl<'a> Grower<'a> {
     }
 
     /// Up to `depth` checks a signal that ignore its past, fewer that use it, and its ranges.
-    pub fn cover(&mut self, depth: usize) -> Vec<Recipe> {
+    pub fn cover(&mut self, depth: usize) -> Vec<CheckSpec> {
         let control = ControlRules::new(self.columns, self.rows);
         let bar = progress::bar("choosing inputs", self.columns.columns.len());
-        let cover = |signal| {
-            let mut recipes = vec![Recipe::range(signal, None)];
+        let cover = |signal: usize| {
+            let form = if self.columns.columns[signal].is_idle { Form::Idle } else { Form::Range };
+            let mut specs = vec![CheckSpec { form, ..CheckSpec::range(signal, None) }];
             if let Some(selector) = self.selector(signal, &[]) {
-                recipes.extend(grow(&selector, &[signal], depth));
-                recipes.extend(grow(&selector, &[], depth.div_ceil(3)));
+                specs.extend(grow(&selector, &[signal], depth));
+                specs.extend(grow(&selector, &[], depth.div_ceil(3)));
                 // Wide checks add detection, and count for little in a certificate.
                 let wide = |banned| selector.choose(banned, Breadth::Wide);
-                recipes.extend([&[][..], &[signal]].into_iter().filter_map(wide));
-                recipes.extend(control.recipes(signal, depth));
+                specs.extend([&[][..], &[signal]].into_iter().filter_map(wide));
+                specs.extend(control.specs(signal, depth));
             }
             bar.inc(1);
-            recipes
+            specs
         };
-        let recipes = (0..self.columns.columns.len()).into_par_iter().flat_map_iter(cover).collect();
-        self.keep_new(recipes)
+        let specs = (0..self.columns.columns.len()).into_par_iter().flat_map_iter(cover).collect();
+        self.keep_new(specs)
     }
 
     /// For each signal of each group, checks whose witnesses are all outside that group.
-    pub fn witness_from_outside<'g>(&mut self, groups: impl Iterator<Item = &'g [usize]>) -> Vec<Recipe> {
+    pub fn witness_from_outside<'g>(&mut self, groups: impl Iterator<Item = &'g [usize]>) -> Vec<CheckSpec> {
         let mut wanted: Vec<_> = groups.flat_map(|group| group.iter().map(move |&signal| (signal, group))).collect();
         wanted.sort_unstable();
         wanted.dedup();
@@ -66,8 +67,8 @@ impl<'a> Grower<'a> {
                 [Breadth::Sparse, Breadth::Wide].into_iter().flat_map(|breadth| [(group, breadth), (&others, breadth)]);
             kinds.filter_map(|(banned, breadth)| selector.choose(banned, breadth)).collect()
         };
-        let recipes = wanted.into_par_iter().flat_map_iter(choose).collect();
-        self.keep_new(recipes)
+        let specs = wanted.into_par_iter().flat_map_iter(choose).collect();
+        self.keep_new(specs)
     }
 
     fn selector(&self, signal: usize, banned: &[usize]) -> Option<Selector<'a>> {
@@ -75,21 +76,21 @@ impl<'a> Grower<'a> {
         (!shortlist.is_empty()).then(|| Selector::new(self.columns, self.rows, signal, &shortlist))
     }
 
-    fn keep_new(&mut self, mut recipes: Vec<Recipe>) -> Vec<Recipe> {
-        recipes.retain(|recipe| {
-            self.offered.insert((recipe.target.signal, recipe.gate.map(|gate| (gate.signal, gate.when)), recipe.taps()))
+    fn keep_new(&mut self, mut specs: Vec<CheckSpec>) -> Vec<CheckSpec> {
+        specs.retain(|spec| {
+            self.offered.insert((spec.target.signal, spec.gate.map(|gate| (gate.signal, gate.when)), spec.taps()))
         });
-        recipes
+        specs
     }
 }
 
-fn grow(selector: &Selector<'_>, always_banned: &[usize], depth: usize) -> Vec<Recipe> {
-    let mut recipes: Vec<Recipe> = Vec::new();
-    while recipes.len() < depth {
-        let witnesses: Vec<_> = recipes.iter().map(Recipe::witnesses).collect();
+fn grow(selector: &Selector<'_>, always_banned: &[usize], depth: usize) -> Vec<CheckSpec> {
+    let mut specs: Vec<CheckSpec> = Vec::new();
+    while specs.len() < depth {
+        let witnesses: Vec<_> = specs.iter().map(CheckSpec::witnesses).collect();
         let Some(cheapest) = smallest_hitting_set(&witnesses, depth) else { break };
-        let Some(recipe) = selector.choose(&[&cheapest, always_banned].concat(), Breadth::Sparse) else { break };
-        recipes.push(recipe);
+        let Some(spec) = selector.choose(&[&cheapest, always_banned].concat(), Breadth::Sparse) else { break };
+        specs.push(spec);
     }
-    recipes
+    specs
 }

@@ -2,6 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use levee_shared::Tap;
 use rayon::prelude::*;
 
 use super::columns::Columns;
@@ -13,21 +14,47 @@ const SUSTAINED: f32 = 10.0;
 /// The weight of the newest residual in the slow mean, which shows a moderate incident that lasts.
 const SMOOTHING: f32 = 1.0 / 16.0;
 /// How far that mean has to stray, in usual ranges of the residual. A few wild frames do not take it so far.
-const LEAST_SHIFT: f32 = 0.3;
+const MIN_SHIFT: f32 = 0.3;
 /// Incidents this close are one, and half as many frames on either side go with them.
 const NEARBY: usize = 24;
 /// What trips the same check more often than this, or for over a tenth of the time, is routine: a backwash, a season.
-const MOST_REPEATS: usize = 3;
+const MAX_REPEATS: usize = 3;
+/// A relation that breaks for less, with every measurement in its range, has met a rare state of the pumps.
+const MIN_RELATION_FRAMES: usize = 32;
+/// The share of a stretch that a rare state has to fill to account for it, and the most that it fills of the history.
+const RARE_STATE_SHARES: [f32; 2] = [0.8, 0.25];
 
 pub fn find(checks: &[Fitted], columns: &Columns) -> Vec<Range<usize>> {
     // The more residuals there are, the further one strays by chance.
     let spans = ((checks.len() * columns.rows()) as f32 / 1e6).max(1.0).log10() / 5.0 + 1.0;
-    let rare = checks
-        .par_iter()
-        .map(|check| merge(stretches(check, columns, spans)))
-        .filter(|stretches| stretches.len() <= MOST_REPEATS && length(stretches) * 10 <= columns.rows());
+    let found = |check: &Fitted| {
+        let mut stretches = merge(stretches(check, columns, spans));
+        let is_rare = stretches.len() <= MAX_REPEATS && length(&stretches) * 10 <= columns.rows();
+        let is_own_range = check.spec.taps().len() == 1 && columns.columns[check.spec.target.signal].is_gradual();
+        stretches.retain(|rows| is_rare && (is_own_range || rows.len() >= MIN_RELATION_FRAMES));
+        stretches
+    };
+    let rare = checks.par_iter().flat_map(found).filter(|rows| !is_a_rare_state(rows, columns));
     let widen = |rows: Range<usize>| rows.start.saturating_sub(NEARBY / 2)..(rows.end + NEARBY / 2).min(columns.rows());
-    merge(rare.flatten().map(widen).collect())
+    merge(rare.map(widen).collect())
+}
+
+/// Whether some pump or valve is in a state throughout `rows` that is rare, but that it has been in at another time too.
+/// That is a standby pump on its test run, or a plant that runs one day a week.
+fn is_a_rare_state(rows: &Range<usize>, columns: &Columns) -> bool {
+    let [least_inside, most_overall] = RARE_STATE_SHARES;
+    let accounts = |signal: usize| {
+        let (column, series) = (&columns.columns[signal], columns.series(Tap::now(signal)));
+        // A standardised signal that is mostly in one state has its mean, 0, beside that state.
+        let divide = column.divide.unwrap_or((column.range[0].midpoint(column.range[1]) - column.shift) * column.gain);
+        let count = |values: &[f32]| present(values).filter(|&value| (value > divide) == (divide > 0.0)).count() as f32;
+        let (inside, overall) = (count(&series[rows.clone()]), count(series));
+        let nearby = count(&series[rows.start.saturating_sub(rows.len())..series.len().min(rows.end + rows.len())]);
+        inside >= least_inside * rows.len() as f32
+            && overall <= most_overall * series.len() as f32
+            && overall - nearby >= inside / 2.0
+    };
+    (0..columns.columns.len()).filter(|&signal| !columns.columns[signal].is_gradual()).any(accounts)
 }
 
 pub fn merge(mut stretches: Vec<Range<usize>>) -> Vec<Range<usize>> {
@@ -68,7 +95,7 @@ fn stretches(check: &Fitted, columns: &Columns, spans: f32) -> Vec<Range<usize>>
         *value = mean;
     }
     let [low, high] = usual_range(present(&residuals.sampled().values).collect());
-    let band = widen([low, high], (1.5 * spans * (high - low)).max(LEAST_SHIFT));
+    let band = widen([low, high], (1.5 * spans * (high - low)).max(MIN_SHIFT));
     [plain, outside(&residuals, [band.clone(), band])].concat()
 }
 

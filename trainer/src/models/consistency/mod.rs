@@ -1,29 +1,34 @@
-//! The default detector: many sparse checks, each predicting one signal from a few others.
+//! The default detector: many small checks, each on one signal or a few.
 //!
 //! ```text
-//! columns -> shortlist -> select, grow -> fit -> (incidents, and again) -> calibrate -> harden -> export
+//! columns -> incidents -> grow, forms -> fit -> calibrate -> harden -> rehearsal -> export
 //! ```
 
-mod bands;
 mod calibrate;
 mod columns;
+mod context;
 mod control;
 mod coverage;
 mod export;
 mod fit;
 mod fitted;
+mod forecast;
+mod forms;
 mod grow;
 mod harden;
 mod incidents;
-mod recipe;
+mod placeholders;
 mod regression;
+mod rehearsal;
 mod select;
 mod shortlist;
+mod spec;
 mod statistics;
+mod steadiness;
 mod summary;
 #[cfg(test)]
 mod tests;
-mod workshop;
+mod tuning;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -34,24 +39,22 @@ use rand::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::columns::Columns;
+use self::context::FitContext;
 use self::grow::Grower;
 use self::harden::Drills;
 use self::summary::Summary;
-use self::workshop::Workshop;
+use self::tuning::MIN_FRAMES;
 use super::budget::Budget;
 use super::{Trained, TrainingSet};
 use crate::config::{Config, Hardening};
 
-const FEWEST_FRAMES: usize = 100;
-const MOST_SIGNALS: usize = 2_000;
+const MAX_SIGNALS: usize = 2_000;
 const DEEPEST: usize = 32;
-/// A large plant gets fewer checks a signal, so that depth times signals stays under this.
-const MOST_DEPTH_IN_ALL: usize = 3_000;
-const MOST_DRILLS: usize = 20;
+const MAX_DRILLS: usize = 20;
 /// Setting one incident aside can uncover another that it had masked.
 const SCREENING_ROUNDS: usize = 3;
 /// What fills more than this share of the history is a way of running the plant, and no incident.
-const MOST_SET_ASIDE: f32 = 0.2;
+const MAX_SET_ASIDE: f32 = 0.2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -83,46 +86,40 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
     let period = data.period.context("the consistency model needs timed frames")?;
     let signals = data.signals.len();
     ensure!(
-        signals <= MOST_SIGNALS,
-        "{signals} signals are more than the limit of {MOST_SIGNALS}; train a model for each area of the plant"
+        signals <= MAX_SIGNALS,
+        "{signals} signals are more than the limit of {MAX_SIGNALS}; train a model for each area of the plant"
     );
     ensure!((1..=DEEPEST).contains(&settings.depth), "consistency.depth must be from 1 to {DEEPEST}");
-    ensure!(settings.drills <= MOST_DRILLS, "consistency.drills must be at most {MOST_DRILLS}");
+    ensure!(settings.drills <= MAX_DRILLS, "consistency.drills must be at most {MAX_DRILLS}");
     let mut columns = Columns::new(&data.signals, &data.frames, config.seed);
     verify_enough(data, &columns)?;
 
     let incidents = if settings.screen { screen(data, &mut columns, period, config)? } else { Vec::new() };
+    let context = FitContext::new(data, &columns, period, config);
+    let mut grower = Grower::new(&columns, &context.sample.fitted);
+    let mut checks = context.learn(&mut grower, context.depth())?;
     let is_hardened = config.hardening() == Hardening::Redundancy;
-    let depth = if is_hardened { settings.depth.min(MOST_DEPTH_IN_ALL / signals) } else { 1 };
-    let shop = Workshop::new(data, &columns, period, config);
-    let mut grower = Grower::new(&columns, &shop.sample.fitted);
-    let recipes = grower.cover(depth);
-    log::info!("Fitting {} checks", recipes.len());
-    let mut checks = shop.try_out(shop.fit(recipes)?);
-    let drills = if is_hardened { harden::harden(&shop, &mut grower, &mut checks)? } else { Drills::default() };
-    let calibration = shop.calibrate(&checks);
-    let file = shop.export(&checks, calibration);
+    let drills = if is_hardened { harden::harden(&context, &mut grower, &mut checks)? } else { Drills::default() };
+    let least = context.margin_by_blocks(&checks);
+    let rehearsal = rehearsal::rehearse(&context, &incidents, least)?;
+    let margin = rehearsal.as_ref().map_or(least, |(margin, _)| *margin);
+    let file = context.export(&checks, margin);
     let summary = Summary {
         manifest: &file.manifest,
         columns: &columns,
-        times: &data.frames.times,
+        history: &data.frames,
         period,
-        frames: columns.known_rows.len(),
-        budget: settings.false_alarms,
-        false_alarms: calibration.false_alarms,
+        replay: rehearsal.as_ref().map(|(_, replay)| replay),
         incidents: &incidents,
         drills,
-        coverage: &coverage::measure(&checks, calibration, &columns),
+        coverage: &coverage::measure(&checks, margin, &columns),
     };
     Ok(Trained { summary: summary.lines(), file })
 }
 
 fn verify_enough(data: &TrainingSet, columns: &Columns) -> Result<()> {
     let frames = columns.known_rows.len();
-    ensure!(
-        frames >= FEWEST_FRAMES,
-        "the history has {frames} normal frames, and training needs at least {FEWEST_FRAMES}"
-    );
+    ensure!(frames >= MIN_FRAMES, "the history has {frames} normal frames, and training needs at least {MIN_FRAMES}");
     for (index, signal) in data.signals.iter().enumerate() {
         let has_values = statistics::present(columns.series(Tap::now(index))).next().is_some();
         ensure!(has_values, "{0} has no value in the normal part of the history; pass --ignore {0}", signal.name);
@@ -135,10 +132,10 @@ fn screen(data: &TrainingSet, columns: &mut Columns, period: Duration, config: &
     log::info!("Looking for incidents in the history");
     let mut incidents = Vec::new();
     for _ in 0..SCREENING_ROUNDS {
-        let shop = Workshop::new(data, columns, period, config);
-        let found = incidents::find(&shop.fit(Grower::new(columns, &shop.sample.fitted).cover(1))?, columns);
+        let context = FitContext::new(data, columns, period, config);
+        let found = incidents::find(&context.fit(Grower::new(columns, &context.sample.fitted).cover(1))?, columns);
         let all = incidents::merge([&incidents[..], &found].concat());
-        if found.is_empty() || incidents::length(&all) as f32 > MOST_SET_ASIDE * columns.rows() as f32 {
+        if found.is_empty() || incidents::length(&all) as f32 > MAX_SET_ASIDE * columns.rows() as f32 {
             break;
         }
         all.iter().for_each(|rows| columns.set_aside(rows));

@@ -4,21 +4,21 @@
 //! network at a tiny share of its cost. Every input has a price, in the logarithm of the
 //! unexplained variance, and must earn it.
 
-use levee_shared::{Gate, When};
+use levee_shared::{Form, Gate, When};
 
 use super::columns::Columns;
-use super::recipe::{Feature, Recipe};
 use super::regression::{Covariance, Regression};
+use super::spec::{CheckSpec, Feature};
 
 /// No fit is credited with a residual below this share of its signal's deviation.
 pub const FINEST: f32 = 0.005;
-const MOST_GATES: usize = 6;
+const MAX_GATES: usize = 6;
 
 const GATE_PRICE: f64 = 0.3;
-/// A recipe that leaves more than this share of its signal's deviation unexplained is of no use.
-const MOST_UNEXPLAINED: f64 = 0.9;
+/// A spec that leaves more than this share of its signal's deviation unexplained is of no use.
+const MAX_UNEXPLAINED: f64 = 0.9;
 /// The same for the level of a wandering signal, since what is left of that goes on wandering.
-const MOST_UNEXPLAINED_DRIFT: f64 = 0.35;
+const MAX_UNEXPLAINED_DRIFT: f64 = 0.35;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Breadth {
@@ -30,7 +30,7 @@ pub enum Breadth {
 
 #[derive(Clone)]
 struct Choice {
-    recipe: Recipe,
+    spec: CheckSpec,
     misfit: f64,
     price: f64,
 }
@@ -73,9 +73,9 @@ impl<'a> Selector<'a> {
             .iter()
             .filter(may_gate)
             .filter_map(|feature| columns.gate(feature.signal, When::On))
-            .take(MOST_GATES)
+            .take(MAX_GATES)
         {
-            let gated = Recipe::range(signal, Some(gate)).gated(columns, rows.iter().copied());
+            let gated = CheckSpec::range(signal, Some(gate)).gated(columns, rows.iter().copied());
             let states =
                 [false, true].map(|state| Covariance::new(&series, |row| is_complete[row] && gated[row] == state));
             views.push((Some(gate), states.into()));
@@ -84,21 +84,23 @@ impl<'a> Selector<'a> {
     }
 
     /// The best check that reads no `banned` signal. Banning the target itself bans its past.
-    pub fn choose(&self, banned: &[usize], breadth: Breadth) -> Option<Recipe> {
+    pub fn choose(&self, banned: &[usize], breadth: Breadth) -> Option<CheckSpec> {
         // The level of a wandering signal will leave the range that a fit has seen; its changes will not.
-        let wanders = self.columns.columns[self.signal].wanders;
-        let by_change = wanders && !banned.contains(&self.signal);
+        let is_nonstationary = self.columns.columns[self.signal].is_nonstationary();
+        let by_change = is_nonstationary && !banned.contains(&self.signal);
         let wanted = if by_change { Feature::change(self.signal, 0, 1) } else { Feature::level(self.signal, 0) };
         let target = self.features.iter().position(|&feature| feature == wanted)?;
         let views = self.views.iter().filter(|(gate, _)| gate.is_none_or(|gate| !banned.contains(&gate.signal)));
-        let choices = views.map(|(gate, states)| self.climb(target, *gate, states, banned, breadth));
+        let choices = views.map(|(gate, states)| self.forward_select(target, *gate, states, banned, breadth));
         let best = choices.min_by(|a, b| a.cost().total_cmp(&b.cost()))?;
-        let most_unexplained = if wanders && !by_change { MOST_UNEXPLAINED_DRIFT } else { MOST_UNEXPLAINED };
-        ((best.misfit / 2.0).exp() < most_unexplained).then_some(best.recipe)
+        let most_unexplained = if is_nonstationary && !by_change { MAX_UNEXPLAINED_DRIFT } else { MAX_UNEXPLAINED };
+        let is_range = best.spec.inputs.is_empty() && !by_change;
+        let spec = CheckSpec { form: if is_range { Form::Range } else { Form::Relation }, ..best.spec };
+        ((best.misfit / 2.0).exp() < most_unexplained).then_some(spec)
     }
 
-    /// Adds the best input again and again, and keeps the cheapest recipe on the way.
-    fn climb(
+    /// Adds the best input again and again, and keeps the cheapest spec on the way.
+    fn forward_select(
         &self,
         target: usize,
         gate: Option<Gate>,
@@ -108,20 +110,24 @@ impl<'a> Selector<'a> {
     ) -> Choice {
         let mut regressions: Vec<_> = states.iter().map(|covariance| Regression::new(covariance, target)).collect();
         let mut latest = Choice {
-            recipe: Recipe { target: self.features[target], inputs: Vec::new(), gate },
+            spec: CheckSpec {
+                form: Form::Relation,
+                target: self.features[target],
+                ..CheckSpec::range(self.signal, gate)
+            },
             misfit: self.misfit(&regressions, Regression::variance),
             price: gate.map_or(0.0, |_| GATE_PRICE),
         };
         let mut best = latest.clone();
         let (most_inputs, most_witnesses) = if breadth == Breadth::Sparse { (7, 5) } else { (16, usize::MAX) };
-        while latest.recipe.inputs.len() < most_inputs {
-            let witnesses = latest.recipe.witnesses();
+        while latest.spec.inputs.len() < most_inputs {
+            let witnesses = latest.spec.witnesses();
             let offer = |(input, &feature): (usize, &Feature)| {
                 let is_new = feature.signal != self.signal && !witnesses.contains(&feature.signal);
                 let is_target = feature.signal == self.signal && feature.lag == 0;
                 if is_target
                     || banned.contains(&feature.signal)
-                    || latest.recipe.inputs.contains(&feature)
+                    || latest.spec.inputs.contains(&feature)
                     || (is_new && witnesses.len() == most_witnesses)
                 {
                     return None;
@@ -132,12 +138,12 @@ impl<'a> Selector<'a> {
                     Breadth::Wide => 0.01,
                 };
                 let misfit = self.misfit(&regressions, |regression| regression.variance_with(input));
-                Some((input, misfit, for_signal + self.price_of_risk(feature, &latest.recipe, states)))
+                Some((input, misfit, for_signal + self.price_of_risk(feature, &latest.spec, states)))
             };
             let offers = self.features.iter().enumerate().filter_map(offer);
             let Some((input, misfit, price)) = offers.min_by(|a, b| (a.1 + a.2).total_cmp(&(b.1 + b.2))) else { break };
             regressions.iter_mut().for_each(|regression| regression.add(input));
-            latest.recipe.inputs.push(self.features[input]);
+            latest.spec.inputs.push(self.features[input]);
             (latest.misfit, latest.price) = (misfit, latest.price + price);
             if latest.cost() < best.cost() {
                 best = latest.clone();
@@ -155,19 +161,20 @@ impl<'a> Selector<'a> {
     }
 
     /// The price of what can go wrong with an input: that it only seems to help, or drags out an alarm.
-    fn price_of_risk(&self, feature: Feature, recipe: &Recipe, states: &[Covariance]) -> f64 {
+    fn price_of_risk(&self, feature: Feature, spec: &CheckSpec, states: &[Covariance]) -> f64 {
         let (own, other) = (&self.columns.columns[self.signal], &self.columns.columns[feature.signal]);
         // Slow series hold few independent values, unless their own past has been taken out.
         let whitens = |input: &Feature| input.signal == self.signal;
-        let is_quick = [feature, recipe.target].iter().any(|feature| feature.since_lag.is_some())
+        let is_quick = [feature, spec.target].iter().any(|feature| feature.since_lag.is_some())
             || whitens(&feature)
-            || recipe.inputs.iter().any(whitens);
-        let memory = if is_quick { 1.0 } else { f64::from(own.memory.min(other.memory)) / 2.0 };
+            || spec.inputs.iter().any(whitens);
+        let autocorrelation_time =
+            if is_quick { 1.0 } else { f64::from(own.autocorrelation_time.min(other.autocorrelation_time)) / 2.0 };
         let rows: usize = states.iter().map(|covariance| covariance.rows).sum();
-        let independent = (self.columns.rows() as f64 / memory).min(rows as f64).max(1.0);
+        let independent = (self.columns.rows() as f64 / autocorrelation_time).min(rows as f64).max(1.0);
         let by_chance = 15.0 * states.len() as f64 / independent;
         // Two drifting signals seem related when they are not, so the tie has to be strong.
-        let spurious = if feature.since_lag.is_none() && other.wanders { 1.5 } else { 0.0 };
+        let spurious = if feature.since_lag.is_none() && other.is_nonstationary() { 1.5 } else { 0.0 };
         by_chance + spurious + 0.15 * (feature.reach().max(1) as f64).log2()
     }
 }

@@ -3,11 +3,11 @@
 use rayon::prelude::*;
 
 use super::columns::{Columns, LAGS};
-use super::recipe::Feature;
 use super::regression::{Covariance, Regression};
+use super::spec::Feature;
 use super::statistics::present;
 
-const MOST_FEATURES: usize = 6_000;
+const MAX_FEATURES: usize = 6_000;
 const SHORTLIST: usize = 112;
 /// Inputs are picked in turn this often, which finds those that only matter beside others.
 const ROUNDS: usize = 16;
@@ -23,13 +23,13 @@ impl Catalogue {
         for (signal, column) in columns.columns.iter().enumerate().filter(|(_, column)| !column.is_constant) {
             features.extend(LAGS.map(|lag| Feature::level(signal, lag)));
             if !column.is_discrete {
-                let steps = if column.wanders { LAGS.len() } else { 1 };
+                let steps = if column.is_nonstationary() { LAGS.len() } else { 1 };
                 features.extend(LAGS.windows(2).take(steps).map(|lags| Feature::change(signal, lags[0], lags[1])));
             }
         }
         // A very large plant does without the longest lags.
         features.sort_by_key(|feature| feature.reach());
-        features.truncate(MOST_FEATURES);
+        features.truncate(MAX_FEATURES);
         let with_values = features.into_par_iter().map(|feature| (feature, feature.values(columns, rows)));
         let (features, series): (Vec<_>, Vec<_>) =
             with_values.filter(|(_, values)| present(values).next().is_some()).unzip();

@@ -21,20 +21,34 @@ pub fn quantiles<const N: usize>(values: &mut [f32], shares: [f32; N]) -> [f32; 
 }
 
 /// The share of a series' variance that lies between its `blocks` stretches.
-fn between_blocks(values: &[f32], blocks: usize) -> f32 {
+pub fn between_blocks(values: &[f32], blocks: usize) -> f32 {
     let means = values.chunks(values.len().div_ceil(blocks).max(1)).map(|block| moments(block.iter().copied()).0);
     let ((_, between), (_, total)) = (moments(means), moments(values.iter().copied()));
     if total > 0.0 { (between / total).powi(2).min(1.0) } else { 0.0 }
 }
 
-/// Whether a series is still drifting, so that the history has not shown its range.
-pub fn wanders(values: &[f32]) -> bool {
-    between_blocks(&present(values).collect::<Vec<_>>(), 8) > 0.3
-}
-
 /// For how many frames a series remembers itself: its length over the independent values in it.
-pub fn memory(values: &[f32]) -> f32 {
+pub fn autocorrelation_time(values: &[f32]) -> f32 {
     let values: Vec<_> = present(values).collect();
     let by_blocks = |blocks| (values.len() / blocks) as f32 * between_blocks(&values, blocks);
     [8, 24, 72].map(by_blocks).into_iter().fold(1.0, f32::max)
+}
+
+/// A stretch of a series with one value.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub value: f32,
+    pub frames: f32,
+    /// The value that followed, if the series shows both ends of the run.
+    pub next: Option<f32>,
+}
+
+pub fn runs(values: &[f32]) -> impl Iterator<Item = Run> {
+    let mut start = 0;
+    values.chunk_by(|a, b| a == b).filter_map(move |run| {
+        let has_start = start > 0 && !values[start - 1].is_nan();
+        start += run.len();
+        let next = values.get(start).copied().filter(|next| has_start && !next.is_nan());
+        (!run[0].is_nan()).then_some(Run { value: run[0], frames: run.len() as f32, next })
+    })
 }

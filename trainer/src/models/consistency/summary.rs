@@ -4,27 +4,28 @@ use std::ops::Range;
 use std::time::Duration;
 
 use levee_agent::duration::spell;
-use levee_history::counted;
-use levee_shared::{Manifest, Time};
+use levee_history::{Frames, counted};
+use levee_shared::{Manifest, Signal};
 
 use super::columns::Columns;
 use super::coverage::Coverage;
+use super::forecast;
 use super::harden::Drills;
+use super::rehearsal::Replay;
+use super::statistics::{present, runs};
 use crate::episodes::MOST_ACCOMPLICES;
-use crate::models::budget::Budget;
 
-const YEAR: Duration = Duration::from_hours(8_766);
+/// A measurement that keeps one value for this share of the history, and is not at rest, is frozen.
+const FROZEN_SHARE: f32 = 0.1;
 /// A larger plant's table shows only its weakest signals.
-const MOST_ROWS: usize = 60;
+const MAX_ROWS: usize = 60;
 
 pub struct Summary<'a> {
     pub manifest: &'a Manifest,
     pub columns: &'a Columns,
-    pub times: &'a [Time],
+    pub history: &'a Frames,
     pub period: Duration,
-    pub frames: usize,
-    pub budget: Budget,
-    pub false_alarms: usize,
+    pub replay: Option<&'a Replay>,
     pub incidents: &'a [Range<usize>],
     pub drills: Drills,
     pub coverage: &'a [Coverage],
@@ -34,9 +35,9 @@ impl Summary<'_> {
     pub fn lines(&self) -> Vec<String> {
         let (signals, checks) =
             (counted(self.manifest.signals.len(), "signal"), counted(self.manifest.checks.len(), "check"));
-        let (frames, period) = (self.frames, spell(self.period));
+        let (frames, period) = (self.columns.known_rows.len(), spell(self.period));
         let mut lines = vec![format!("Learnt {checks} on {signals} from {frames} frames, one every {period}.")];
-        let time = |row: usize| self.times[self.columns.frames[row]];
+        let time = |row: usize| self.history.times[self.columns.frames[row]];
         lines.extend(
             self.incidents
                 .iter()
@@ -47,7 +48,8 @@ impl Summary<'_> {
             format!("Left out as absurd: {} of the values of {}.", column.absurd, signal.name)
         }));
         lines.extend(self.drills());
-        lines.push(self.false_alarms());
+        lines.extend(self.stuck_sensors());
+        lines.extend(forecast::lines(self.replay, &self.manifest.signals, self.period));
         lines.push(String::new());
         lines.extend(self.coverage());
         lines
@@ -65,30 +67,22 @@ impl Summary<'_> {
         })
     }
 
-    fn false_alarms(&self) -> String {
-        let Self { budget, false_alarms, .. } = self;
-        let allowed = budget.allowed(self.frames, self.period);
-        let days = self.period.as_secs_f64() * self.frames as f64 / 86_400.0;
-        let a_year = *false_alarms as f64 * YEAR.as_secs_f64() / 86_400.0 / days;
-        if allowed < 1.0 {
-            format!(
-                "False alarms to expect: unknown. Held-out history gave {false_alarms} in {days:.2} days, but that is too short \
-                 to promise the budget of {budget}, which takes {:.0} days.",
-                days / allowed
-            )
-        } else if *false_alarms as f64 > allowed {
-            format!(
-                "False alarms to expect: about {a_year:.0} a year, over the budget of {budget}. \
-                 The history shows some states too rarely for any threshold to allow for them."
-            )
-        } else {
-            let rate = if *false_alarms == 0 {
-                format!("under one in {days:.0} days")
-            } else {
-                format!("about {a_year:.1} a year")
-            };
-            format!("False alarms to expect: {rate}, by held-out history (budget {budget}).")
-        }
+    /// Measurements that gave one value for a long time in a row. A flow that rests at 0 time and again is sound.
+    fn stuck_sensors(&self) -> Option<String> {
+        let frames = self.columns.known_rows.len() as f32;
+        let stuck = |(index, signal): (usize, &Signal)| {
+            let values: Vec<_> = present(&self.columns.recorded(index, self.history)).collect();
+            let longest = runs(&values).max_by(|a, b| a.frames.total_cmp(&b.frames))?;
+            let at_that_value = values.iter().filter(|&&value| value == longest.value).count() as f32;
+            let (share, value) = (longest.frames / frames, signal.spell(longest.value));
+            // A sensor that has only ever given 0 cannot be told from a switch.
+            let may_be_a_sensor = !signal.is_discrete() || signal.max == 0.0;
+            let is_stuck = may_be_a_sensor && share >= FROZEN_SHARE && 2.0 * longest.frames > at_that_value;
+            is_stuck.then(|| format!("{} at {value} for {:.0}% of the history", signal.name, 100.0 * share))
+        };
+        let stuck: Vec<_> = self.manifest.signals.iter().enumerate().filter_map(stuck).collect();
+        (!stuck.is_empty())
+            .then(|| format!("Dead or frozen, unless it is a set-point or on standby: {}.", stuck.join(", ")))
     }
 
     fn coverage(&self) -> Vec<String> {
@@ -115,10 +109,9 @@ impl Summary<'_> {
         };
         let heading = format!("{:width$}  Unseen bias  To hide a large bias, an attacker also needs", "Signal");
         let mut lines = Vec::from_iter((!varying.is_empty()).then_some(heading));
-        lines.extend(varying.iter().take(MOST_ROWS).map(row));
+        lines.extend(varying.iter().take(MAX_ROWS).map(row));
         lines.extend(
-            (varying.len() > MOST_ROWS)
-                .then(|| format!("... and {} better covered signals.", varying.len() - MOST_ROWS)),
+            (varying.len() > MAX_ROWS).then(|| format!("... and {} better covered signals.", varying.len() - MAX_ROWS)),
         );
         let constant: Vec<_> = constant.into_iter().map(name).collect();
         lines.extend(

@@ -77,7 +77,7 @@ fn an_unlabelled_incident_is_set_aside_and_not_learnt() {
         "{:#?}",
         trained.summary
     );
-    assert!(alarms(&trained, &history.frames).len() >= 318);
+    assert!(alarms(&trained, &history.frames).starts_with(&Vec::from_iter(2_401..2_450)));
 }
 
 #[test]
@@ -138,6 +138,6 @@ fn drills_add_checks_that_leave_an_attacker_fewer_faults_to_hide() {
 #[test]
 fn a_short_history_says_so_and_a_tiny_one_is_refused() {
     let summary = train(&tank(300, 1), &Config::default()).unwrap().summary.join("\n");
-    assert!(summary.contains("too short to promise the budget of 4/year"), "{summary}");
+    assert!(summary.contains("too short to tell"), "{summary}");
     assert!(train(&tank(50, 1), &Config::default()).unwrap_err().to_string().contains("at least 100"));
 }

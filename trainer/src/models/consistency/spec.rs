@@ -1,6 +1,6 @@
 //! What a check reads, before it has any weights.
 
-use levee_shared::{Gate, Tap};
+use levee_shared::{Form, Gate, Tap};
 
 use super::columns::Columns;
 
@@ -39,20 +39,33 @@ impl Feature {
         }
         values
     }
+
+    /// The mean over the `frames` that end at each of `rows`; NaN where any of those is missing.
+    pub fn means(self, columns: &Columns, rows: &[usize], frames: usize) -> Vec<f32> {
+        let mean = |series: &[f32], row: usize| match (row + 1).checked_sub(frames) {
+            Some(start) => series[start..=row].iter().map(|&value| f64::from(value)).sum::<f64>() / frames as f64,
+            None => f64::NAN,
+        };
+        let at = |&row: &usize| {
+            self.terms().map(|(tap, sign)| f64::from(sign) * mean(columns.series(tap), row)).sum::<f64>() as f32
+        };
+        rows.iter().map(at).collect()
+    }
 }
 
 #[derive(Clone, Debug)]
-pub struct Recipe {
+pub struct CheckSpec {
+    pub form: Form,
     pub target: Feature,
     pub inputs: Vec<Feature>,
     /// In standardised units.
     pub gate: Option<Gate>,
 }
 
-impl Recipe {
+impl CheckSpec {
     /// The signal stays where it has always been, or has been in each state of the gate.
     pub fn range(signal: usize, gate: Option<Gate>) -> Self {
-        Self { target: Feature::level(signal, 0), inputs: Vec::new(), gate }
+        Self { form: Form::Range, target: Feature::level(signal, 0), inputs: Vec::new(), gate }
     }
 
     /// In order, each once.

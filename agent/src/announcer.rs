@@ -1,0 +1,121 @@
+//! Turns what a judge decides into events. The agent and `levee score --events` both publish through it.
+
+use levee_onnx::Model;
+use levee_shared::{Advisory, Alarm, Change, Judge, Manifest, Priority, Suspect, Time};
+
+use crate::event::{AlarmEvent, EventKind, NamedSuspect, Timing};
+
+/// The frame that an event is about.
+#[derive(Clone, Copy, Default)]
+pub struct Occasion {
+    pub time: Time,
+    pub timing: Timing,
+}
+
+pub struct Announcer {
+    /// `<agent>/<detector>`, which starts the id of each alarm.
+    owner: String,
+    /// The latest event of each open alarm and advisory, oldest first.
+    open: Vec<AlarmEvent>,
+}
+
+impl Announcer {
+    pub fn new(owner: String) -> Self {
+        Self { owner, open: Vec::new() }
+    }
+
+    pub fn open(&self) -> &[AlarmEvent] {
+        &self.open
+    }
+
+    /// Carries on from the latest event of an alarm or advisory that is still open.
+    pub fn resume(&mut self, latest: AlarmEvent) {
+        self.open.push(latest);
+    }
+
+    /// The events of the frame that `judge` has just judged.
+    pub fn announce(&mut self, judge: &Judge, model: &Model, occasion: Occasion, mut emit: impl FnMut(AlarmEvent)) {
+        for alarm in judge.alarms() {
+            if let Some(change) = alarm.change {
+                emit(self.follow(of_alarm(alarm, change, model, occasion)));
+            }
+        }
+        for advisory in judge.advisories() {
+            if let Some(change) = advisory.change {
+                emit(self.follow(of_advisory(advisory, change, model, occasion)));
+            }
+        }
+    }
+
+    /// Ends the advisories of any model but this one, which has its own idea of drift.
+    pub fn clear_advisories(&mut self, model: &Model, occasion: Occasion, mut emit: impl FnMut(AlarmEvent)) {
+        let is_stale = |latest: &&AlarmEvent| latest.kind == EventKind::Advisory && latest.model != model.id();
+        for latest in self.open.iter().filter(is_stale).cloned().collect::<Vec<_>>() {
+            let (time, model) = (occasion.time, model.id().to_owned());
+            emit(self.follow(AlarmEvent { state: Change::Cleared, time, model, score: 0.0, ..latest }));
+        }
+    }
+
+    /// Gives an event its id and its place in the sequence of its alarm.
+    pub fn follow(&mut self, mut event: AlarmEvent) -> AlarmEvent {
+        let position = self.open.iter().position(|latest| latest.is_about_the_same(&event));
+        if let Some(latest) = position.map(|position| &self.open[position]) {
+            event.id.clone_from(&latest.id);
+            (event.sequence, event.slot) = (latest.sequence.saturating_add(1), latest.slot);
+            if !event.standing {
+                event.priority = event.priority.max(latest.priority);
+            }
+            // An end says what has ended, and a resumed alarm may have found nothing yet.
+            if event.state == Change::Cleared || event.reason.is_empty() {
+                (event.suspects, event.reason) = (latest.suspects.clone(), latest.reason.clone());
+            }
+        } else {
+            event.id = match (event.kind, event.suspects.first()) {
+                (EventKind::Advisory, Some(suspect)) => format!("{}/{}/{}", self.owner, event.onset, suspect.signal),
+                _ => format!("{}/{}", self.owner, event.onset),
+            };
+            let is_taken = |slot| self.open.iter().any(|open| open.kind == event.kind && open.slot == slot);
+            event.slot = (0..).find(|&slot| !is_taken(slot)).unwrap_or_default();
+        }
+        match (position, event.state) {
+            (Some(position), Change::Cleared) => _ = self.open.remove(position),
+            (Some(position), _) => self.open[position] = event.clone(),
+            (None, Change::Cleared) => {}
+            (None, _) => self.open.push(event.clone()),
+        }
+        event
+    }
+}
+
+fn blank(state: Change, onset: Time, model: &Model, occasion: Occasion) -> AlarmEvent {
+    let Occasion { time, timing } = occasion;
+    AlarmEvent { time, model: model.id().to_owned(), timing_us: timing, ..AlarmEvent::new(state, onset) }
+}
+
+pub(crate) fn of_alarm(alarm: &Alarm, state: Change, model: &Model, occasion: Occasion) -> AlarmEvent {
+    let manifest = model.manifest();
+    AlarmEvent {
+        standing: alarm.is_standing,
+        priority: alarm.priority(),
+        reason: alarm.finding.map(|finding| finding.reason(manifest)).unwrap_or_default(),
+        score: alarm.score,
+        suspects: alarm.suspects.iter().map(|&suspect| named(suspect, manifest)).collect(),
+        ..blank(state, alarm.onset, model, occasion)
+    }
+}
+
+fn of_advisory(advisory: &Advisory, state: Change, model: &Model, occasion: Occasion) -> AlarmEvent {
+    let manifest = model.manifest();
+    AlarmEvent {
+        kind: EventKind::Advisory,
+        priority: Priority::Low,
+        reason: advisory.reason(manifest),
+        score: advisory.score,
+        suspects: vec![named(advisory.suspect(), manifest)],
+        ..blank(state, advisory.onset, model, occasion)
+    }
+}
+
+fn named(Suspect { signal, observed, expected }: Suspect, manifest: &Manifest) -> NamedSuspect {
+    NamedSuspect { signal: manifest.signals[signal].name.clone(), observed, expected }
+}

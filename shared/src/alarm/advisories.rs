@@ -1,0 +1,101 @@
+//! Reports the drift that checks have followed past what training saw, so that none is absorbed in silence.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Suspect};
+use crate::tuning::{ADVISORY_DEADBAND, MIN_ADVISORY_TIME};
+use crate::{Frame, Manifest, Time};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Advisory {
+    pub signal: usize,
+    pub onset: Time,
+    /// What the latest frame did to it.
+    #[serde(skip)]
+    pub change: Option<Change>,
+    /// The largest drift of the signal's checks, as a share of what training allows.
+    pub score: f32,
+    /// That drift, in the signal's units, and the signal's latest value.
+    drift: f32,
+    observed: Option<f32>,
+    /// The score that its latest event gave.
+    reported_score: f32,
+}
+
+impl Advisory {
+    pub fn new(signal: usize, onset: Time) -> Self {
+        Self { signal, onset, change: None, score: 0.0, drift: 0.0, observed: None, reported_score: 1.0 }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.change != Some(Change::Cleared)
+    }
+
+    pub fn suspect(&self) -> Suspect {
+        Suspect { signal: self.signal, observed: self.observed, expected: self.observed.map(|now| now - self.drift) }
+    }
+
+    /// One sentence for an operator.
+    pub fn reason(&self, manifest: &Manifest) -> String {
+        let signal = &manifest.signals[self.signal];
+        let way = if self.drift > 0.0 { "up" } else { "down" };
+        format!("{} has drifted {way} by {}, further than training saw", signal.name, signal.spell(self.drift.abs()))
+    }
+
+    fn step(&mut self, age: Duration) {
+        if self.score < ADVISORY_DEADBAND && age >= MIN_ADVISORY_TIME {
+            self.change = Some(Change::Cleared);
+        } else if self.change.is_some() || self.score >= 2.0 * self.reported_score {
+            self.change.get_or_insert(Change::Updated);
+            self.reported_score = self.score;
+        }
+    }
+}
+
+/// A check that follows drift, and how far it may.
+#[derive(Clone, Copy, Debug)]
+struct Watched {
+    check: usize,
+    signal: usize,
+    limit: f32,
+    scale: f32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Advisories {
+    watched: Vec<Watched>,
+    /// At most one for each signal. One that has cleared stays until the next frame.
+    pub open: Vec<Advisory>,
+}
+
+impl Advisories {
+    pub fn new(manifest: &Manifest) -> Self {
+        let watched = manifest.checks.iter().enumerate().filter_map(|(index, check)| {
+            let limit = check.evidence.cusum().map(|rule| rule.drift.advisory_limit).filter(|&limit| limit > 0.0)?;
+            Some(Watched { check: index, signal: check.target?, limit, scale: check.scale })
+        });
+        Self { watched: watched.collect(), open: Vec::new() }
+    }
+
+    pub fn step(&mut self, frame: &Frame<'_>, baseline_of: impl Fn(usize) -> f32) {
+        self.open.retain(Advisory::is_open);
+        self.open.iter_mut().for_each(|advisory| (advisory.change, advisory.score) = (None, 0.0));
+        for &Watched { check, signal, limit, scale } in &self.watched {
+            let baseline = baseline_of(check);
+            if baseline.abs() < ADVISORY_DEADBAND * limit {
+                continue;
+            }
+            let score = baseline.abs() / limit;
+            if score > 1.0 && self.open.iter().all(|advisory| advisory.signal != signal) {
+                self.open.push(Advisory { change: Some(Change::Raised), ..Advisory::new(signal, frame.time) });
+            }
+            if let Some(advisory) = self.open.iter_mut().find(|open| open.signal == signal && open.score < score) {
+                (advisory.score, advisory.drift) = (score, baseline * scale);
+                advisory.observed = Some(frame.values[signal]).filter(|value| value.is_finite());
+            }
+        }
+        self.open.iter_mut().for_each(|advisory| advisory.step(frame.time.since(advisory.onset)));
+    }
+}

@@ -1,0 +1,134 @@
+//! What the judge reports: alarms, one for each cause, and advisories of drift.
+
+mod advisories;
+mod cause;
+mod causes;
+mod finding;
+mod suspects;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::advisories::Advisories;
+pub use self::advisories::Advisory;
+pub(crate) use self::causes::Causes;
+pub use self::finding::Finding;
+pub use self::suspects::Suspect;
+pub(crate) use self::suspects::{Findings, Ranking};
+use crate::Time;
+use crate::tuning::FRAMES_PER_OFF_DELAY;
+
+/// The time scales of a model's alarms, in frames. By default every failure belongs to one alarm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AlarmRule {
+    /// An alarm stays open for this long after its last failure, so that it does not chatter.
+    pub off_delay: u32,
+    /// The same after a failure between signals, which can hide for a while as the plant changes state.
+    /// It grows with the alarm's length, from the first of these to the second.
+    pub relation_off_delays: [u32; 2],
+    /// The least time between one event of an alarm and an update.
+    pub update_interval: u32,
+    /// Failures that begin this close together have one cause, whatever signals they are on.
+    pub coincidence: u32,
+    /// For this long after an alarm last spread, a failure on related signals is more of the same.
+    pub settling: u32,
+    /// A check that fails again within this time has come back.
+    pub memory: u32,
+    /// The same for one that has been standing.
+    pub standing_memory: u32,
+    /// A standing failure has ended once the residual has been back for this long.
+    pub standing_off_delay: u32,
+    /// The same for one that comes and goes.
+    pub erratic_off_delay: u32,
+}
+
+impl Default for AlarmRule {
+    fn default() -> Self {
+        Self {
+            off_delay: 0,
+            relation_off_delays: [0; 2],
+            update_interval: 6,
+            coincidence: u32::MAX,
+            settling: u32::MAX,
+            memory: 0,
+            standing_memory: 0,
+            standing_off_delay: 0,
+            erratic_off_delay: 0,
+        }
+    }
+}
+
+impl AlarmRule {
+    /// The off-delay after a failure between signals, in an alarm that has lasted for `frames`.
+    fn relation_off_delay(&self, frames: u32) -> u32 {
+        let [least, most] = self.relation_off_delays;
+        (frames / FRAMES_PER_OFF_DELAY).min(most).max(least).max(self.off_delay)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Raised,
+    Updated,
+    Cleared,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Priority {
+    Low,
+    #[default]
+    Medium,
+    High,
+}
+
+/// One cause, from its raising to its clearing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alarm {
+    /// The frame that raised it. No two alarms are raised in one frame.
+    pub onset: Time,
+    /// What the latest frame did to it.
+    #[serde(skip)]
+    pub change: Option<Change>,
+    /// Its cause has lasted or keeps returning, and its checks go on from the new level.
+    pub is_standing: bool,
+    /// The highest evidence of its checks in the latest frame.
+    pub score: f32,
+    /// Of the latest frame in which one of its checks failed, likeliest first.
+    pub suspects: Vec<Suspect>,
+    /// How many of the suspects it takes to explain every failure. The rest are runners-up.
+    pub causes: usize,
+    /// What its most telling check found in that frame.
+    pub finding: Option<Finding>,
+}
+
+impl Alarm {
+    /// One that is open, and knows nothing yet of its cause.
+    pub fn new(onset: Time) -> Self {
+        Self { onset, change: None, is_standing: false, score: 0.0, suspects: Vec::new(), causes: 0, finding: None }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.change != Some(Change::Cleared)
+    }
+
+    /// Open, and not standing.
+    pub fn is_active(&self) -> bool {
+        self.is_open() && !self.is_standing
+    }
+
+    /// The signals that it takes to explain every failure.
+    pub fn causes(&self) -> impl Iterator<Item = usize> {
+        self.suspects.iter().take(self.causes).map(|suspect| suspect.signal)
+    }
+
+    /// High when no single instrument explains it, so that the plant itself is disturbed.
+    pub fn priority(&self) -> Priority {
+        match self.causes {
+            _ if self.is_standing => Priority::Low,
+            0 | 1 => Priority::Medium,
+            _ => Priority::High,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Evidence on a residual: a CUSUM of how far it leaves its band, and an EWMA of where it lies inside.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Band, choose, is_positive};
+use crate::tuning::{ANCHOR_PACE, EWMA_HEADROOM, MAX_CUSUM_STEP, SUM_HEADROOM};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cusum {
+    /// One for each state of the check's gate.
+    pub bands: [Band; 2],
+    /// The sum above which the check fails.
+    pub threshold: f32,
+    /// An excess this large adds `outlier_step` to the sum, and so fails the check at once or in the next frame.
+    #[serde(alias = "gross")]
+    pub outlier_limit: f32,
+    #[serde(alias = "leap")]
+    pub outlier_step: f32,
+    /// The excess that normal running rarely passes.
+    pub usual: f32,
+    /// The weight of the newest residual in the EWMA; 0 for a check without one.
+    pub smoothing: f32,
+    /// The EWMA beyond which the check fails.
+    #[serde(alias = "allowance")]
+    pub ewma_limit: f32,
+    #[serde(default, skip_serializing_if = "Drift::is_fixed")]
+    pub drift: Drift,
+}
+
+/// How the bands follow a residual that drifts, in the residual's units. All zero for a check that is physics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Drift {
+    /// The weight of each in-band residual in the baseline.
+    pub rate: f32,
+    /// How far the baseline may move unseen in one frame. Over `n` frames it is `sqrt(n)` times as far.
+    pub wander: f32,
+    /// How far from 0 the baseline may be in the first frame.
+    pub start_slack: f32,
+    /// The baseline beyond which an advisory is due; 0 for none.
+    pub advisory_limit: f32,
+}
+
+impl Drift {
+    pub fn is_fixed(&self) -> bool {
+        self.rate == 0.0
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CusumState {
+    pub sum: f32,
+    pub mean: f32,
+    /// How far the bands have followed the residual.
+    pub baseline: f32,
+    /// A slower baseline. A residual may go back towards it at any speed, so that the end of a ramp is no new failure.
+    pub anchor: f32,
+    /// The square of how far the baseline may be off, after frames that could not update it.
+    pub variance: f32,
+}
+
+/// Keeps a decaying variance clear of slow subnormal numbers.
+const MIN_VARIANCE: f32 = 1e-20;
+
+impl CusumState {
+    /// What is left of a residual once the baseline, and the doubt about it, are taken off.
+    #[inline(always)]
+    pub fn without_drift(&self, residual: f32, band: &Band) -> f32 {
+        let slack = self.variance.sqrt();
+        let is_rising = self.baseline > self.anchor;
+        let (low, high) =
+            (choose(is_rising, self.anchor, self.baseline), choose(is_rising, self.baseline, self.anchor));
+        residual - limit(residual - band.centre, low - slack, high + slack)
+    }
+}
+
+impl Cusum {
+    pub fn start(&self) -> CusumState {
+        CusumState { variance: self.drift.start_slack.powi(2), ..CusumState::default() }
+    }
+
+    #[inline(always)]
+    pub fn band(&self, is_gated: bool) -> &Band {
+        &self.bands[usize::from(is_gated)]
+    }
+
+    /// Takes one residual and returns its excess. One that is not a number counts as the worst.
+    #[inline(always)]
+    pub fn observe(&self, state: &mut CusumState, residual: f32, is_gated: bool) -> f32 {
+        let band = self.band(is_gated);
+        let steady = state.without_drift(residual, band);
+        let excess = band.excess(steady);
+        let step = limit(excess, -MAX_CUSUM_STEP, MAX_CUSUM_STEP);
+        let step = choose(excess <= self.outlier_limit, step, self.outlier_step);
+        state.sum = limit(state.sum + step, 0.0, self.max_sum());
+
+        // Only in-band residuals update the EWMA and the baseline: in those an outlier would outlast its cause.
+        let is_inside = excess <= 0.0;
+        let bound = EWMA_HEADROOM * self.ewma_limit;
+        let mean = limit(state.mean + self.smoothing * (band.offset(steady) - state.mean), -bound, bound);
+        state.mean = choose(state.sum > self.threshold, 0.0, choose(is_inside, mean, state.mean));
+
+        let Drift { rate, wander, .. } = self.drift;
+        let follows = is_inside & (state.mean.abs() <= self.ewma_limit);
+        let followed = state.baseline + rate * (residual - band.centre - state.baseline);
+        state.baseline = choose(follows, followed, state.baseline);
+        // While the baseline is in more doubt than its band is wide, the anchor knows no better.
+        let anchor = state.anchor + ANCHOR_PACE * rate * (state.baseline - state.anchor);
+        let is_lost = state.variance > band.width() * band.width();
+        state.anchor = choose(follows, choose(is_lost, state.baseline, anchor), state.anchor);
+        let decayed = choose(state.variance > MIN_VARIANCE, state.variance * (1.0 - rate), 0.0);
+        state.variance = choose(follows, decayed, state.variance + wander * wander);
+        excess
+    }
+
+    #[inline(always)]
+    pub fn idle(&self, state: &mut CusumState, frames: f32) {
+        let unseen = choose(self.level(state) > 1.0, 0.0, frames);
+        state.variance += unseen * self.drift.wander * self.drift.wander;
+    }
+
+    #[inline(always)]
+    pub fn level(&self, state: &CusumState) -> f32 {
+        limit(state.sum / self.threshold, state.mean.abs() / self.ewma_limit, f32::MAX)
+    }
+
+    #[inline(always)]
+    pub(super) fn max_sum(&self) -> f32 {
+        self.threshold + SUM_HEADROOM
+    }
+
+    pub(super) fn is_valid(&self) -> bool {
+        let Drift { rate, wander, start_slack, advisory_limit } = self.drift;
+        self.bands.iter().all(Band::is_valid)
+            && [self.threshold, self.outlier_limit, self.outlier_step, self.ewma_limit].into_iter().all(is_positive)
+            && [self.smoothing, rate].iter().all(|weight| (0.0..=1.0).contains(weight))
+            && [wander, start_slack, advisory_limit].iter().all(|&size| size >= 0.0 && (size * size).is_finite())
+    }
+}
+
+/// `clamp` without its assertion, whose branch would keep a loop from being vectorised.
+#[inline(always)]
+fn limit(value: f32, low: f32, high: f32) -> f32 {
+    let raised = if value > low { value } else { low };
+    if raised < high { raised } else { high }
+}

@@ -1,0 +1,110 @@
+//! How a check's outputs add up to a failure. Each rule is a module, and [`Evidence`] is the seam between them and
+//! the judge, the attacker and the certificate.
+
+mod band;
+mod bank;
+mod cusum;
+mod dwell;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::band::Band;
+pub(crate) use self::bank::EvidenceBank;
+pub use self::cusum::{Cusum, CusumState, Drift};
+pub use self::dwell::{Dwell, DwellFault, Spell, StateLimits};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Evidence {
+    /// Fails whenever the output is above the threshold.
+    Instant {
+        threshold: f32,
+    },
+    Cumulative(Cusum),
+    Dwell(Dwell),
+}
+
+/// What one check remembers. It depends on nothing but the check's own outputs, and certificates rest on that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EvidenceState {
+    /// The evidence as a share of its limit: the check fails above 1.
+    pub level: f32,
+    pub cusum: CusumState,
+    pub spell: Spell,
+}
+
+impl Evidence {
+    /// The state before the first frame.
+    pub fn start(&self) -> EvidenceState {
+        EvidenceState { cusum: self.cusum().map(Cusum::start).unwrap_or_default(), ..EvidenceState::default() }
+    }
+
+    /// Takes one frame's output and returns the new level.
+    #[inline]
+    pub fn observe(&self, state: &mut EvidenceState, output: f32, is_gated: bool) -> f32 {
+        state.level = match self {
+            // `min` makes the worst of an output that is not a number.
+            Self::Instant { threshold } => (output.min(f32::MAX) / threshold).min(f32::MAX),
+            Self::Cumulative(rule) => {
+                rule.observe(&mut state.cusum, output, is_gated);
+                rule.level(&state.cusum)
+            }
+            Self::Dwell(rule) => rule.observe(&mut state.spell, output),
+        };
+        state.level
+    }
+
+    /// Lets `frames` pass in which the check could not run. A failure stays a failure.
+    pub fn idle(&self, state: &mut EvidenceState, frames: f32) {
+        match self {
+            Self::Instant { .. } => {}
+            Self::Cumulative(rule) => rule.idle(&mut state.cusum, frames),
+            Self::Dwell(_) if state.level > 1.0 => {}
+            Self::Dwell(_) => state.spell = Spell::default(),
+        }
+    }
+
+    /// Drops the evidence, and keeps what the check has learnt of drift.
+    pub fn acquit(&self, state: &mut EvidenceState) {
+        *state = EvidenceState { cusum: CusumState { sum: 0.0, mean: 0.0, ..state.cusum }, ..EvidenceState::default() };
+    }
+
+    /// Makes the state that of a check which has just been failing.
+    pub fn convict(&self, state: &mut EvidenceState) {
+        state.cusum.sum = self.cusum().map_or(0.0, Cusum::max_sum);
+        state.level = self.cusum().map_or(2.0, |rule| rule.level(&state.cusum));
+    }
+
+    pub fn cusum(&self) -> Option<&Cusum> {
+        match self {
+            Self::Cumulative(rule) => Some(rule),
+            Self::Instant { .. } | Self::Dwell(_) => None,
+        }
+    }
+
+    /// The size of output that matters to the check.
+    pub fn threshold(&self) -> f32 {
+        match *self {
+            Self::Instant { threshold } | Self::Cumulative(Cusum { threshold, .. }) => threshold,
+            Self::Dwell(_) => 1.0,
+        }
+    }
+
+    pub(crate) fn is_valid(&self) -> bool {
+        match self {
+            Self::Instant { threshold } => is_positive(*threshold),
+            Self::Cumulative(rule) => rule.is_valid(),
+            Self::Dwell(rule) => rule.is_valid(),
+        }
+    }
+}
+
+fn is_positive(value: f32) -> bool {
+    value.is_finite() && value > 0.0
+}
+
+/// Both values are at hand before the choice, so that it needs no branch.
+#[inline(always)]
+fn choose(condition: bool, yes: f32, no: f32) -> f32 {
+    std::hint::select_unpredictable(condition, yes, no)
+}

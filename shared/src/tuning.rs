@@ -1,0 +1,72 @@
+//! The numbers that decide how evidence becomes alarms, each with its unit and where it came from.
+//!
+//! *Derived* ones follow from a stated reason. *Tuned* ones were chosen on development data. Those that depend on the
+//! plant are set by the trainer and stand in the model's manifest.
+
+use std::time::Duration;
+
+/// Evidence a frame: the most that a residual adds to a CUSUM or takes from it. Tuned on BATADAL's `dataset04`.
+pub const MAX_CUSUM_STEP: f32 = 2.0;
+/// Evidence: how far a CUSUM may pass its threshold. Derived: under one step, so that one good frame ends a failure.
+pub const SUM_HEADROOM: f32 = 1.0;
+/// Share of its limit that an EWMA may reach. Tuned on `dataset04`, so that an alarm ends soon after its cause.
+pub const EWMA_HEADROOM: f32 = 1.05;
+/// Share of a baseline's pace at which its anchor follows it. Tuned on the two waterworks.
+pub const ANCHOR_PACE: f32 = 0.125;
+
+/// Level: the most that a dwell check shows. Derived: like a CUSUM's, so that neither outranks the other.
+pub const MAX_DWELL_LEVEL: f32 = 1.5;
+/// Frames for which a step that was cut short or skipped counts as failing. Derived: as long as a CUSUM takes to fail.
+pub const SEQUENCE_FAULT_FRAMES: u32 = 3;
+
+/// Times that a check on one sensor has to come back to go standing. Derived: a third alarm is chatter.
+pub const SENSOR_RETURNS: u32 = 2;
+/// The same between signals, where a failure also comes and goes as pumps switch. Tuned on `dataset04`.
+pub const RELATION_RETURNS: u32 = 6;
+/// A pause under this part of a check's patience does not part two occasions. Tuned on `dataset04`.
+pub const PATIENCE_PER_PAUSE: u32 = 16;
+/// A standing failure is over after a pause this many times its longest so far. Tuned on the scorecard's plants.
+pub const STANDING_PAUSES: u32 = 3;
+/// A check that has been standing goes so again this many times as soon. Tuned on the scorecard's plants.
+pub const RELAPSE_PACE: u32 = 4;
+
+/// The room on either side of a new level, in spans of what was seen there. Tuned on the scorecard's plants.
+pub const NEW_LEVEL_SPANS: f32 = 1.0;
+/// More room, as a share of the departure so far. Derived: under a half, so that a like step either way shows.
+pub const FURTHER_CHANGE: f32 = 0.4;
+/// Evidence a frame for a residual that is as far again beyond that room. Derived: a full step at half as far.
+pub const NEW_LEVEL_GAIN: f32 = 2.0 * MAX_CUSUM_STEP;
+/// Frames that it takes to learn where a failing residual has settled. Derived: the longest lag of a check.
+pub const PLATEAU_FRAMES: u32 = 16;
+/// In deviations of the signal: the largest departure that is told apart. Derived: its square is still finite.
+pub const MAX_DEPARTURE: f32 = 1e15;
+
+/// A signal that is this many times its band's edge out, as it first fails, has jumped there. Tuned on `sim-town`.
+pub const SUDDEN_EDGES: f32 = 2.0;
+/// A disturbance of the plant may spread for this many times as long as a sensor's fault. Tuned on `sim-town`.
+pub const DISTURBANCE_SETTLING: u32 = 8;
+/// An alarm's off-delay grows by a frame for this many that it has lasted. Tuned on the simulated plants.
+pub const FRAMES_PER_OFF_DELAY: u32 = 12;
+/// Suspects that it takes to explain a departure which is too wide to go standing. Derived: more than a sensor and its twin.
+pub const WIDE_CAUSES: usize = 3;
+/// Frames from the start within which an alarm's cause was there already. Derived: the longest lag, and time to fail.
+pub const START_FRAMES: u32 = 30;
+/// Frames without spreading after which such an alarm accounts for no new check. Tuned on `pump-rig`.
+pub const OFF_MODEL_SETTLING: u32 = 200;
+/// Alarms open at once. Further failures join the newest. Derived: far more than an operator can follow.
+pub const MAX_OPEN_ALARMS: usize = 256;
+
+/// The least time for which an advisory stays open. Derived: no signal has more than one a month.
+pub const MIN_ADVISORY_TIME: Duration = Duration::from_hours(31 * 24);
+/// Share of its limit under which a baseline has come back, and its advisory may clear. Derived: a wide deadband.
+pub const ADVISORY_DEADBAND: f32 = 0.5;
+
+/// Frames over which a check's share of unusual outputs is averaged. Derived: the share is then good to 2 points.
+pub const UNUSUAL_SHARE_FRAMES: f32 = 500.0;
+/// The share of unusual outputs that calls for retraining. Derived: five times the most that training allows.
+pub const RETRAIN_SHARE: f32 = 0.25;
+/// Level above which the output of an autoencoder or classifier is unusual. Tuned on the built-in plant.
+pub const UNUSUAL_LEVEL: f32 = 0.7;
+
+/// Weight of an input in a failing check's blame, where its target has 1. Tuned on `dataset04`.
+pub const INPUT_BLAME: f32 = 0.7;

@@ -1,0 +1,82 @@
+//! What going live will be like, from the rehearsal, and whether the model is fit for it.
+
+use std::time::Duration;
+
+use levee_history::counted;
+use levee_shared::Signal;
+use levee_shared::words::list;
+
+use super::rehearsal::Replay;
+use crate::models::budget::MONTH;
+
+const DAY: Duration = Duration::from_hours(24);
+/// A plant has a daily rhythm, so a replay has to span one.
+const MIN_REPLAY: Duration = DAY;
+const MIN_REPLAY_FRAMES: usize = 200;
+/// The final model has seen half as much again as the rehearsal's, and alarms this much as often.
+/// Tuned on the scorecard's plants.
+const FINAL_MODEL_SHARE: f64 = 0.55;
+/// The top of the range over its bottom. Tuned on the scorecard's plants: alarms come in bunches.
+const SPREAD: f64 = 5.0;
+/// Alarms a month. Any fewer cannot be told from none.
+const FEW_ALARMS: f64 = 4.0;
+/// The most of either that leaves a model fit to go live: one alarm a day, and the time that it takes to look into it.
+const MAX_ALARMS_A_MONTH: f64 = 30.0;
+const MAX_TIME_IN_ALARM: f64 = 0.03;
+const WORST_SIGNALS: usize = 3;
+
+pub fn lines(replay: Option<&Replay>, signals: &[Signal], period: Duration) -> Vec<String> {
+    let too_short =
+        "False alarms to expect: too short to tell. Train on at least three days and 600 frames before going live.";
+    let Some(replay) = replay.filter(|replay| replay.frames > 0) else { return vec![too_short.into()] };
+    let (length, in_alarm) =
+        (period.mul_f64(replay.frames as f64), replay.frames_in_alarm as f64 / replay.frames as f64);
+    let mut lines = vec![format!(
+        "Replayed the last {:.2} days on a model of the history before them: {}, and {:.1}% of the time in alarm.",
+        length.div_duration_f64(DAY),
+        counted(replay.alarms, "alarm"),
+        100.0 * in_alarm
+    )];
+    lines.extend(worst_signals(replay, signals));
+    if length < MIN_REPLAY || replay.frames < MIN_REPLAY_FRAMES {
+        lines.push(too_short.into());
+        return lines;
+    }
+    let [least, most] = alarms_a_month(replay.alarms, length);
+    lines.push(format!("False alarms to expect: {least} to {most} a month."));
+    let is_noisy = replay.alarms > 1 && most > MAX_ALARMS_A_MONTH * SPREAD.sqrt();
+    lines.push(if is_noisy || in_alarm > MAX_TIME_IN_ALARM {
+        "Fit to go live: no. Look into those signals: mend or --ignore them, --exclude their incidents, or train on a \
+         longer history."
+            .into()
+    } else {
+        "Fit to go live: yes.".into()
+    });
+    lines
+}
+
+/// In whole numbers, no more than [`SPREAD`] apart unless both are few.
+fn alarms_a_month(alarms: usize, replayed: Duration) -> [f64; 2] {
+    // One more than was seen, as the next may have been just about to come.
+    let rate = FINAL_MODEL_SHARE * (alarms + 1) as f64 * MONTH.div_duration_f64(replayed);
+    let least = (rate / SPREAD.sqrt()).round().max(1.0);
+    if rate * SPREAD.sqrt() <= FEW_ALARMS { [0.0, FEW_ALARMS] } else { [least, least * SPREAD] }
+}
+
+fn worst_signals(replay: &Replay, signals: &[Signal]) -> Option<String> {
+    let mut blamed: Vec<_> = signals.iter().zip(&replay.alarms_by_signal).filter(|&(_, &alarms)| alarms > 0).collect();
+    blamed.sort_by_key(|&(_, &alarms)| std::cmp::Reverse(alarms));
+    let worst = blamed.iter().take(WORST_SIGNALS).map(|(signal, alarms)| format!("{} ({alarms})", signal.name));
+    (!blamed.is_empty()).then(|| format!("Worst signals: {}.", list(worst)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_is_fivefold_or_from_none_to_four() {
+        assert_eq!(alarms_a_month(0, 60 * DAY), [0.0, 4.0]);
+        assert_eq!(alarms_a_month(11, MONTH), [3.0, 15.0]);
+    }
+}
