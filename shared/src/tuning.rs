@@ -11,8 +11,6 @@ pub const MAX_CUSUM_STEP: f32 = 2.0;
 pub const SUM_HEADROOM: f32 = 1.0;
 /// Share of its limit that an EWMA may reach. Tuned on `dataset04`, so that an alarm ends soon after its cause.
 pub const EWMA_HEADROOM: f32 = 1.05;
-/// Share of a baseline's pace at which its anchor follows it. Tuned on the two waterworks.
-pub const ANCHOR_PACE: f32 = 0.125;
 
 /// Level: the most that a dwell check shows. Derived: like a CUSUM's, so that neither outranks the other.
 pub const MAX_DWELL_LEVEL: f32 = 1.5;
@@ -29,6 +27,8 @@ pub const PATIENCE_PER_PAUSE: u32 = 16;
 pub const STANDING_PAUSES: u32 = 3;
 /// A check that has been standing goes so again this many times as soon. Tuned on the scorecard's plants.
 pub const RELAPSE_PACE: u32 = 4;
+/// Share of its first departure that a residual may keep and still have come back. Derived: nearer there than here.
+pub const RETURN_TOLERANCE: f32 = 0.4;
 
 /// The room on either side of a new level, in spans of what was seen there. Tuned on the scorecard's plants.
 pub const NEW_LEVEL_SPANS: f32 = 1.0;
@@ -47,6 +47,8 @@ pub const SUDDEN_EDGES: f32 = 2.0;
 pub const DISTURBANCE_SETTLING: u32 = 8;
 /// An alarm's off-delay grows by a frame for this many that it has lasted. Tuned on the simulated plants.
 pub const FRAMES_PER_OFF_DELAY: u32 = 12;
+/// Frames for which an alarm waits for the next switch after a first wrong one. Tuned on the simulated plants.
+pub const MAX_FIRST_HOLD: u32 = 120;
 /// Suspects that it takes to explain a departure which is too wide to go standing. Derived: more than a sensor and its twin.
 pub const WIDE_CAUSES: usize = 3;
 /// Frames from the start within which an alarm's cause was there already. Derived: the longest lag, and time to fail.

@@ -70,6 +70,19 @@ impl Folder {
         Outcome::of(self.command("levee").args(args))
     }
 
+    /// What `levee score --events` writes for `plant.onnx` on `data`.
+    #[track_caller]
+    pub fn events(&self, data: &str) -> Vec<Value> {
+        self.levee(["score", "plant.onnx", data, "--events", "events.jsonl"]).succeeds();
+        self.read("events.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The time and state of each of those that raises or clears an alarm.
+    #[track_caller]
+    pub fn alarm_changes(&self, data: &str) -> Vec<(String, String)> {
+        self.events(data).iter().filter_map(alarm_change).collect()
+    }
+
     /// For subcommands that end by themselves. [`Agent`](crate::Agent) is for `run`.
     pub fn levee_agent(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Outcome {
         Outcome::of(self.command("levee-agent").args(args))
@@ -118,16 +131,9 @@ impl Output {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in: {}", self.stdout))
     }
+}
 
-    /// From `levee score`: the time and `raised` or `cleared` of each frame at which the alarm changes.
-    pub fn alarm_changes(&self) -> Vec<(String, String)> {
-        let (mut changes, mut before) = (Vec::new(), "0");
-        for cells in self.stdout.lines().skip(1).map(|row| row.split(',').collect::<Vec<_>>()) {
-            if cells[2] != before {
-                changes.push((cells[0].into(), if cells[2] == "1" { "raised" } else { "cleared" }.into()));
-            }
-            before = cells[2];
-        }
-        changes
-    }
+pub(crate) fn alarm_change(event: &Value) -> Option<(String, String)> {
+    let is_change = event["kind"] == "alarm" && event["state"] != "updated";
+    is_change.then(|| ["time", "state"].map(|key| event[key].as_str().unwrap().to_owned()).into())
 }

@@ -4,6 +4,7 @@ mod folder;
 mod mosquitto;
 mod process;
 mod subscriber;
+mod table;
 
 use std::net::TcpListener;
 use std::path::{self, PathBuf};
@@ -14,6 +15,7 @@ pub use folder::{Folder, Outcome, Output};
 pub use mosquitto::Mosquitto;
 pub use process::{Agent, Process};
 pub use subscriber::{Message, Subscriber};
+pub use table::Table;
 
 /// Long enough for a busy machine. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -34,6 +36,11 @@ pub fn data(name: &str) -> String {
     let path = path::absolute(folder.join(name)).unwrap();
     assert!(path.exists(), "{} is missing", path.display());
     path.to_str().unwrap().to_owned()
+}
+
+/// The full path of a file that version 0.1.0 wrote.
+pub fn released(name: &str) -> String {
+    format!("{}/released/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
 /// A loopback port that nothing listens on.

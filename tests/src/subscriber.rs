@@ -8,6 +8,7 @@ use std::time::Duration;
 use rumqttc::{Client, Connection, Event, MqttOptions, Packet, QoS};
 use serde_json::Value;
 
+use crate::folder::alarm_change;
 use crate::{Mosquitto, wait_until};
 
 const LARGEST_PACKET: usize = 64 << 20;
@@ -79,15 +80,19 @@ impl Subscriber {
         find().unwrap()
     }
 
-    /// From the agent's alarm events: the time and state of each raising and clearing, once there are `count`.
-    /// They compare with [`Output::alarm_changes`](crate::Output::alarm_changes).
+    /// The agent's alarm and advisory events, once there are `count`.
+    #[track_caller]
+    pub fn events(&self, count: usize) -> Vec<Value> {
+        let is_event = |message: &&Message| message.topic.ends_with("/alarm") || message.topic.ends_with("/advisory");
+        let arrived = || self.seen.messages.lock().unwrap().iter().filter(is_event).count();
+        wait_until(&format!("{count} events"), || arrived() >= count);
+        self.messages().iter().filter(is_event).map(Message::json).collect()
+    }
+
+    /// As [`Folder::alarm_changes`](crate::Folder::alarm_changes), once there are `count`.
     #[track_caller]
     pub fn alarm_changes(&self, count: usize) -> Vec<(String, String)> {
-        let changes = || -> Vec<_> {
-            let events = self.messages().into_iter().filter(|message| message.topic.ends_with("/alarm"));
-            let events = events.map(|message| message.json()).filter(|event| event["state"] != "updated");
-            events.map(|event| ["time", "state"].map(|key| event[key].as_str().unwrap().to_owned()).into()).collect()
-        };
+        let changes = || -> Vec<_> { self.events(0).iter().filter_map(alarm_change).collect() };
         wait_until(&format!("{count} alarm events"), || changes().len() >= count);
         changes()
     }

@@ -89,8 +89,8 @@ fn batadal_attacks_are_caught_named_and_certified() {
         ];
         figures.concat().try_into().unwrap()
     });
-    assert!(s >= 0.96 && f1 >= 0.95 && caught == 14.0 && false_alarms <= 3.0 && named >= 12.0);
-    assert!(one >= 0.78 && two >= 0.65 && three >= 0.25 && size < 1_000.0);
+    assert!(s >= 0.97 && f1 >= 0.96 && caught == 14.0 && false_alarms <= 3.0 && named >= 12.0);
+    assert!(one >= 0.80 && two >= 0.70 && three >= 0.25 && size < 1_000.0);
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn skab_valve_faults_are_found_after_400_seconds_of_history() {
         let [[quiet, false_alarms], [missed, found]] = counts;
         [2.0 * found / (2.0 * found + missed + false_alarms), false_alarms / (false_alarms + quiet)]
     });
-    assert!(f1 >= 0.75 && false_alarm_rate <= 0.13);
+    assert!(f1 >= 0.77 && false_alarm_rate <= 0.05);
 }
 
 #[test]
@@ -143,5 +143,5 @@ fn tennessee_eastman_faults_are_found() {
         let rates: Vec<_> = runs.iter().map(|run| [share(&run[FAULT_STARTS..]), share(&run[..FAULT_STARTS])]).collect();
         [0, 1].map(|kind| rates.iter().map(|rates| rates[kind]).sum::<f64>() / rates.len() as f64)
     });
-    assert!(detection_rate >= 0.65 && false_alarm_rate <= 0.01);
+    assert!(detection_rate >= 0.69 && false_alarm_rate <= 0.01);
 }

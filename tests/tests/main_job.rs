@@ -50,7 +50,7 @@ fn evaluate_counts_the_alarms_that_score_shows() {
     let mut hits = 0;
     for (row, line) in rows.iter().zip(data.lines()).skip(1) {
         assert!(line.starts_with(row[0]));
-        assert_eq!(row[2] == "1", !row[3].is_empty(), "{row:?}");
+        assert_eq!(row[2] == "1", !row[3].is_empty() && !row[3].starts_with("standing:"), "{row:?}");
         hits += usize::from(row[2] == "1" && line.ends_with(",1"));
     }
     let figures = folder.levee(["evaluate", "plant.onnx", "attacks.csv", "--json"]).succeeds().json();

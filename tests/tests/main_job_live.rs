@@ -3,7 +3,7 @@
 use levee_tests::{Agent, Folder, Mosquitto, Subscriber, data};
 
 fn assert_live_alarms_match_scores(folder: &Folder, data: &str) {
-    let offline = folder.levee(["score", "plant.onnx", data]).succeeds().alarm_changes();
+    let offline = folder.alarm_changes(data);
     assert!(offline.len() >= 8, "{offline:?}");
     let broker = Mosquitto::start();
     let alarms = Subscriber::start(&broker, Agent::ALARMS);

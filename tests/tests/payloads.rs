@@ -24,7 +24,7 @@ fn replay(folder: &Folder, broker: &Mosquitto, file: &str, args: &[&str]) {
 }
 
 fn assert_every_format_gives_the_alarms_of_the_file(folder: &Folder, file: &str) {
-    let expected = folder.levee(["score", "plant.onnx", file]).succeeds().alarm_changes();
+    let expected = folder.alarm_changes(file);
     assert!(expected.len() >= 4, "{expected:?}");
     for (format, topic, filter) in TIMED_FORMATS {
         let broker = Mosquitto::start();
@@ -115,7 +115,7 @@ fn a_recording_trains_a_model_that_judges_as_the_history_does() {
     folder.write("attack.csv", pipe(300, 100..120));
     let [original, recorded] =
         ["plant.onnx", "recorded.onnx"].map(|model| folder.levee(["score", model, "attack.csv"]).succeeds());
-    assert_eq!(original.alarm_changes().len(), 2);
+    assert_eq!(folder.alarm_changes("attack.csv").len(), 2);
     assert_eq!(original.stdout, recorded.stdout);
 }
 

@@ -115,3 +115,15 @@ fn a_single_network_agrees_with_the_fused_op_and_knows_its_slopes() {
         assert!(((along[1] - along[0]) / 0.01 - slope(0)).abs() < 0.03);
     }
 }
+
+#[test]
+fn a_manifest_that_understates_a_support_is_refused() {
+    let mut file = random_file(&mut StdRng::seed_from_u64(3));
+    let Graph::Checks(checks) = &file.graph else { unreachable!() };
+    let hidden = checks.nets[0].taps[0];
+    file.manifest.checks[0].support.retain(|tap| tap.signal != hidden);
+    let disguised = ModelFile { graph: Graph::Foreign(Box::new(file.graph.to_proto())), ..file.clone() };
+    for file in [file, disguised] {
+        assert!(Model::new(&file).unwrap_err().to_string().contains("understates the support of check 0"));
+    }
+}

@@ -33,8 +33,6 @@ pub(super) struct Cause {
     frames_since_event: u32,
     /// The frames for which it stays active if no check fails.
     frames_left: u32,
-    /// The frames for which it waits for the next switch, after a rule about switching has failed.
-    frames_held: u32,
 }
 
 impl Cause {
@@ -51,7 +49,6 @@ impl Cause {
             frames_since_spread: 0,
             frames_since_event: 0,
             frames_left: 0,
-            frames_held: 0,
         }
     }
 
@@ -78,7 +75,6 @@ impl Cause {
         self.checks.0.retain(|&check| excursions.get(check).is_some_and(|found| found.is_recent(rule)));
         self.standing_checks.0.retain(|&check| excursions.is_standing(check));
         self.frames_left = self.frames_left.saturating_sub(1);
-        self.frames_held = self.frames_held.saturating_sub(1);
         for frames in [&mut self.age, &mut self.frames_since_spread, &mut self.frames_since_event] {
             *frames = frames.saturating_add(1);
         }
@@ -113,7 +109,10 @@ impl Cause {
             let is_news = excursion.has_moved || excursion.is_sudden || self.frames_since_spread > OFF_MODEL_SETTLING;
             return self.age <= 2 * START_FRAMES || !is_news;
         }
-        if excursion.has_moved {
+        // A sensor that was only a little off has jumped out of its range.
+        let has_jumped =
+            excursion.is_sudden && check.form == Form::Range && self.alarm.causes == 1 && !self.is_instrument;
+        if excursion.has_moved || has_jumped {
             return false;
         }
         let is_explained = self.alarm.causes().any(|cause| check.support.iter().any(|tap| tap.signal == cause));
@@ -136,12 +135,12 @@ impl Cause {
     }
 
     pub fn end_frame(&mut self, excursions: &Excursions, findings: &Findings<'_>, ranking: &mut Ranking) {
-        let is_failing = self.weigh_failures(findings, ranking);
+        let is_failing = self.weigh_failures(excursions, findings, ranking);
         // A check that goes on from a new level is let go, so that a further change can raise an alarm of its own.
         let has_restarted = |check: &mut usize| excursions.get(*check).is_some_and(|found| found.has_restarted);
         self.checks.0.extract_if(.., has_restarted).for_each(|check| self.standing_checks.insert(check));
 
-        let (was_standing, is_quiet) = (self.alarm.is_standing, self.frames_left == 0 && self.frames_held == 0);
+        let (was_standing, is_quiet) = (self.alarm.is_standing, self.frames_left == 0);
         let has_ended = is_quiet && self.standing_checks.0.is_empty();
         if !has_ended {
             self.alarm.is_standing = is_quiet && (was_standing || self.may_stand(excursions, findings, ranking));
@@ -158,20 +157,18 @@ impl Cause {
     }
 
     /// Takes the score, the suspects and the off-delay from its failing checks, and says whether there are any.
-    fn weigh_failures(&mut self, findings: &Findings<'_>, ranking: &mut Ranking) -> bool {
+    fn weigh_failures(&mut self, excursions: &Excursions, findings: &Findings<'_>, ranking: &mut Ranking) -> bool {
         let (checks, rule) = (&findings.manifest.checks, &findings.manifest.alarm);
         self.alarm.score = self.checks.0.iter().map(|&check| findings.levels[check]).fold(0.0, f32::max);
         if self.alarm.score <= 1.0 {
             return false;
         }
         let failing = self.checks.0.iter().copied().filter(|&check| findings.levels[check] > 1.0);
-        let is_between_signals = failing.clone().any(|check| !checks[check].is_on_one_signal());
-        let off_delay = if is_between_signals { rule.relation_off_delay(self.age) } else { rule.off_delay };
-        self.frames_left = self.frames_left.max(off_delay.saturating_add(1));
-        // A broken relation shows its cause in every frame, and so shows its end too.
-        let is_in_sight = failing.clone().any(|check| matches!(checks[check].form, Form::Relation | Form::Balance));
-        let hold = failing.clone().filter_map(|check| checks[check].hold).fold(self.frames_held, u32::max);
-        self.frames_held = if is_in_sight { 0 } else { hold };
+        let off_delay = |check: usize| {
+            rule.off_delay_after(&checks[check], self.age, excursions.get(check).is_some_and(Excursion::has_repeated))
+        };
+        let longest = failing.clone().map(off_delay).fold(0, u32::max);
+        self.frames_left = self.frames_left.max(longest.saturating_add(1));
         ranking.rank(failing, findings, &mut self.alarm);
         true
     }
@@ -183,12 +180,14 @@ impl Cause {
             let is_steadily_away = excursions.get(check).is_some_and(|found| found.is_away() && !found.is_erratic);
             is_steadily_away && !matches!(findings.manifest.checks[check].form, Form::Dwell | Form::Step)
         };
-        let standing = self.standing_checks.0.iter().copied();
+        // This frame may be a quiet one, so the reason stays that of the latest failure.
+        let (standing, finding) = (self.standing_checks.0.iter().copied(), self.alarm.finding);
         ranking.rank(standing.clone().filter(is_departure), findings, &mut self.alarm);
         let is_narrow = self.alarm.causes < WIDE_CAUSES;
         if is_narrow {
             ranking.rank(standing, findings, &mut self.alarm);
         }
+        self.alarm.finding = finding;
         is_narrow
     }
 }

@@ -14,8 +14,8 @@ pub(crate) use self::causes::Causes;
 pub use self::finding::Finding;
 pub use self::suspects::Suspect;
 pub(crate) use self::suspects::{Findings, Ranking};
-use crate::Time;
-use crate::tuning::FRAMES_PER_OFF_DELAY;
+use crate::tuning::{FRAMES_PER_OFF_DELAY, MAX_FIRST_HOLD};
+use crate::{Check, Time};
 
 /// The time scales of a model's alarms, in frames. By default every failure belongs to one alarm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,10 +59,17 @@ impl Default for AlarmRule {
 }
 
 impl AlarmRule {
-    /// The off-delay after a failure between signals, in an alarm that has lasted for `frames`.
-    fn relation_off_delay(&self, frames: u32) -> u32 {
-        let [least, most] = self.relation_off_delays;
-        (frames / FRAMES_PER_OFF_DELAY).min(most).max(least).max(self.off_delay)
+    /// The frames for which an alarm stays active after `check` last failed, however young the alarm is.
+    pub fn least_off_delay(&self, check: &Check) -> u32 {
+        self.off_delay_after(check, 0, false)
+    }
+
+    /// The same in an alarm that has lasted for `frames`. One wrong switch may be the wake of an upset, and only a
+    /// second says that a set-point has changed, so only a check that `has_repeated` waits out a long cycle.
+    fn off_delay_after(&self, check: &Check, frames: u32, has_repeated: bool) -> u32 {
+        let hold = check.hold.unwrap_or(0).min(if has_repeated { u32::MAX } else { MAX_FIRST_HOLD });
+        let [least, most] = if check.is_on_one_signal() { [0; 2] } else { self.relation_off_delays };
+        (frames / FRAMES_PER_OFF_DELAY).min(most).max(least).max(self.off_delay).max(hold)
     }
 }
 

@@ -21,6 +21,7 @@ struct Block {
     smoothing: Lanes,
     ewma_limit: Lanes,
     rate: Lanes,
+    anchor_rate: Lanes,
     wander: Lanes,
     /// A position in [`EvidenceBank::gates`]; beyond them for a check without one.
     gate: Lanes<u32>,
@@ -48,6 +49,7 @@ impl Block {
         self.smoothing[lane] = rule.smoothing;
         self.ewma_limit[lane] = rule.ewma_limit;
         self.rate[lane] = rule.drift.rate;
+        self.anchor_rate[lane] = rule.drift.anchor_rate;
         self.wander[lane] = rule.drift.wander;
         self.set_state(lane, rule.start());
     }
@@ -70,7 +72,12 @@ impl Block {
             usual: self.usual[lane],
             smoothing: self.smoothing[lane],
             ewma_limit: self.ewma_limit[lane],
-            drift: Drift { rate: self.rate[lane], wander: self.wander[lane], ..Drift::default() },
+            drift: Drift {
+                rate: self.rate[lane],
+                anchor_rate: self.anchor_rate[lane],
+                wander: self.wander[lane],
+                ..Drift::default()
+            },
         }
     }
 
@@ -271,7 +278,7 @@ mod tests {
     fn check(index: usize) -> Check {
         let size = 1.0 + index as f32 / 20.0;
         let band = |centre: f32| Band { centre, edges: [centre - size, centre + 1.0], gains: [size, 2.0] };
-        let following = Drift { rate: 0.1, wander: 0.2, start_slack: 1.0, advisory_limit: 1.0 };
+        let following = Drift { rate: 0.1, anchor_rate: 0.01, wander: 0.2, start_slack: 1.0, advisory_limit: 1.0 };
         let rule = Cusum {
             bands: [band(0.0), band(1.0)],
             threshold: size,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Band, choose, is_positive};
-use crate::tuning::{ANCHOR_PACE, EWMA_HEADROOM, MAX_CUSUM_STEP, SUM_HEADROOM};
+use crate::tuning::{EWMA_HEADROOM, MAX_CUSUM_STEP, SUM_HEADROOM};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,6 +34,8 @@ pub struct Cusum {
 pub struct Drift {
     /// The weight of each in-band residual in the baseline.
     pub rate: f32,
+    /// The weight of the baseline in its anchor, each frame.
+    pub anchor_rate: f32,
     /// How far the baseline may move unseen in one frame. Over `n` frames it is `sqrt(n)` times as far.
     pub wander: f32,
     /// How far from 0 the baseline may be in the first frame.
@@ -101,12 +103,12 @@ impl Cusum {
         let mean = limit(state.mean + self.smoothing * (band.offset(steady) - state.mean), -bound, bound);
         state.mean = choose(state.sum > self.threshold, 0.0, choose(is_inside, mean, state.mean));
 
-        let Drift { rate, wander, .. } = self.drift;
+        let Drift { rate, anchor_rate, wander, .. } = self.drift;
         let follows = is_inside & (state.mean.abs() <= self.ewma_limit);
         let followed = state.baseline + rate * (residual - band.centre - state.baseline);
         state.baseline = choose(follows, followed, state.baseline);
         // While the baseline is in more doubt than its band is wide, the anchor knows no better.
-        let anchor = state.anchor + ANCHOR_PACE * rate * (state.baseline - state.anchor);
+        let anchor = state.anchor + anchor_rate * (state.baseline - state.anchor);
         let is_lost = state.variance > band.width() * band.width();
         state.anchor = choose(follows, choose(is_lost, state.baseline, anchor), state.anchor);
         let decayed = choose(state.variance > MIN_VARIANCE, state.variance * (1.0 - rate), 0.0);
@@ -131,10 +133,10 @@ impl Cusum {
     }
 
     pub(super) fn is_valid(&self) -> bool {
-        let Drift { rate, wander, start_slack, advisory_limit } = self.drift;
+        let Drift { rate, anchor_rate, wander, start_slack, advisory_limit } = self.drift;
         self.bands.iter().all(Band::is_valid)
             && [self.threshold, self.outlier_limit, self.outlier_step, self.ewma_limit].into_iter().all(is_positive)
-            && [self.smoothing, rate].iter().all(|weight| (0.0..=1.0).contains(weight))
+            && [self.smoothing, rate, anchor_rate].iter().all(|weight| (0.0..=1.0).contains(weight))
             && [wander, start_slack, advisory_limit].iter().all(|&size| size >= 0.0 && (size * size).is_finite())
     }
 }

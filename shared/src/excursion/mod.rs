@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use self::new_level::{NewLevel, Plateau, Span};
 use crate::tuning::{
-    MAX_DEPARTURE, PATIENCE_PER_PAUSE, RELAPSE_PACE, RELATION_RETURNS, SENSOR_RETURNS, STANDING_PAUSES, SUDDEN_EDGES,
+    MAX_DEPARTURE, PATIENCE_PER_PAUSE, RELAPSE_PACE, RELATION_RETURNS, RETURN_TOLERANCE, SENSOR_RETURNS,
+    STANDING_PAUSES, SUDDEN_EDGES,
 };
 use crate::{AlarmRule, Check, Cusum, EvidenceState, Form};
 
@@ -76,6 +77,7 @@ pub(crate) struct Excursion {
     /// Frames since it began, or last came back.
     age: u32,
     returns: u32,
+    wrong_switches: u32,
     /// Since it began, or last went standing.
     failed_frames: u32,
     /// For how long the residual has been back where training saw it, and the longest such pause before.
@@ -85,7 +87,7 @@ pub(crate) struct Excursion {
     seen: Option<Span>,
     new_level: Option<NewLevel>,
     plateau: Plateau,
-    /// The baseline's variance as it went standing. It grows no further, or time alone would end the failure.
+    /// How far the doubt about its baseline may grow. Without a bound, time alone would end the failure.
     max_variance: f32,
 }
 
@@ -97,6 +99,11 @@ impl Excursion {
     /// Whether the residual is not where training saw it, be that standing or not.
     pub fn is_away(&self) -> bool {
         self.pause == 0
+    }
+
+    /// For a rule about switching: whether the last two switches were both wrong.
+    pub fn has_repeated(&self) -> bool {
+        self.wrong_switches > 1
     }
 
     /// Whether it failed lately enough for another failure to have the same cause.
@@ -118,14 +125,12 @@ impl Excursion {
 
     /// Takes the check's state after a frame in which it ran.
     pub fn step(&mut self, check: &Check, rule: &AlarmRule, state: &mut EvidenceState, sample: Sample) {
-        if !self.is_standing {
-            self.max_variance = state.cusum.variance;
-        }
-        state.cusum.variance = state.cusum.variance.min(self.max_variance);
-
         let was_failing = self.is_failing();
         let level = state.level;
         self.count_pauses(check, rule, level > 1.0);
+        if sample.is_gated && check.hold.is_some() {
+            self.wrong_switches = if self.is_away() { self.wrong_switches.saturating_add(1) } else { 0 };
+        }
         let cusum = check.evidence.cusum();
         let departure = cusum.and_then(|cusum| departure(cusum, state, sample));
         let further = self.new_level.as_mut().map_or(0.0, |new_level| new_level.observe(departure));
@@ -136,7 +141,14 @@ impl Excursion {
             if !was_failing {
                 (self.is_sudden, self.plateau) = (is_sudden(check, cusum, departure), Plateau::default());
             }
+            if !was_failing && !self.is_standing {
+                let beyond_band = (departure.abs() - cusum.band(sample.is_gated).width() / 2.0).max(0.0);
+                self.max_variance = state.cusum.variance.max((RETURN_TOLERANCE * beyond_band).powi(2));
+            }
             self.has_moved = self.plateau.has_moved(departure, cusum);
+        }
+        if self.is_away() {
+            state.cusum.variance = state.cusum.variance.min(self.max_variance);
         }
         if let Some(patience) = check.patience.filter(|_| self.is_failing()) {
             self.count_failure(check, patience, departure);
@@ -169,12 +181,12 @@ impl Excursion {
             self.seen = None;
         }
         self.seen = departure.map(|departure| Span::at(departure).with(self.seen)).or(self.seen);
-        self.failed_frames = self.failed_frames.saturating_add(if self.has_stood { RELAPSE_PACE } else { 1 });
-
         let most_returns = if check.is_on_one_signal() { SENSOR_RETURNS } else { RELATION_RETURNS };
         let keeps_returning = !self.has_stood && self.returns >= most_returns;
         let has_relapsed = self.has_stood && !self.is_standing;
         self.is_erratic |= check.is_on_one_signal() && (keeps_returning || has_relapsed);
+        let pace = if has_relapsed || self.is_erratic { RELAPSE_PACE } else { 1 };
+        self.failed_frames = self.failed_frames.saturating_add(pace);
         if self.failed_frames >= patience || keeps_returning {
             self.stand(check, patience);
         }

@@ -37,7 +37,7 @@ impl NewLevel {
         let half_width = trained.bands[0].width().max(trained.bands[1].width()) / 2.0;
         let reach = half_width + NEW_LEVEL_SPANS * (high - low) + FURTHER_CHANGE * centre.abs();
         let band = Band { centre, edges: [low - reach, high + reach], gains: [NEW_LEVEL_GAIN / reach; 2] };
-        let drift = Drift { rate: trained.drift.rate.max(1.0 / follow_frames as f32), ..trained.drift };
+        let drift = Drift { rate: trained.drift.rate.max(1.0 / follow_frames as f32), ..Drift::default() };
         let rule = Cusum { bands: [band; 2], smoothing: 0.0, drift, ..*trained };
         Self { span, rule, state: CusumState::default() }
     }
@@ -49,7 +49,12 @@ impl NewLevel {
     /// Returns the level. A residual without a departure is back where training saw it, which is no further change.
     pub fn observe(&mut self, departure: Option<f32>) -> f32 {
         match departure {
-            Some(departure) => _ = self.rule.observe(&mut self.state, departure, false),
+            Some(departure) => {
+                self.rule.observe(&mut self.state, departure, false);
+                // No advisory watches this baseline, so it follows only so far, and a fault that keeps growing fails.
+                let reach = self.rule.band(false).width() / 2.0;
+                self.state.baseline = self.state.baseline.clamp(-reach, reach);
+            }
             None => self.state.sum = 0.0,
         }
         self.rule.level(&self.state)

@@ -44,7 +44,7 @@ fn kill(mut agent: Process) -> String {
 #[test]
 #[ignore = "needs mosquitto"]
 fn every_alarm_that_was_decided_arrives_in_order_through_random_faults() {
-    let (mut rig, mut random) = (Rig::new(), StdRng::seed_from_u64(1));
+    let (mut rig, mut random) = (Rig::for_many_alarms(), StdRng::seed_from_u64(1));
     let proxy = Proxy::to(rig.broker.port);
     rig.configure(&proxy.url(), "broker.keep_alive = '1s'");
     let (mut agent, mut log, mut subscriptions) = (rig.start_agent(), String::new(), 1);
@@ -99,7 +99,7 @@ fn every_alarm_that_was_decided_arrives_in_order_through_random_faults() {
 #[test]
 #[ignore = "needs mosquitto"]
 fn a_backlog_far_past_the_in_flight_limit_is_delivered_after_a_reconnect() {
-    let mut rig = Rig::new();
+    let mut rig = Rig::for_many_alarms();
     let proxy = Proxy::to(rig.broker.port);
     rig.configure(&proxy.url(), "");
     let agent = rig.start_agent();
@@ -116,7 +116,7 @@ fn a_backlog_far_past_the_in_flight_limit_is_delivered_after_a_reconnect() {
 #[test]
 #[ignore = "needs mosquitto"]
 fn publishes_that_are_sent_again_after_a_disconnect_are_scored_once() {
-    let mut rig = Rig::new();
+    let mut rig = Rig::for_many_alarms();
     let proxy = Proxy::to(rig.broker.port);
     rig.configure(&proxy.url(), "persistent_session = true");
     let agent = rig.start_agent();
@@ -140,7 +140,7 @@ fn publishes_that_are_sent_again_after_a_disconnect_are_scored_once() {
 #[test]
 #[ignore = "needs mosquitto"]
 fn an_open_alarm_survives_a_kill_and_its_state_a_broker_restart() {
-    let mut rig = Rig::new();
+    let mut rig = Rig::for_many_alarms();
     let agent = rig.start_agent();
     rig.send_calm(8);
     rig.send_spoofed();
@@ -164,7 +164,7 @@ fn an_open_alarm_survives_a_kill_and_its_state_a_broker_restart() {
 #[test]
 #[ignore = "needs mosquitto"]
 fn a_full_disk_is_reported_and_detection_goes_on() {
-    let mut rig = Rig::new();
+    let mut rig = Rig::for_many_alarms();
     // No file may grow, so the log goes through a pipe.
     let script = r#"exec 2> >(cat >&2); trap '' XFSZ; ulimit -f 0; exec "$0" run --config agent.toml"#;
     let agent = rig
@@ -178,7 +178,7 @@ fn a_full_disk_is_reported_and_detection_goes_on() {
 #[test]
 #[ignore = "needs mosquitto"]
 fn a_state_folder_that_cannot_be_made_is_reported_and_detection_goes_on() {
-    let mut rig = Rig::new();
+    let mut rig = Rig::for_many_alarms();
     rig.folder.write("state", "a file in the way");
     let agent = rig.start_agent();
     agent.wait_for_log("will not survive a restart");

@@ -89,6 +89,13 @@ impl Rig {
         Self::around(Folder::with_model(), Mosquitto::start())
     }
 
+    /// With a model whose alarms never go standing, so that each of many like faults is raised and cleared.
+    pub fn for_many_alarms() -> Self {
+        let folder = Folder::with_plant();
+        std::fs::copy(levee_tests::released("plant.onnx"), folder.path("plant.onnx")).unwrap();
+        Self::around(folder, Mosquitto::start())
+    }
+
     pub fn around(folder: Folder, broker: Mosquitto) -> Self {
         let (heard, hose) = (Subscriber::start(&broker, "levee/#"), Firehose::connect(&broker));
         let rig = Self { plant: Plant::read(&folder), folder, broker, heard, hose };

@@ -20,11 +20,11 @@ pub const MOST_CERTIFIED: usize = 10;
 pub struct Failures {
     supports: Vec<Vec<usize>>,
     holding: Vec<Vec<usize>>,
-    /// The checks whose latest failure still holds an alarm.
+    /// The checks whose latest failure still holds an alarm, in order.
     held: Vec<Held>,
     onsets: Onsets,
     attacks: Vec<Range<usize>>,
-    off_delay: usize,
+    off_delays: Vec<usize>,
     is_timed: bool,
     /// The normal frames, and how many of them are in alarm.
     normal_frames: [usize; 2],
@@ -54,13 +54,14 @@ impl Failures {
 
     /// Before the first frame.
     pub(super) fn none(manifest: &Manifest, attacks: Vec<Range<usize>>) -> Self {
+        let off_delay = |check| manifest.period.map_or(0, |_| manifest.alarm.least_off_delay(check) as usize);
         Self {
             supports: manifest.checks.iter().map(Check::signals).collect(),
             holding: Vec::new(),
             held: Vec::new(),
             onsets: Onsets::default(),
             attacks,
-            off_delay: if manifest.period.is_some() { manifest.alarm.off_delay as usize } else { 0 },
+            off_delays: manifest.checks.iter().map(off_delay).collect(),
             is_timed: manifest.period.is_some(),
             normal_frames: [0; 2],
         }
@@ -72,17 +73,18 @@ impl Failures {
         self.onsets.note(judged.judge, frame);
         // An attacker could run the off-delay out with frames of its own in a gap.
         self.held.retain(|held| held.until > frame && judged.frame.skipped == 0);
-        let until = frame + 1 + self.off_delay;
-        let failures = judged.judge.failures();
-        self.held.extend(failures.map(|(check, onset)| Held { check, until, raised: self.onsets.frame(onset) }));
+        for (check, onset) in judged.judge.failures() {
+            let held = Held { check, until: frame + 1 + self.off_delays[check], raised: self.onsets.frame(onset) };
+            match self.held.binary_search_by_key(&check, |held| held.check) {
+                Ok(position) => self.held[position] = held,
+                Err(position) => self.held.insert(position, held),
+            }
+        }
 
         let attack = self.attacks.get(self.attacks.partition_point(|attack| attack.end <= frame));
         let attack = attack.filter(|attack| self.is_timed && attack.contains(&frame));
         let since = attack.map_or(0, |attack| attack.start.saturating_sub(MAX_EARLY_FRAMES));
-        let mut checks: Vec<_> = self.held.iter().filter(|held| held.raised >= since).map(|held| held.check).collect();
-        checks.sort_unstable();
-        checks.dedup();
-        self.holding.push(checks);
+        self.holding.push(self.held.iter().filter(|held| held.raised >= since).map(|held| held.check).collect());
     }
 
     /// The share of normal frames in alarm.

@@ -120,9 +120,27 @@ impl<'a> Concealer<'a> {
                 let values = self.best_values(&mut track, step, &states, &mut effort);
                 track.set(row, self.held, &values);
             }
+            self.slip_past_dwell(&mut track, row, &states);
             self.observe(&track, row, &mut states);
         }
         track
+    }
+
+    /// A dwell check has no slope to follow. It goes by exact values, so a nudge passes it, or else waiting does.
+    fn slip_past_dwell(&self, track: &mut Track, row: usize, states: &[EvidenceState]) {
+        for &index in &self.touched {
+            let check = &self.scene.manifest.checks[index];
+            let (Evidence::Dwell(rule), Some(signal)) = (&check.evidence, check.target) else { continue };
+            let passes = |value: &f32| {
+                let output = self.scene.checks.nets[index].at(&[*value]).0;
+                rule.observe(&mut states[index].spell.clone(), output) < 1.0
+            };
+            let (wanted, last) = (track.row(row)[signal], track.row(row - 1)[signal]);
+            let nudges = [0.0, 0.1, -0.1, 1.1, -1.1].map(|share| wanted + share * rule.tolerance);
+            if let Some(value) = nudges.into_iter().chain([last]).filter(|value| !value.is_nan()).find(passes) {
+                track.set(row, &[signal], &[value]);
+            }
+        }
     }
 
     fn best_values(
@@ -250,7 +268,9 @@ impl<'a> Concealer<'a> {
             let fails = |&&check: &&usize| states[check].level > 0.999;
             let mut failing: Vec<_> =
                 self.touched.iter().filter(fails).map(|&check| unconcealed.support(check)).collect();
-            open_until = if failing.is_empty() { open_until } else { step + 1 + manifest.alarm.off_delay as usize };
+            let off_delay = |&check: &usize| manifest.alarm.least_off_delay(&manifest.checks[check]) as usize;
+            let ends = self.touched.iter().filter(fails).map(|check| step + 1 + off_delay(check));
+            open_until = ends.fold(open_until, usize::max);
             failing.extend(unconcealed.out_of_reach(frame, self.held));
             failing.iter().copied().flatten().for_each(|&signal| blame[signal] += 1.0 / failing.len() as f32);
             alarms += usize::from(step < open_until || !failing.is_empty());

@@ -41,7 +41,7 @@ impl Breach {
 pub fn drill(file: &ModelFile, normal: &Frames, signals: &[usize], rng: &mut StdRng) -> Result<Vec<Option<Breach>>> {
     let (frames, faults) = with_faults(normal, signals, rng);
     let model = Model::new(file)?;
-    let (scenes, _) = Scene::each(&model, &file.graph, &frames, &faults, 0, rng.random())?;
+    let scenes = Scene::each(&model, &file.graph, &frames, &faults, 0, rng.random())?;
     let breach = |(scene, &faulty): (&Scene<'_>, &usize)| {
         let found = Search::new(scene).accomplices_of(faulty, MOST_ACCOMPLICES)?;
         let mut signals = [&found.signals[..], &[faulty]].concat();

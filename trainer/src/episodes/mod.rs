@@ -25,6 +25,7 @@ pub use self::ramp::{SlowRamp, slow_ramps};
 use self::scene::Scene;
 use self::search::Search;
 use crate::metrics::MAX_EARLY_FRAMES;
+use crate::scoring::Run;
 use crate::{progress, scoring};
 
 /// Knows the model, and holds the same signals from the first frame of an episode to the last.
@@ -57,7 +58,7 @@ pub fn attack(file: &ModelFile, frames: &Frames, attackers: &[Attacker], seed: u
     let model = Model::new(file)?;
     let episodes = frames.episodes();
     let bar = progress::bar("concealing", episodes.len());
-    let (scenes, before) = Scene::each(&model, &file.graph, frames, &episodes, MAX_EARLY_FRAMES, seed)?;
+    let scenes = Scene::each(&model, &file.graph, frames, &episodes, MAX_EARLY_FRAMES, seed)?;
     let conceal = |scene| {
         let mut search = Search::new(scene);
         let found: Vec<_> = attackers.iter().map(|attacker| search.best_for(attacker)).collect();
@@ -66,11 +67,14 @@ pub fn attack(file: &ModelFile, frames: &Frames, attackers: &[Attacker], seed: u
     };
     let found: Vec<_> = scenes.par_iter().map(conceal).collect();
 
-    let count = |alarms: &[bool], frames: &Range<usize>| alarms[frames.clone()].iter().filter(|&&alarm| alarm).count();
+    let count = |run: &Run, frames: &Range<usize>| {
+        run.alarmed_since(frames.start.saturating_sub(MAX_EARLY_FRAMES), frames.clone()).count()
+    };
+    let before = scoring::judge(&model, frames)?;
     let outcome = |attacker: usize| {
         let mut concealed = frames.clone();
         scenes.iter().zip(&found).for_each(|(scene, found)| scene.write(&found[attacker], &mut concealed));
-        let after = scoring::judge(&model, &concealed)?.alarms;
+        let after = scoring::judge(&model, &concealed)?;
         let describe = |(frames, found): (&Range<usize>, &Vec<conceal::Concealment>)| EpisodeOutcome {
             frames: frames.clone(),
             signals: found[attacker].signals.clone(),

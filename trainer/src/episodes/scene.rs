@@ -91,7 +91,7 @@ pub struct Scene<'a> {
 }
 
 impl<'a> Scene<'a> {
-    /// A scene for each episode, and whether each frame is in alarm as it stands.
+    /// A scene for each episode.
     /// A scene begins up to `most_early` frames before its episode, if an alarm is open or about to open.
     pub fn each(
         model: &'a Model,
@@ -100,7 +100,7 @@ impl<'a> Scene<'a> {
         episodes: &[Range<usize>],
         most_early: usize,
         seed: u64,
-    ) -> Result<(Vec<Self>, Vec<bool>)> {
+    ) -> Result<Vec<Self>> {
         let Graph::Checks(checks) = graph else { bail!("only a consistency model can be attacked episode by episode") };
         let manifest = &**model.manifest();
         let positions = |check: &Check| {
@@ -111,15 +111,14 @@ impl<'a> Scene<'a> {
             is_exact,
             "the manifest lists other values for a check than its network reads, so it cannot be attacked"
         );
-        let (mut failures, mut alarms) = (Failures::none(manifest, episodes.to_vec()), Vec::new());
+        let (mut failures, mut next) = (Failures::none(manifest, episodes.to_vec()), 0);
         let mut openings =
             vec![(0, manifest.checks.iter().map(|check| check.evidence.start()).collect()); episodes.len()];
         Scorer::new(model).score(frames, |judged| {
             let shows = judged.alarm || judged.score.is_some_and(|score| score >= 1.0);
-            let is_early = shows && frames.labels[alarms.len()] != Label::Attack;
+            let is_early = shows && frames.labels[next] != Label::Attack;
             failures.note(&judged);
-            alarms.push(judged.alarm);
-            let next = alarms.len();
+            next += 1;
             let coming = episodes.partition_point(|episode| episode.start < next);
             let ahead = episodes.get(coming).map_or(usize::MAX, |episode| episode.start - next);
             if ahead == most_early || (ahead < most_early && !is_early) {
@@ -138,7 +137,7 @@ impl<'a> Scene<'a> {
             let (failures, recorded, rows) = (failures.clone(), recorded.clone(), rows[start - first..].into());
             Self { manifest, checks, failures, recorded, frames: start..episode.end, track, rows, states, seed }
         };
-        Ok((episodes.iter().zip(openings).map(scene).collect(), alarms))
+        Ok(episodes.iter().zip(openings).map(scene).collect())
     }
 
     pub fn is_gated(&self, check: &Check, track: &Track, row: usize) -> bool {

@@ -1,35 +1,53 @@
 use std::sync::LazyLock;
 
 use levee_history::Label;
-use levee_shared::{Frame, Framer, Now, Reading};
+use levee_shared::{Frame, Framer, Now, Reading, Signal};
 use rand::prelude::*;
 
 use super::*;
 use crate::config::Config;
 use crate::{models, plant};
 
-static FILE: LazyLock<ModelFile> = LazyLock::new(|| {
+fn train(history: &models::TrainingSet) -> ModelFile {
     let mut config = Config::default();
     (config.consistency.depth, config.consistency.steps) = (4, 100);
-    models::train(&plant::simulate(1, 40, false).training_set(), &config).unwrap().file
+    models::train(history, &config).unwrap().file
+}
+
+/// The districts' pressures drift, so that checks adapt, and every check goes standing well within an attack.
+static FILE: LazyLock<ModelFile> = LazyLock::new(|| {
+    let mut history = plant::simulate(1, 40, false).training_set();
+    history.frames = drifting(history.frames, &history.signals);
+    let mut file = train(&history);
+    file.manifest.checks.iter_mut().for_each(|check| check.patience = Some(20));
+    file
 });
+
+fn drifting(mut frames: Frames, signals: &[Signal]) -> Frames {
+    for (signal, _) in signals.iter().enumerate().filter(|(_, signal)| signal.name.starts_with("P_D")) {
+        let drift = |frame: usize| 0.5 * (frame as f32 / (300 + 20 * signal) as f32).sin();
+        (0..frames.len()).for_each(|frame| frames.row_mut(frame)[signal] += drift(frame));
+    }
+    frames
+}
 
 /// The frames that the agent would assemble if `held` signals sent anything at all, or nothing, from the start.
 fn tampered(frames: &Frames, held: &[usize], rng: &mut StdRng) -> Frames {
     let mut framer = Framer::new(&FILE.manifest.signals, plant::PERIOD);
     let mut assembled = Frames::new(frames.width);
     let mut keep = |frame: &Frame<'_>| assembled.push(frame, Label::Unknown);
-    let habit = rng.random_range(0..8);
+    let habit = rng.random_range(0..9);
     for frame in 0..frames.len() {
         let reading = |signal: usize| {
             let honest = f64::from(frames.row(frame)[signal]);
-            let value = match if habit < 6 { habit } else { rng.random_range(0..6) } {
+            let value = match if habit < 7 { habit } else { rng.random_range(0..7) } {
                 _ if !held.contains(&signal) => honest,
                 0 => return None,
                 1 => f64::NAN,
                 2 => *[f64::INFINITY, f64::NEG_INFINITY, 1e300].choose(rng).unwrap(),
                 3 => honest + rng.random_range(-1.0..1.0),
                 4 => frames.row(frame % plant::FRAMES_A_DAY)[signal].into(),
+                5 => honest + frame as f64 / 1_000.0,
                 _ => frames.row(0)[signal].into(),
             };
             Some(Reading {
@@ -51,7 +69,17 @@ fn tampered(frames: &Frames, held: &[usize], rng: &mut StdRng) -> Frames {
 
 #[test]
 fn nothing_that_k_signals_send_contradicts_a_certificate() {
-    let (model, frames) = (Model::new(&FILE).unwrap(), plant::simulate(2, 12, true).frames);
+    let (model, frames) =
+        (Model::new(&FILE).unwrap(), drifting(plant::simulate(2, 12, true).frames, &FILE.manifest.signals));
+    let mut relations = FILE.manifest.checks.iter().filter(|check| !check.is_on_one_signal());
+    assert!(relations.any(|check| check.evidence.cusum().is_some_and(|rule| !rule.drift.is_fixed())));
+    let mut has_stood = false;
+    let note_standing = |judged: scoring::Judged<'_>| {
+        has_stood |= !judged.standing().is_empty();
+        Ok(())
+    };
+    scoring::Scorer::new(&model).score(&frames, note_standing).unwrap();
+    assert!(has_stood);
     let failures = Failures::new(&model, &frames).unwrap();
     let needed: Vec<_> = (0..frames.len())
         .map(|frame| failures.cheapest(frame..frame + 1).unwrap_or((0..=MOST_CERTIFIED).collect()))
@@ -74,10 +102,10 @@ fn nothing_that_k_signals_send_contradicts_a_certificate() {
 
 #[test]
 fn more_signals_hide_more_but_never_what_is_certified_and_all_hide_everything() {
-    let frames = plant::simulate(2, 6, true).frames;
+    let (file, frames) = (train(&plant::simulate(1, 40, false).training_set()), plant::simulate(2, 6, true).frames);
     let attackers = [1, 2, 3, frames.width].map(Attacker::Best);
-    let outcomes = attack(&FILE, &frames, &attackers, 0).unwrap();
-    let failures = Failures::new(&Model::new(&FILE).unwrap(), &frames).unwrap();
+    let outcomes = attack(&file, &frames, &attackers, 0).unwrap();
+    let failures = Failures::new(&Model::new(&file).unwrap(), &frames).unwrap();
     for episode in outcomes.iter().flat_map(|outcome| &outcome.episodes) {
         let certified = episode.frames.clone().filter(|&frame| failures.stands_against(frame, &episode.signals));
         assert!(episode.alarms_before > 0 && episode.alarms_after >= certified.count());

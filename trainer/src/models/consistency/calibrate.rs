@@ -8,8 +8,16 @@ use std::collections::BTreeSet;
 use levee_shared::Evidence;
 
 use super::fitted::Fitted;
-use super::forms::Ladder;
 use super::tuning::MARGINS;
+
+/// A check's evidence at one margin, and the block of time, if any, that the others did not prepare it for.
+pub struct Rung {
+    pub evidence: Evidence,
+    pub surprise: Option<usize>,
+}
+
+/// One rung for each of [`MARGINS`].
+pub type Ladder = [Rung; MARGINS.len()];
 
 /// A check, and its limits at each margin.
 pub struct CalibratedCheck {

@@ -75,7 +75,9 @@ impl<'a> FitContext<'a> {
         specs.extend(forms::specs(self));
         forms::drop_coincidences(&mut specs);
         log::info!("Fitting {} checks", specs.len());
-        Ok(self.calibrate_each(self.fit(specs)?))
+        let mut checks = self.calibrate_each(self.fit(specs)?);
+        forms::leave_ends_to_set_points(&mut checks);
+        Ok(checks)
     }
 
     pub fn fit(&self, specs: Vec<CheckSpec>) -> Result<Vec<Fitted>> {

@@ -8,7 +8,8 @@ use levee_shared::{Check, Evidence, Gate, Manifest, Signal};
 
 use super::columns::Columns;
 use super::fitted::Fitted;
-use super::tuning::Scales;
+use super::spec::CheckSpec;
+use super::tuning::{SWITCH_HOLD_CYCLES, Scales};
 use crate::config::ModelKind;
 
 pub fn model_file(
@@ -19,7 +20,7 @@ pub fn model_file(
     scales: &Scales,
 ) -> ModelFile {
     checks.sort_by_key(|(check, _)| check.net.shape());
-    let columns = &columns.columns;
+    let (history, columns) = (columns, &columns.columns);
     let in_own_units =
         |gate: Gate| Gate { above: gate.above / columns[gate.signal].gain + columns[gate.signal].shift, ..gate };
     let describe = |&(Fitted { spec, .. }, evidence): &(&Fitted, &Evidence)| Check {
@@ -29,7 +30,7 @@ pub fn model_file(
         support: spec.taps(),
         gate: spec.gate.map(in_own_units),
         evidence: evidence.clone(),
-        hold: spec.gate.is_some_and(Gate::is_about_switching).then_some(scales.switch_hold),
+        hold: spec.gate.is_some_and(Gate::is_about_switching).then(|| switch_hold(spec, history, scales)),
         patience: Some(match evidence.cusum() {
             Some(rule) if !rule.drift.is_fixed() => scales.patience,
             _ => scales.fixed_patience,
@@ -55,4 +56,11 @@ pub fn model_file(
         nets: checks.iter().zip(&manifest.checks).map(place).collect(),
     };
     ModelFile { manifest, graph: Graph::Checks(graph) }
+}
+
+fn switch_hold(spec: &CheckSpec, columns: &Columns, scales: &Scales) -> u32 {
+    let switches =
+        spec.gated(columns, columns.known_rows.iter().copied()).into_iter().filter(|&switches| switches).count();
+    let cycle = columns.known_rows.len() as f32 / switches.max(1) as f32;
+    scales.max_switch_hold.min((SWITCH_HOLD_CYCLES * cycle) as u32)
 }

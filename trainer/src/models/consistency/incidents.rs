@@ -22,7 +22,7 @@ const MAX_REPEATS: usize = 3;
 /// A relation that breaks for less, with every measurement in its range, has met a rare state of the pumps.
 const MIN_RELATION_FRAMES: usize = 32;
 /// The share of a stretch that a rare state has to fill to account for it, and the most that it fills of the history.
-const RARE_STATE_SHARES: [f32; 2] = [0.8, 0.25];
+const RARE_STATE_SHARES: [f32; 2] = [0.3, 0.25];
 
 pub fn find(checks: &[Fitted], columns: &Columns) -> Vec<Range<usize>> {
     // The more residuals there are, the further one strays by chance.
@@ -39,7 +39,7 @@ pub fn find(checks: &[Fitted], columns: &Columns) -> Vec<Range<usize>> {
     merge(rare.map(widen).collect())
 }
 
-/// Whether some pump or valve is in a state throughout `rows` that is rare, but that it has been in at another time too.
+/// Whether some pump or valve is in a state during `rows` that is rare, but that it has been in at another time too.
 /// That is a standby pump on its test run, or a plant that runs one day a week.
 fn is_a_rare_state(rows: &Range<usize>, columns: &Columns) -> bool {
     let [least_inside, most_overall] = RARE_STATE_SHARES;

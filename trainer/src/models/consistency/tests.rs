@@ -141,3 +141,36 @@ fn a_short_history_says_so_and_a_tiny_one_is_refused() {
     assert!(summary.contains("too short to tell"), "{summary}");
     assert!(train(&tank(50, 1), &Config::default()).unwrap_err().to_string().contains("at least 100"));
 }
+
+#[test]
+fn sixteen_placeholders_do_not_blind_a_signal() {
+    let mut history = tank(5_376, 1);
+    (0..16).for_each(|cell| history.frames.row_mut(100 + 300 * cell)[TEMPERATURE] = -9_999.0);
+    let trained = train(&history, &Config::default()).unwrap();
+    assert!(trained.summary.contains(&"Left out as absurd: 16 of the values of temperature.".to_owned()));
+    let mut frames = tank(300, 2).frames;
+    shift(&mut frames, TEMPERATURE, 100..130, 20.0);
+    assert!(alarms(&trained, &frames).len() > 24);
+}
+
+#[test]
+fn tags_that_never_overlap_in_the_history_raise_nothing_when_they_do() {
+    let mut history = tank(4_000, 1);
+    (0..4_000).for_each(|row| history.frames.row_mut(row)[if row < 2_000 { LEVEL } else { PRESSURE }] = f32::NAN);
+    assert_eq!(alarms(&train(&history, &Config::default()).unwrap(), &tank(500, 2).frames), [0usize; 0]);
+}
+
+#[test]
+fn a_standby_pump_that_has_run_twice_is_learnt() {
+    let running = |frames, seed, runs: &[Range<usize>]| {
+        let mut set = tank(frames, seed);
+        for rows in runs {
+            shift(&mut set.frames, SPARE, rows.clone(), 1.0);
+            shift(&mut set.frames, PRESSURE, rows.clone(), 3.0);
+        }
+        set
+    };
+    let trained = train(&running(4_000, 1, &[900..940, 2_900..2_940]), &Config::default()).unwrap();
+    assert!(!trained.summary.iter().any(|line| line.starts_with("Set aside")), "{:#?}", trained.summary);
+    assert_eq!(alarms(&trained, &running(400, 2, &[100..140, 300..330]).frames), [0usize; 0]);
+}

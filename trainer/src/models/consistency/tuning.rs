@@ -120,10 +120,10 @@ pub const MIN_FROZEN_FRAMES: f32 = 8.0;
 const OFF_DELAY: Scale = Scale::new(30, 1, 2);
 /// The least and most off-delay after a failure between signals. Tuned on `dataset04` and the simulated plants.
 const RELATION_OFF_DELAYS: [Scale; 2] = [Scale::new(60, 1, 24), Scale::new(90, 1, u32::MAX)];
-/// The least again, for fast frames: a step of a batch can hide a fault for this long. Tuned on `mixing-rig`.
-const BATCH_STEP: Scale = Scale::new(2, 1, 90);
-/// How long a broken rule about switching waits for the next switch. Tuned on `sim-town`.
-const SWITCH_HOLD: Scale = Scale::new(360, 1, 120);
+/// A broken rule about switching waits for the next switch: this many usual cycles, and no longer than the most.
+/// Tuned on `sim-town` and `mixing-rig`.
+pub const SWITCH_HOLD_CYCLES: f32 = 1.25;
+const MAX_SWITCH_HOLD: Scale = Scale::new(300, 1, u32::MAX);
 /// Frames within which two failures begin together. Derived: the longest lag of a check.
 const COINCIDENCE: u32 = 16;
 /// How long a sensor's fault may take to spread. Tuned on the simulated plants.
@@ -132,6 +132,9 @@ const SETTLING: Scale = Scale::new(120, 48, u32::MAX);
 const PATIENCE: Scale = Scale::new(120, 32, u32::MAX);
 /// The same for a check that is physics, as a share of the history that it has held through. Tuned on `dataset04`.
 const FIXED_PATIENCE_SHARE: f32 = 0.015;
+/// In patiences: how long ago a level may have been the usual one, for going back to it to be no step.
+/// Derived: a fault that lasts a shift moves the anchor by a tenth.
+const ANCHOR_PATIENCES: f32 = 36.0;
 /// How long a failure is remembered. Tuned on the two waterworks, whose events are further apart.
 const MEMORY: Scale = Scale::new(120, 96, u32::MAX);
 /// The same for one that has been standing, in patiences. Tuned.
@@ -165,7 +168,9 @@ pub struct Scales {
     /// For how long a check fails before it goes standing: one that follows drift, and one that does not.
     pub patience: u32,
     pub fixed_patience: u32,
-    pub switch_hold: u32,
+    pub max_switch_hold: u32,
+    /// The time constant of the anchor that a drifting residual may always go back to.
+    pub anchor_frames: f32,
     /// The time constants of a baseline that follows strong and weak drift.
     pub follow_frames: [f32; 2],
 }
@@ -175,7 +180,7 @@ impl Scales {
         let patience = PATIENCE.frames(period);
         let alarm = AlarmRule {
             off_delay: OFF_DELAY.frames(period),
-            relation_off_delays: RELATION_OFF_DELAYS.map(|scale| scale.frames(period).max(BATCH_STEP.frames(period))),
+            relation_off_delays: RELATION_OFF_DELAYS.map(|scale| scale.frames(period)),
             coincidence: COINCIDENCE,
             settling: SETTLING.frames(period),
             memory: MEMORY.frames(period),
@@ -191,7 +196,8 @@ impl Scales {
             alarm,
             patience,
             fixed_patience,
-            switch_hold: SWITCH_HOLD.frames(period),
+            max_switch_hold: MAX_SWITCH_HOLD.frames(period),
+            anchor_frames: ANCHOR_PATIENCES * patience as f32,
             follow_frames: FOLLOW_SHARES.map(of_history),
         }
     }

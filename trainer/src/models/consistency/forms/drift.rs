@@ -33,6 +33,7 @@ pub fn follow(residuals: &Residuals, floor: f32, is_suspect: bool, scales: &Scal
     let peak = present(&baselines).fold(0.0, |peak: f32, baseline| peak.max(baseline.abs()));
     let drift = Drift {
         rate: frames.recip(),
+        anchor_rate: scales.anchor_frames.max(frames).recip(),
         wander: wander(&baselines, [frames, 4.0 * frames].map(|frames| frames as usize)),
         start_slack: START_SLACK * peak,
         advisory_limit: 0.0,

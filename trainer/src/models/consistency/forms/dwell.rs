@@ -1,8 +1,9 @@
 //! A signal keeps each value for a usual time: a status follows its sequence, and a measurement does not freeze.
 
-use levee_shared::{Dwell, Evidence, Form, StateLimits};
+use levee_shared::{Dwell, Evidence, Form, StateLimits, When};
 
 use super::{Ladder, Rung};
+use crate::models::consistency::calibrate::CalibratedCheck;
 use crate::models::consistency::context::FitContext;
 use crate::models::consistency::fitted::Fitted;
 use crate::models::consistency::spec::CheckSpec;
@@ -42,6 +43,24 @@ pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
             .for_each(|state| state.value = (state.value - column.shift) * column.gain + check.net.bias);
         Rung { evidence: Evidence::Dwell(rule), surprise: None }
     }))
+}
+
+/// A state that ends when a level reaches its set-point may last for any time: after an upset the level has further
+/// to go, and that is the plant recovering. The rule about that switch watches the state instead.
+pub fn leave_ends_to_set_points(checks: &mut [CalibratedCheck]) {
+    let switches: Vec<_> =
+        checks.iter().filter_map(|check| check.check.spec.gate).filter(|gate| gate.is_about_switching()).collect();
+    for CalibratedCheck { check, ladder } in checks {
+        for gate in switches.iter().filter(|gate| gate.signal == check.spec.target.signal) {
+            let ends =
+                |state: &&mut StateLimits| (state.value - check.net.bias > gate.above) == (gate.when == When::Stops);
+            for rung in ladder.iter_mut() {
+                if let Evidence::Dwell(rule) = &mut rung.evidence {
+                    rule.states.iter_mut().filter(ends).for_each(|state| state.max_frames = UNLIMITED);
+                }
+            }
+        }
+    }
 }
 
 /// What the history shows of a signal's spells.

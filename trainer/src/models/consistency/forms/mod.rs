@@ -7,22 +7,14 @@ mod residual;
 mod step;
 mod tails;
 
-use levee_shared::{Evidence, Form};
+use levee_shared::Form;
 
 pub use self::balance::drop_coincidences;
+pub use self::dwell::leave_ends_to_set_points;
+use super::calibrate::{Ladder, Rung};
 use super::context::FitContext;
 use super::fitted::Fitted;
 use super::spec::CheckSpec;
-use super::tuning::MARGINS;
-
-/// A check's evidence at one margin, and the block of time, if any, that the others did not prepare it for.
-pub struct Rung {
-    pub evidence: Evidence,
-    pub surprise: Option<usize>,
-}
-
-/// One rung for each of [`MARGINS`].
-pub type Ladder = [Rung; MARGINS.len()];
 
 /// The checks to fit, apart from ranges and relations: the `Grower` chooses those as a set.
 pub fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {

@@ -47,6 +47,7 @@ pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
     let patience = context.scales.patience as usize;
     let drift = Drift {
         rate: STEP_BASELINE_FRAMES.recip(),
+        anchor_rate: context.scales.anchor_frames.recip(),
         wander: drift::wander(&baselines, [patience / 4, patience, 64]),
         start_slack: START_SLACK * column.usual_range,
         advisory_limit: 0.0,
