@@ -43,8 +43,11 @@ kernel=$("${agent[@]}" bench "$model" | grep '^kernel')
 [[ $kernel == *"NEON for products"* ]] || fail "no vector code was selected: $kernel"
 echo "$architecture: $kernel"
 
-"$levee" score "$model" "$data" >"$work/scores.csv"
-awk -F, 'NR > 1 && $3 != open + 0 { print ($3 ? "raised" : "cleared"), $1; open = $3 }' "$work/scores.csv" >"$work/expected"
+# The state and time of each event that raises or clears an alarm.
+alarm_changes() { sed -nE 's#.*"kind":"alarm","state":"(raised|cleared)".*"time":"([^"]*)".*#\1 \2#p' "$1"; }
+
+"$levee" score "$model" "$data" --events "$work/events.jsonl" >"$work/scores.csv"
+alarm_changes "$work/events.jsonl" >"$work/expected"
 [[ -s $work/expected ]] || fail "$data raises no alarm, so there is nothing to compare"
 frames=$(($(wc -l <"$work/scores.csv") - 1))
 
@@ -61,6 +64,6 @@ wait_for "the agent" grep -q '/status online' "$work/heard"
 "$levee" replay "$data" --broker "$broker" --topic plant/data 2>"$work/replay.log"
 wait_for "$frames frames" grep -q "\"frames\":$frames,.*\"outbox_pending\":0," "$work/heard"
 
-sed -nE 's#^levee/arm/[^ ]*/alarm .*"state":"(raised|cleared)","time":"([^"]*)".*#\1 \2#p' "$work/heard" >"$work/found"
+alarm_changes "$work/heard" >"$work/found"
 diff "$work/expected" "$work/found" || fail "the alarms on $architecture differ from those of levee score"
 echo "$architecture: the same $(wc -l <"$work/found") events as levee score, over $frames frames"

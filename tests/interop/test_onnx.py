@@ -36,7 +36,10 @@ def run_checks(model, inputs):
 
 def without_memory(model, manifest):
     """A copy whose score is its highest output, so that no evidence logic stands between the graph and the score."""
-    checks = [check | {"evidence": {"instant": {"threshold": threshold(check)}}} for check in manifest["checks"]]
+    checks = [
+        check | {"evidence": {"instant": {"threshold": threshold(check)}}, "patience": None}
+        for check in manifest["checks"]
+    ]
     copy, path = onnx.load(model), model.with_suffix(".instant.onnx")
     onnx.helper.set_model_props(copy, {"levee.manifest": json.dumps(manifest | {"checks": checks})})
     onnx.save(copy, path)

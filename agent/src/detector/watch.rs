@@ -81,10 +81,15 @@ impl Watch {
     /// Open alarms and the shelves carry over, and so does the window where it fits.
     pub fn swap(&mut self, scorer: Rc<Scorer>, has_same_signals: bool) {
         let old = std::mem::replace(&mut self.assessor, Assessor::new(scorer));
+        let is_same_model = old.scorer.model().id() == self.assessor.scorer.model().id();
         if has_same_signals && old.manifest().window == self.assessor.manifest().window {
             self.assessor.window = old.window;
         } else if self.sight.has_data() {
             self.sight.set_view(View::NoDataYet);
+        }
+        // Loading the same file again must not undo what it has learnt.
+        if is_same_model {
+            self.assessor.judge = old.judge;
         }
         self.shelve(self.sight.shelves().to_vec());
         if self.incident.is_none() {

@@ -57,12 +57,12 @@ impl Summary<'_> {
 
     fn drills(&self) -> Option<String> {
         let Drills { faults, hidden, checks_added } = self.drills;
-        let (accomplices, added) = (MOST_ACCOMPLICES.min(self.coverage.len() - 1), counted(checks_added, "check"));
-        (faults > 0 && accomplices > 0).then(|| {
+        let held = MOST_ACCOMPLICES.min(self.coverage.len() - 1) + 1;
+        (faults > 0 && held > 1).then(|| {
             format!(
-                "Hardening added {added} against {hidden} of {faults} made-up faults, \
-                 which an attacker could hide with up to {}.",
-                counted(accomplices, "more signal")
+                "An attacker who holds {held} signals could hide {hidden} of {faults} simulated faults. \
+                 Hardening added {} to expose them.",
+                counted(checks_added, "check")
             )
         })
     }
