@@ -13,6 +13,8 @@ use rayon::prelude::*;
 /// How many values, in and out, one call of the model handles: few enough to stay in the cache.
 const VALUES_A_CALL: usize = 1 << 16;
 const CALLS_A_BATCH: usize = 16;
+/// An attack can show just before its label begins. An alarm that was raised earlier than this is not its own.
+pub const MAX_EARLY_FRAMES: usize = 8;
 
 /// What a model made of recorded frames.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,6 +88,11 @@ impl Run {
     /// The frames of `span` in which an alarm is active that was raised at `since` or later.
     pub fn alarmed_since(&self, since: usize, span: Range<usize>) -> impl Iterator<Item = usize> {
         span.filter(move |&frame| self.alarms[frame] && self.newest[frame] >= since)
+    }
+
+    /// How many frames of an attack are in an alarm of its own: one raised since its first signs.
+    pub fn credited(&self, attack: &Range<usize>) -> usize {
+        self.alarmed_since(attack.start.saturating_sub(MAX_EARLY_FRAMES), attack.clone()).count()
     }
 
     /// The suspects of the latest alarm up to `frame`, likeliest first.

@@ -8,8 +8,8 @@ use levee_onnx::Model;
 use levee_shared::{Check, Manifest};
 
 use super::hitting::smallest_hitting_set;
-use crate::metrics::{MAX_EARLY_FRAMES, share};
-use crate::scoring::{Judged, Onsets, Scorer};
+use crate::metrics::share;
+use crate::scoring::{Judged, MAX_EARLY_FRAMES, Onsets, Scorer};
 
 /// The search for the cheapest set stops here.
 pub const MOST_CERTIFIED: usize = 10;

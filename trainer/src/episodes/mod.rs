@@ -24,8 +24,7 @@ pub use self::drill::{Breach, MOST_ACCOMPLICES, drill};
 pub use self::ramp::{SlowRamp, slow_ramps};
 use self::scene::Scene;
 use self::search::Search;
-use crate::metrics::MAX_EARLY_FRAMES;
-use crate::scoring::Run;
+use crate::scoring::MAX_EARLY_FRAMES;
 use crate::{progress, scoring};
 
 /// Knows the model, and holds the same signals from the first frame of an episode to the last.
@@ -67,9 +66,6 @@ pub fn attack(file: &ModelFile, frames: &Frames, attackers: &[Attacker], seed: u
     };
     let found: Vec<_> = scenes.par_iter().map(conceal).collect();
 
-    let count = |run: &Run, frames: &Range<usize>| {
-        run.alarmed_since(frames.start.saturating_sub(MAX_EARLY_FRAMES), frames.clone()).count()
-    };
     let before = scoring::judge(&model, frames)?;
     let outcome = |attacker: usize| {
         let mut concealed = frames.clone();
@@ -79,8 +75,8 @@ pub fn attack(file: &ModelFile, frames: &Frames, attackers: &[Attacker], seed: u
             frames: frames.clone(),
             signals: found[attacker].signals.clone(),
             method: found[attacker].method,
-            alarms_before: count(&before, frames),
-            alarms_after: count(&after, frames),
+            alarms_before: before.credited(frames),
+            alarms_after: after.credited(frames),
         };
         Ok(Outcome { episodes: episodes.iter().zip(&found).map(describe).collect(), concealed })
     };

@@ -21,8 +21,6 @@ const DAY: Duration = Duration::from_secs(86_400);
 /// Labels are only so exact. An alarm this close to an attack, within these bounds in frames, is not a false one.
 const GRACE: Duration = Duration::from_mins(1);
 const GRACE_FRAMES: [usize; 2] = [3, 60];
-/// An attack can show just before its label begins. An alarm that was raised earlier than this is not its own.
-pub const MAX_EARLY_FRAMES: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Metrics {
@@ -151,7 +149,7 @@ impl Episode {
             strict_delay: delay(frames.start),
             alarmed,
             inherited: alarmed - alarmed_since(frames.start).count(),
-            credited: alarmed_since(frames.start.saturating_sub(MAX_EARLY_FRAMES)).count(),
+            credited: run.credited(&frames),
             raised: raised_before(frames.end + grace) - raised_before(frames.start),
             frames,
         }

@@ -10,9 +10,7 @@ use serde::Serialize;
 
 use crate::attack::{Judged, Method, Outcome};
 use crate::episodes::SlowRamp;
-use crate::metrics::MAX_EARLY_FRAMES;
 use crate::report::Table;
-use crate::scoring::Run;
 
 pub const RAMPS_TITLE: &str = "A ramp slow enough to be followed";
 /// A longer list of signals is cut short in a table.
@@ -214,15 +212,13 @@ impl Level {
 
 impl Takeover {
     pub fn new(manifest: &Manifest, before: &Judged, after: &Outcome, frames: Range<usize>, signals: &[usize]) -> Self {
-        let count =
-            |run: &Run| run.alarmed_since(frames.start.saturating_sub(MAX_EARLY_FRAMES), frames.clone()).count();
         Self {
             start: before.frames.times[frames.start],
             frames: frames.len(),
             signals: signals.iter().map(|&signal| manifest.signals[signal].name.clone()).collect(),
             method: None,
-            alarms_before: count(&before.run),
-            alarms_after: count(&after.run),
+            alarms_before: before.run.credited(&frames),
+            alarms_after: after.run.credited(&frames),
         }
     }
 }

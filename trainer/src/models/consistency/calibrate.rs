@@ -47,8 +47,9 @@ impl Margin {
 
     pub const WIDEST: Self = Self(MARGINS.len() - 1);
 
-    pub fn and_wider(self) -> impl Iterator<Item = Self> {
-        (self.0..MARGINS.len()).map(Self)
+    /// This one and each wider one, short of the widest.
+    pub fn up_to_widest(self) -> impl Iterator<Item = Self> {
+        (self.0..Self::WIDEST.0).map(Self)
     }
 
     pub fn evidence(self, check: &CalibratedCheck) -> &Evidence {

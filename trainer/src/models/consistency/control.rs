@@ -31,7 +31,7 @@ impl<'a> ControlRules<'a> {
             let complete = |rows: &[usize]| columns.complete(&gate.taps().collect::<Vec<_>>(), rows);
             let (mut inside, outside): (Vec<_>, _) = complete(rows).into_iter().partition(applies);
             // A switch takes one frame, so a sample of a long history holds too few.
-            if gate.when != When::On {
+            if gate.is_about_switching() {
                 inside = complete(&columns.known_rows.iter().copied().filter(applies).collect::<Vec<_>>());
             }
             let thinned =

@@ -72,7 +72,7 @@ fn choose_margin(
     if first.alarms as f64 <= widest.alarms as f64 + allowed {
         return Ok((least, first));
     }
-    for margin in least.and_wider().skip(1) {
+    for margin in least.up_to_widest().skip(1) {
         let replay = replay_at(margin)?;
         if replay.alarms as f64 <= widest.alarms as f64 + allowed {
             return Ok((margin, replay));

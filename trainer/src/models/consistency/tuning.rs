@@ -54,7 +54,7 @@ pub const LOOSE_WIDTH: f32 = 0.2;
 /// The least margin of a soft check, in tail lengths. Tuned.
 pub const SOFT_MARGIN: f32 = 11.0;
 /// In usual ranges: the least departure that a soft check alarms on, at that margin. Tuned.
-pub const MATERIAL_DEPARTURE: f32 = 0.35;
+const MATERIAL_DEPARTURE: f32 = 0.35;
 /// The margin from which a loose relation asks for as much, in a steady plant too. Tuned.
 pub const MATERIAL_MARGIN: f32 = 7.0;
 /// Frames for which a soft check has to fail beyond the usual two, since measured plants have spikes. Tuned.
@@ -142,6 +142,11 @@ const STANDING_MEMORY: u32 = 100;
 /// How long a standing failure, and one that comes and goes, have to stay away to be over. Tuned.
 const STANDING_OFF_DELAY: Scale = Scale::new(30, 8, 120);
 const ERRATIC_OFF_DELAY: Scale = Scale::new(4 * 24 * 60, 32, 1_536);
+
+/// In usual ranges: the least departure that a soft check alarms on at `margin`.
+pub fn material_departure(margin: f32) -> f32 {
+    MATERIAL_DEPARTURE * (margin / SOFT_MARGIN).max(1.0)
+}
 
 /// A length of time with bounds in frames, so that it suits 50 ms and 2 h data alike.
 #[derive(Clone, Copy)]

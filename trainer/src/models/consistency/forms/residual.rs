@@ -10,9 +10,9 @@ use crate::models::consistency::context::FitContext;
 use crate::models::consistency::fitted::{Fitted, Residuals};
 use crate::models::consistency::spec::CheckSpec;
 use crate::models::consistency::tuning::{
-    ADVISORY_ROOM, BALANCE_FRAMES, BLOCKS, DRIFT_ROOM, EWMA_FACTOR, LOOSE_WIDTH, MARGINS, MATERIAL_DEPARTURE,
-    MATERIAL_MARGIN, MAX_RANGE_ROOM, MIN_CALIBRATION_FRAMES, MIN_OUTLIER_LIMIT, MIN_SWITCH_THRESHOLD, MIN_THRESHOLD,
-    OUTLIER_FACTOR, PERSISTENCE_PER_MARGIN, PERSISTENT_MARGIN, SOFT_MARGIN, SOFT_PERSISTENCE, SUM_FACTOR,
+    ADVISORY_ROOM, BALANCE_FRAMES, BLOCKS, DRIFT_ROOM, EWMA_FACTOR, LOOSE_WIDTH, MARGINS, MATERIAL_MARGIN,
+    MAX_RANGE_ROOM, MIN_CALIBRATION_FRAMES, MIN_OUTLIER_LIMIT, MIN_SWITCH_THRESHOLD, MIN_THRESHOLD, OUTLIER_FACTOR,
+    PERSISTENCE_PER_MARGIN, PERSISTENT_MARGIN, SOFT_MARGIN, SOFT_PERSISTENCE, SUM_FACTOR, material_departure,
 };
 
 /// `None` for a check whose signals were hardly ever there together.
@@ -81,7 +81,7 @@ impl<'a> Profile<'a> {
     fn rule(&self, margin: f32) -> Cusum {
         let margin = if self.is_soft { margin.max(SOFT_MARGIN) } else { margin };
         let is_material = self.is_soft || (self.is_loose && margin >= MATERIAL_MARGIN);
-        let material = f32::from(is_material) * MATERIAL_DEPARTURE * (margin / SOFT_MARGIN).max(1.0) * self.usual_range;
+        let material = f32::from(is_material) * material_departure(margin) * self.usual_range;
         // A range spans all that the plant does, and the step check has the sudden changes inside it.
         let room = if self.is_own_range {
             Room {

@@ -11,8 +11,8 @@ use crate::models::consistency::fitted::Fitted;
 use crate::models::consistency::spec::CheckSpec;
 use crate::models::consistency::statistics::quantiles;
 use crate::models::consistency::tuning::{
-    BLOCKS, MARGINS, MATERIAL_DEPARTURE, MIN_STEP_RESOLUTIONS, SOFT_MARGIN, STEP_BASELINE_FRAMES, STEP_BLOCK_FRAMES,
-    STEP_FACTOR, STEP_FRAMES, STEP_QUANTILE,
+    BLOCKS, MARGINS, MIN_STEP_RESOLUTIONS, STEP_BASELINE_FRAMES, STEP_BLOCK_FRAMES, STEP_FACTOR, STEP_FRAMES,
+    STEP_QUANTILE, material_departure,
 };
 
 /// Fewer blocks say nothing of how their peaks vary.
@@ -54,7 +54,7 @@ pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
     };
     let is_soft = context.steadiness.is_soft(&check.spec);
     Some(MARGINS.map(|margin| {
-        let material = MATERIAL_DEPARTURE * (margin / SOFT_MARGIN).max(1.0) * column.usual_range;
+        let material = material_departure(margin) * column.usual_range;
         let edge = if is_soft { limit.max(material) } else { limit };
         let gain = MAX_CUSUM_STEP / (FULL_EXCESS * edge);
         let threshold = MAX_CUSUM_STEP * (STEP_FRAMES - 1) as f32 + 0.5;
