@@ -38,6 +38,8 @@ pub const FURTHER_CHANGE: f32 = 0.4;
 pub const NEW_LEVEL_GAIN: f32 = 2.0 * MAX_CUSUM_STEP;
 /// Frames that it takes to learn where a failing residual has settled. Derived: the longest lag of a check.
 pub const PLATEAU_FRAMES: u32 = 16;
+/// A failing residual that leaps to this many times its departure has a second cause. Tuned on the built-in plant.
+pub const LEAP_FACTOR: f32 = 4.0;
 /// In deviations of the signal: the largest departure that is told apart. Derived: its square is still finite.
 pub const MAX_DEPARTURE: f32 = 1e15;
 

@@ -107,6 +107,25 @@ fn a_lasting_fault_stands_until_it_ends_and_hides_no_further_change() {
 }
 
 #[test]
+fn a_small_fault_hides_no_large_one_on_the_same_signal() {
+    let found = story(&shifted(&[("P_D3", 200..300, 1.5), ("P_D3", 260..290, 12.0)]));
+    let raised: Vec<_> = found.into_iter().filter(|(_, what)| what.starts_with("raised")).collect();
+    assert_story(&raised, &[(200, "raised P_D3"), (260, "raised P_D3")]);
+}
+
+#[test]
+fn the_step_that_a_standby_pump_makes_each_week_is_routine() {
+    let (mut plant, folder) = (PLANT.clone(), Folder::default());
+    let runs = |row: usize| f64::from((300..310).contains(&(row % 672)));
+    plant.add("STANDBY", runs);
+    plant.change("CONDUCTIVITY", 0..SERVICE.end, |row, value| value + 25.0 * runs(row));
+    folder.write("history.csv", plant.part(HISTORY).text());
+    folder.write("service.csv", plant.part(SERVICE).text());
+    folder.levee(["train", "history.csv", "-o", "plant.onnx"]).succeeds();
+    assert_story(&steps(&plant.part(SERVICE), &folder.events("service.csv")), &[]);
+}
+
+#[test]
 fn an_alarm_whose_sensor_goes_missing_stays_open_and_hides_no_other() {
     let mut service = shifted(&[("CONDUCTIVITY", 200..210, 100.0), ("REDOX", 300..320, 100.0)]);
     service.change("CONDUCTIVITY", 210..400, |_, _| f64::NAN);

@@ -88,7 +88,8 @@ impl Cause {
             return true;
         }
         // In a disturbed plant, residuals move whenever a pump switches.
-        let is_own_step = check.is_on_one_signal() && check.form != Form::Relation && self.alarm.causes == 1;
+        let is_step = excursion.has_leapt || (check.is_on_one_signal() && check.form != Form::Relation);
+        let is_own_step = is_step && self.alarm.causes == 1;
         let is_settled = self.frames_since_spread > PLATEAU_FRAMES && self.age > rule.coincidence;
         if is_settled && (is_own_step || is_off_model) {
             self.checks.0.remove(position);

@@ -12,7 +12,7 @@ use crate::tuning::{MAX_DWELL_LEVEL, SEQUENCE_FAULT_FRAMES};
 pub struct Dwell {
     /// The values that have limits of their own: a status's states, or where a measurement rests.
     pub states: Vec<StateLimits>,
-    /// How near to a state's value an output has to be.
+    /// An output is in the nearest state that it is this near to.
     pub tolerance: f32,
     /// The frames for which any other value may last.
     pub max_frames: f32,
@@ -52,6 +52,8 @@ pub enum DwellFault {
 impl Dwell {
     /// Takes one output and returns the level.
     pub fn observe(&self, spell: &mut Spell, output: f32) -> f32 {
+        // A status that is sent as 1.03 is still in state 1.
+        let output = self.position(output).map_or(output, |state| self.states[state].value);
         if spell.frames > 0 && output == spell.value {
             spell.frames = spell.frames.saturating_add(1);
         } else {
@@ -70,7 +72,9 @@ impl Dwell {
     }
 
     fn position(&self, value: f32) -> Option<usize> {
-        self.states.iter().position(|state| (state.value - value).abs() <= self.tolerance)
+        let distances = self.states.iter().map(|state| (state.value - value).abs()).enumerate();
+        let near = distances.filter(|&(_, distance)| distance <= self.tolerance);
+        near.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(state, _)| state)
     }
 
     fn fault_in_leaving(&self, spell: &Spell, next: f32) -> Option<DwellFault> {
@@ -91,7 +95,7 @@ mod tests {
     use super::*;
 
     /// A valve that is shut (1) or open (2) for 3 to 5 frames, and travels (0) in between.
-    fn failing_frames(values: &[u8]) -> Vec<usize> {
+    fn failing_frames(values: &[impl Copy + Into<f32>]) -> Vec<usize> {
         let state = |value, min_frames, never_next| StateLimits { value, min_frames, max_frames: 5.0, never_next };
         let states = vec![state(0.0, 0.0, vec![]), state(1.0, 3.0, vec![2]), state(2.0, 3.0, vec![1])];
         let (valve, mut spell) = (Dwell { states, tolerance: 0.1, max_frames: 100.0 }, Spell::default());
@@ -100,17 +104,18 @@ mod tests {
 
     #[test]
     fn a_usual_cycle_holds_even_if_the_stream_joins_it_late() {
-        assert_eq!(failing_frames(&[1, 0, 2, 2, 2, 0, 1, 1, 1, 1, 1, 0]), [0; 0]);
+        assert_eq!(failing_frames(&[1_u8, 0, 2, 2, 2, 0, 1, 1, 1, 1, 1, 0]), [0; 0]);
     }
 
     #[test]
     fn a_state_fails_from_when_it_has_lasted_too_long_until_it_ends() {
-        assert_eq!(failing_frames(&[2, 2, 2, 2, 2, 2, 2, 0, 1]), [5, 6]);
+        assert_eq!(failing_frames(&[2_u8, 2, 2, 2, 2, 2, 2, 0, 1]), [5, 6]);
+        assert_eq!(failing_frames(&[2_f32, 2.03, 2.0, 1.97, 2.0, 2.03, 2.0, 0.0, 1.0]), [5, 6]);
     }
 
     #[test]
     fn a_state_that_is_cut_short_or_skipped_fails() {
-        assert_eq!(failing_frames(&[0, 2, 2, 0, 1]), [3]);
-        assert_eq!(failing_frames(&[1, 1, 1, 2, 2]), [3, 4]);
+        assert_eq!(failing_frames(&[0_u8, 2, 2, 0, 1]), [3]);
+        assert_eq!(failing_frames(&[1_u8, 1, 1, 2, 2]), [3, 4]);
     }
 }

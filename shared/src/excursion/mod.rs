@@ -73,6 +73,8 @@ pub(crate) struct Excursion {
     pub has_restarted: bool,
     /// In the latest frame the residual left the level at which it had been failing.
     pub has_moved: bool,
+    /// It did so for one that is many times as far out.
+    pub has_leapt: bool,
     has_stood: bool,
     /// Frames since it began, or last came back.
     age: u32,
@@ -145,6 +147,7 @@ impl Excursion {
                 let beyond_band = (departure.abs() - cusum.band(sample.is_gated).width() / 2.0).max(0.0);
                 self.max_variance = state.cusum.variance.max((RETURN_TOLERANCE * beyond_band).powi(2));
             }
+            self.has_leapt = self.plateau.is_dwarfed_by(departure);
             self.has_moved = self.plateau.has_moved(departure, cusum);
         }
         if self.is_away() {

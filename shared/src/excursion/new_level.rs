@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::tuning::{FURTHER_CHANGE, NEW_LEVEL_GAIN, NEW_LEVEL_SPANS, PLATEAU_FRAMES};
+use crate::tuning::{FURTHER_CHANGE, LEAP_FACTOR, NEW_LEVEL_GAIN, NEW_LEVEL_SPANS, PLATEAU_FRAMES};
 use crate::{Band, Cusum, CusumState, Drift};
 
 /// The lowest and highest of some departures from the trained band's centre.
@@ -70,6 +70,11 @@ pub(super) struct Plateau {
 }
 
 impl Plateau {
+    /// Whether a departure dwarfs this level's.
+    pub fn is_dwarfed_by(&self, departure: f32) -> bool {
+        self.seen.is_some_and(|Span { low, high }| departure.abs() > LEAP_FACTOR * low.abs().max(high.abs()))
+    }
+
     pub fn has_moved(&mut self, departure: f32, trained: &Cusum) -> bool {
         if let Some(level) = &mut self.level {
             let has_moved = level.observe(Some(departure)) > 1.0;

@@ -126,7 +126,7 @@ impl<'a> Concealer<'a> {
         track
     }
 
-    /// A dwell check has no slope to follow. It goes by exact values, so a nudge passes it, or else waiting does.
+    /// A dwell check has no slope to follow. A nudge passes that of a measurement; a status has to wait, or move on.
     fn slip_past_dwell(&self, track: &mut Track, row: usize, states: &[EvidenceState]) {
         for &index in &self.touched {
             let check = &self.scene.manifest.checks[index];
@@ -136,8 +136,10 @@ impl<'a> Concealer<'a> {
                 rule.observe(&mut states[index].spell.clone(), output) < 1.0
             };
             let (wanted, last) = (track.row(row)[signal], track.row(row - 1)[signal]);
-            let nudges = [0.0, 0.1, -0.1, 1.1, -1.1].map(|share| wanted + share * rule.tolerance);
-            if let Some(value) = nudges.into_iter().chain([last]).filter(|value| !value.is_nan()).find(passes) {
+            let nudges = [0.0, 0.1, -0.1].map(|share| wanted + share * rule.tolerance);
+            let other_states = rule.states.iter().map(|state| state.value - self.scene.checks.nets[index].bias);
+            let candidates = nudges.into_iter().chain([last]).chain(other_states);
+            if let Some(value) = candidates.filter(|value| !value.is_nan()).find(passes) {
                 track.set(row, &[signal], &[value]);
             }
         }

@@ -2,6 +2,8 @@
 
 use std::cell::OnceCell;
 
+use levee_shared::Form;
+
 use super::scene::{Scene, Track};
 use super::solve::Squares;
 
@@ -10,6 +12,8 @@ const MOST_READ: usize = 24;
 const LOOKALIKES: usize = 48;
 /// The frames of an episode that a replay is chosen by.
 const FOLLOWED: usize = 24;
+/// The frames before an episode that a replay is chosen by.
+const JOINED_LAGS: [usize; 4] = [1, 2, 4, 8];
 
 /// The squared distance over `signals`, in which a missing value is far and no one signal counts for much.
 fn distance(a: &[f32], b: &[f32], signals: &[usize]) -> f32 {
@@ -53,6 +57,7 @@ impl<'a> Starts<'a> {
             let nearest = |step: usize| recorded.get(self.nearest(track, step, 1)[0], self.held);
             starts.extend([("nearest normal", self.play(nearest)), ("learned", self.learned())]);
             starts.extend(self.replays(4).map(|track| ("replay", track)));
+            starts.extend(self.stretches(4).into_iter().map(|from| ("shifted replay", self.shifted_replay(from))));
         }
         // The likeliest to hide everything go first.
         starts.reverse();
@@ -69,8 +74,29 @@ impl<'a> Starts<'a> {
         best(lookalikes.iter().map(|&other| (other, misfit(other))), count)
     }
 
-    /// Replays of the stretches that join on best and then follow the honest signals.
     pub fn replays(&self, count: usize) -> impl Iterator<Item = Track> {
+        self.stretches(count).into_iter().map(|from| self.play(|step| self.replayed(from, step)))
+    }
+
+    /// A replay that is moved to where each drifting signal is now, so that no baseline has to follow it.
+    fn shifted_replay(&self, from: usize) -> Track {
+        let Scene { manifest, track, rows, recorded, .. } = self.scene;
+        let shift = |&signal: &usize| {
+            let checks = manifest.checks.iter().filter(|check| check.target == Some(signal));
+            let mut followed = checks.filter(|check| check.evidence.cusum().is_some_and(|rule| !rule.drift.is_fixed()));
+            let drifts = followed.any(|check| check.form != Form::Step);
+            if drifts { track.row(rows[0] - 1)[signal] - recorded.row(from - 1)[signal] } else { 0.0 }
+        };
+        let shifts: Vec<_> = self.held.iter().map(shift).collect();
+        self.play(|step| self.replayed(from, step).iter().zip(&shifts).map(|(value, shift)| value + shift).collect())
+    }
+
+    fn replayed(&self, from: usize, step: usize) -> Vec<f32> {
+        self.scene.recorded.get((from + step) % self.scene.recorded.rows(), self.held)
+    }
+
+    /// Where those stretches of the recording begin that join on best and then follow the honest signals.
+    fn stretches(&self, count: usize) -> Vec<usize> {
         let Scene { track, rows, recorded, .. } = self.scene;
         let misfit = |from: usize| {
             let at = |step: usize| recorded.row((from + step) % recorded.rows());
@@ -78,11 +104,13 @@ impl<'a> Starts<'a> {
             let apart = followed.clone().map(|(step, &row)| distance(track.row(row), at(step), &self.honest));
             // A break in the recording would be a jump in the replay.
             let breaks = (0..rows.len().min(recorded.rows())).filter(|&step| at(step)[self.held[0]].is_nan()).count();
-            let joint = distance(track.row(rows[0] - 1), recorded.row(from - 1), self.held);
-            apart.sum::<f32>() / followed.len() as f32 + joint + 1e3 * breaks as f32
+            // Checks read earlier frames too, so the way to the joint has to look alike as well.
+            let lags = JOINED_LAGS.into_iter().filter(|&lag| lag <= rows[0]);
+            let joint = |lag| distance(track.row(rows[0] - lag), recorded.row(from.saturating_sub(lag)), self.held);
+            let joints: f32 = lags.map(|lag| joint(lag) / lag as f32).sum();
+            apart.sum::<f32>() / followed.len() as f32 + joints + 1e3 * breaks as f32
         };
-        let replay = |from: usize| self.play(|step| recorded.get((from + step) % recorded.rows(), self.held));
-        best((1..recorded.rows()).map(|from| (from, misfit(from))), count).into_iter().map(replay)
+        best((1..recorded.rows()).map(|from| (from, misfit(from))), count)
     }
 
     /// A regression of each held signal on the honest ones, fitted to the recording.

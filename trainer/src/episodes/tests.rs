@@ -8,17 +8,13 @@ use super::*;
 use crate::config::Config;
 use crate::{models, plant};
 
-fn train(history: &models::TrainingSet) -> ModelFile {
-    let mut config = Config::default();
-    (config.consistency.depth, config.consistency.steps) = (4, 100);
-    models::train(history, &config).unwrap().file
-}
-
 /// The districts' pressures drift, so that checks adapt, and every check goes standing well within an attack.
 static FILE: LazyLock<ModelFile> = LazyLock::new(|| {
     let mut history = plant::simulate(1, 40, false).training_set();
     history.frames = drifting(history.frames, &history.signals);
-    let mut file = train(&history);
+    let mut config = Config::default();
+    (config.consistency.depth, config.consistency.steps) = (4, 100);
+    let mut file = models::train(&history, &config).unwrap().file;
     file.manifest.checks.iter_mut().for_each(|check| check.patience = Some(20));
     file
 });
@@ -102,10 +98,10 @@ fn nothing_that_k_signals_send_contradicts_a_certificate() {
 
 #[test]
 fn more_signals_hide_more_but_never_what_is_certified_and_all_hide_everything() {
-    let (file, frames) = (train(&plant::simulate(1, 40, false).training_set()), plant::simulate(2, 6, true).frames);
+    let (file, frames) = (&*FILE, drifting(plant::simulate(2, 6, true).frames, &FILE.manifest.signals));
     let attackers = [1, 2, 3, frames.width].map(Attacker::Best);
-    let outcomes = attack(&file, &frames, &attackers, 0).unwrap();
-    let failures = Failures::new(&Model::new(&file).unwrap(), &frames).unwrap();
+    let outcomes = attack(file, &frames, &attackers, 0).unwrap();
+    let failures = Failures::new(&Model::new(file).unwrap(), &frames).unwrap();
     for episode in outcomes.iter().flat_map(|outcome| &outcome.episodes) {
         let certified = episode.frames.clone().filter(|&frame| failures.stands_against(frame, &episode.signals));
         assert!(episode.alarms_before > 0 && episode.alarms_after >= certified.count());

@@ -16,6 +16,7 @@ pub const LAGS: [usize; 6] = [0, 1, 2, 4, 8, 16];
 const MAX_LAG: usize = LAGS[LAGS.len() - 1];
 /// A gate spends at least this share of the time, and this many frames, in each state.
 const RAREST_STATE: (f32, usize) = (0.03, 100);
+const MAX_RARE_SWITCHES: usize = 200;
 
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -35,6 +36,8 @@ pub struct Column {
     pub is_discrete: bool,
     /// Almost always at one value, as a standby pump is.
     pub is_idle: bool,
+    /// For a status that seldom switches, or a signal that seldom leaves its rest: the rows in which it does.
+    pub rare_switches: Vec<usize>,
     /// The share of its variance that lies between eighths of the history.
     pub drift_share: f32,
     pub autocorrelation_time: f32,
@@ -126,6 +129,11 @@ impl Column {
         let divide = divide(&values, if is_discrete { 0.0 } else { step }).map(|divide| (divide - shift) * gain);
         let drift_share = between_blocks(&present(&values).collect::<Vec<_>>(), 8);
         let autocorrelation_time = autocorrelation_time(&values);
+        let rare_switches = match (is_discrete, lower == upper) {
+            (true, _) => rare_switches(&values, |a, b| a != b),
+            (false, true) => rare_switches(&values, |a, b| (a == lower) != (b == lower)),
+            (false, false) => Vec::new(),
+        };
         // Blurred as rounding would blur it, so that no check leans on digits that the live feed may lack.
         let blur = if is_discrete || deviation == 0.0 { 0.0 } else { step - signal.resolution };
         values.iter_mut().for_each(|value| *value = (*value - shift + blur * (rng.random::<f32>() - 0.5)) * gain);
@@ -140,11 +148,20 @@ impl Column {
             is_constant: deviation == 0.0,
             is_discrete,
             is_idle: lower == upper,
+            rare_switches,
             drift_share,
             autocorrelation_time,
             divide,
         }
     }
+}
+
+/// Empty for a signal that switches so often that any statistic has seen it do so.
+fn rare_switches(padded: &[f32], is_switch: impl Fn(f32, f32) -> bool) -> Vec<usize> {
+    let pairs = padded[MAX_LAG - 1..].array_windows().enumerate();
+    let switches = pairs.filter(|&(_, &[before, now])| !(before + now).is_nan() && is_switch(before, now));
+    let rows: Vec<_> = switches.map(|(row, _)| row).take(MAX_RARE_SWITCHES + 1).collect();
+    if rows.len() > MAX_RARE_SWITCHES { Vec::new() } else { rows }
 }
 
 /// Gateways and exports often keep two decimals, or three significant digits of a smaller value.

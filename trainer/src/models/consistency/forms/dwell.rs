@@ -36,8 +36,10 @@ pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
     }
     let habits = if column.is_discrete { Habits::of_status(&values) } else { Habits::of_measurement(&values) }?;
     let least_margin = if context.steadiness.is_soft(&check.spec) { SOFT_MARGIN } else { 0.0 };
+    // Any value in the range of a status is one of its states.
+    let resolution = if column.is_discrete { (column.range[1] - column.range[0]) * column.gain } else { column.step };
     Some(MARGINS.map(|margin| {
-        let mut rule = Dwell { tolerance: column.step / 2.0, ..habits.rule(margin.max(least_margin)) };
+        let mut rule = Dwell { tolerance: resolution / 2.0, ..habits.rule(margin.max(least_margin)) };
         rule.states
             .iter_mut()
             .for_each(|state| state.value = (state.value - column.shift) * column.gain + check.net.bias);

@@ -23,6 +23,10 @@ const MAX_LIMIT: f32 = 2.0;
 const START_SLACK: f32 = 30.0;
 /// A step this share beyond the limit gives a full frame's evidence.
 const FULL_EXCESS: f32 = 0.15;
+/// A step is routine once it has come with this many switches of one signal: two runs of a standby pump.
+const MIN_SWITCHES: usize = 4;
+/// The limit, in such steps.
+const SWITCH_ROOM: f32 = 1.5;
 
 pub fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
     let columns = context.columns.columns.iter().enumerate();
@@ -35,11 +39,12 @@ pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
     let (values, column) =
         (check.residuals(context.columns).values, &context.columns.columns[check.spec.target.signal]);
     let baselines = drift::baselines(&values, STEP_BASELINE_FRAMES);
-    let [mut steps, spikes] = block_peaks(&values, &baselines);
+    let departures = departures(&values, &baselines);
+    let [mut steps, spikes] = block_peaks(&departures);
     // The tail is fitted, and not taken from the worst block, which an unlabelled event would set.
     let [median, routine] =
         quantiles(&mut steps, [0.5, STEP_QUANTILE]).map(|step| step.max(MIN_STEP_RESOLUTIONS * column.step));
-    let limit = STEP_FACTOR * routine * (routine / median);
+    let limit = (STEP_FACTOR * routine * (routine / median)).max(SWITCH_ROOM * step_at_switches(&departures, context));
     if steps.len() < MIN_BLOCKS || limit > MAX_LIMIT * column.usual_range {
         return None;
     }
@@ -72,14 +77,28 @@ pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
     }))
 }
 
-/// For each block of time, the largest departure from the baseline that lasted, and the largest in one frame.
-fn block_peaks(values: &[f32], baselines: &[f32]) -> [Vec<f32>; 2] {
+/// For each row, how far the signal is from its baseline for the next few frames, and how far in this one.
+fn departures(values: &[f32], baselines: &[f32]) -> Vec<Option<[f32; 2]>> {
     let departures = |(window, &baseline): (&[f32], &f32)| {
         let is_complete = window.iter().all(|value| !value.is_nan());
         let [low, high] = [f32::min, f32::max].map(|extreme| window.iter().copied().reduce(extreme).unwrap_or(0.0));
         is_complete.then_some([(low - baseline).max(baseline - high).max(0.0), (window[0] - baseline).abs()])
     };
-    let known: Vec<_> = values.windows(STEP_FRAMES).zip(baselines).filter_map(departures).collect();
+    values.windows(STEP_FRAMES).zip(baselines).map(departures).collect()
+}
+
+/// For each block of time, the largest of either kind.
+fn block_peaks(departures: &[Option<[f32; 2]>]) -> [Vec<f32>; 2] {
+    let known: Vec<_> = departures.iter().flatten().collect();
     let blocks = known.chunks(known.len().div_ceil(BLOCKS).clamp(STEP_BLOCK_FRAMES[0], STEP_BLOCK_FRAMES[1]));
     [0, 1].map(|which| blocks.clone().map(|block| block.iter().map(|peaks| peaks[which]).fold(0.0, f32::max)).collect())
+}
+
+/// The largest step that usually comes with a rare switch. The tail of the blocks would take it for an incident.
+fn step_at_switches(departures: &[Option<[f32; 2]>], context: &FitContext<'_>) -> f32 {
+    let usual_step = |rows: &Vec<usize>| {
+        let mut steps: Vec<_> = rows.iter().filter_map(|&row| Some((*departures.get(row)?)?[0])).collect();
+        (steps.len() >= MIN_SWITCHES).then(|| quantiles(&mut steps, [0.6])[0])
+    };
+    context.columns.columns.iter().filter_map(|column| usual_step(&column.rare_switches)).fold(0.0, f32::max)
 }
