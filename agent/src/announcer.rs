@@ -17,11 +17,31 @@ pub struct Announcer {
     owner: String,
     /// The latest event of each open alarm and advisory, oldest first.
     open: Vec<AlarmEvent>,
+    /// The latest time of any event.
+    latest: Time,
+    /// Where the stream has gone back over times that have had events: the last of those, and when it did so.
+    rerun: Option<(Time, Time)>,
 }
 
 impl Announcer {
     pub fn new(owner: String) -> Self {
-        Self { owner, open: Vec::new() }
+        Self { owner, open: Vec::new(), latest: Time::MIN, rerun: None }
+    }
+
+    pub fn owns(&self, id: &str) -> bool {
+        id.strip_prefix(&self.owner).is_some_and(|rest| rest.starts_with('/'))
+    }
+
+    /// An earlier run has published an event with this time.
+    pub fn resume_after(&mut self, time: Time) {
+        self.latest = self.latest.max(time);
+    }
+
+    /// The stream starts again from `time`. If that has had its events, new ones get `now` in their ids.
+    pub fn restart(&mut self, time: Time, now: Time) {
+        if time <= self.latest {
+            self.rerun = Some((self.latest, now));
+        }
     }
 
     pub fn open(&self) -> &[AlarmEvent] {
@@ -30,6 +50,7 @@ impl Announcer {
 
     /// Carries on from the latest event of an alarm or advisory that is still open.
     pub fn resume(&mut self, latest: AlarmEvent) {
+        self.resume_after(latest.time);
         self.open.push(latest);
     }
 
@@ -74,9 +95,13 @@ impl Announcer {
                 (EventKind::Advisory, Some(suspect)) => format!("{}/{}/{}", self.owner, event.onset, suspect.signal),
                 _ => format!("{}/{}", self.owner, event.onset),
             };
+            if let Some((_, since)) = self.rerun.filter(|&(until, _)| event.onset <= until) {
+                event.id += &format!("/{since}");
+            }
             let is_taken = |slot| self.open.iter().any(|open| open.kind == event.kind && open.slot == slot);
             event.slot = (0..).find(|&slot| !is_taken(slot)).unwrap_or_default();
         }
+        self.resume_after(event.time);
         match (position, event.state) {
             (Some(position), Change::Cleared) => _ = self.open.remove(position),
             (Some(position), _) => self.open[position] = event.clone(),

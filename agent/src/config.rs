@@ -126,9 +126,10 @@ impl Config {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             anyhow::anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
         })?;
-        let Broker { password_file, ca_file, cert_file, key_file, .. } = &mut config.broker;
-        let files = [&mut config.state_dir, &mut config.public_key, password_file, ca_file, cert_file, key_file];
-        for file in files.into_iter().flatten().chain(config.detectors.iter_mut().map(|detector| &mut detector.model)) {
+        let Self { state_dir, public_key, broker, detectors, .. } = &mut config;
+        let Broker { password_file, ca_file, pin_file, cert_file, key_file, .. } = broker;
+        let files = [state_dir, public_key, password_file, ca_file, pin_file, cert_file, key_file];
+        for file in files.into_iter().flatten().chain(detectors.iter_mut().map(|detector| &mut detector.model)) {
             *file = path.with_file_name(&file);
         }
         Ok(config)

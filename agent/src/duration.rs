@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Deserializer, de};
 
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
@@ -18,11 +18,6 @@ pub fn parse(text: &str) -> Result<Duration, String> {
 /// For `#[serde(deserialize_with)]` on a `Duration` or an `Option` of one.
 pub fn deserialize<'de, D: Deserializer<'de>, T: From<Duration>>(deserializer: D) -> Result<T, D::Error> {
     parse(&String::deserialize(deserializer)?).map(T::from).map_err(de::Error::custom)
-}
-
-/// As [`parse`] reads it.
-pub fn spell(duration: Duration) -> String {
-    format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))
 }
 
 pub fn micros(duration: Duration) -> f32 {

@@ -89,6 +89,16 @@ impl AlarmEvent {
         self.kind == EventKind::Alarm && self.state != Change::Cleared && !self.standing
     }
 
+    /// For when later events of its alarm may have been published and forgotten: the next one is numbered past them,
+    /// by the seconds since 2026.
+    pub fn skip_ahead(&mut self, now: Time) {
+        const START_OF_2026: Time = Time::from_seconds(1_767_225_600);
+        /// Room for the forgotten events on a gateway whose clock is not set.
+        const MIN_SKIP: u32 = 1000;
+        let seconds = u32::try_from(now.since(START_OF_2026).as_secs()).unwrap_or(0);
+        self.sequence = self.sequence.saturating_add(MIN_SKIP).max(seconds);
+    }
+
     /// An alarm is known by its onset, and an advisory by its signal.
     pub(crate) fn is_about_the_same(&self, other: &Self) -> bool {
         match (self.kind, other.kind) {
@@ -156,6 +166,39 @@ pub struct StateReport {
     /// The plant is no longer as it was in training: an alarm is standing, or something has drifted.
     pub retrain: bool,
     pub model: String,
+    /// Every alarm and advisory that is open. Whatever a consumer has as open and is not here has ended.
+    #[serde(default)]
+    pub open: Vec<OpenAlarm>,
+}
+
+/// Enough of the latest event of an alarm or advisory to carry on with it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenAlarm {
+    pub id: String,
+    pub sequence: u32,
+    pub kind: EventKind,
+    pub standing: bool,
+    pub priority: Priority,
+    pub slot: u32,
+    pub onset: Time,
+    pub suspects: Vec<String>,
+}
+
+impl From<&AlarmEvent> for OpenAlarm {
+    fn from(event: &AlarmEvent) -> Self {
+        let &AlarmEvent { sequence, kind, standing, priority, slot, onset, .. } = event;
+        let suspects = event.suspect_names().map(String::from).collect();
+        Self { id: event.id.clone(), sequence, kind, standing, priority, slot, onset, suspects }
+    }
+}
+
+impl From<OpenAlarm> for AlarmEvent {
+    fn from(OpenAlarm { id, sequence, kind, standing, priority, slot, onset, suspects }: OpenAlarm) -> Self {
+        let suspects = suspects.into_iter().map(|signal| NamedSuspect { signal, observed: None, expected: None });
+        let reason = "it was open when the agent lost its state".into();
+        let blank = Self::new(Change::Updated, onset);
+        Self { id, sequence, kind, standing, priority, slot, reason, suspects: suspects.collect(), ..blank }
+    }
 }
 
 pub(crate) fn to_json(payload: &impl Serialize) -> String {
@@ -181,6 +224,11 @@ impl Topics {
         format!("{}metrics", self.prefix)
     }
 
+    /// Where `check` tries the broker.
+    pub fn check(&self) -> String {
+        format!("{}check", self.prefix)
+    }
+
     pub fn events(&self, detector: &str, kind: EventKind) -> String {
         format!("{}{detector}/{}", self.prefix, kind.name())
     }
@@ -189,11 +237,16 @@ impl Topics {
         format!("{}{detector}/state", self.prefix)
     }
 
+    /// The detector whose state is on `topic`.
+    pub fn detector_of_state<'a>(&self, topic: &'a str) -> Option<&'a str> {
+        topic.strip_prefix(&self.prefix)?.strip_suffix("/state")
+    }
+
     /// Whether this agent publishes on `topic`, as opposed to a plant.
     pub fn holds(&self, topic: &str) -> bool {
         topic.strip_prefix(&self.prefix).is_some_and(|rest| match rest.split_once('/') {
             Some((_, leaf)) => matches!(leaf, "alarm" | "advisory" | "state"),
-            None => matches!(rest, "status" | "metrics"),
+            None => matches!(rest, "status" | "metrics" | "check"),
         })
     }
 }

@@ -4,14 +4,14 @@
 //! broker --mqtt--> messages --detector--> events --outbox--> broker
 //! ```
 //!
-//! Every decision is made in `detector` and [`payload`], which do no I/O. [`run`] is the loop around them.
+//! Every decision is made in [`detector`] and [`payload`], which do no I/O. [`run`] is the loop around them.
 
 pub mod announcer;
 pub mod commands;
 mod config;
 pub mod console;
 mod daemon;
-mod detector;
+pub mod detector;
 pub mod duration;
 pub mod event;
 pub mod manual;
@@ -20,8 +20,8 @@ mod outbox;
 pub mod payload;
 pub mod record;
 pub mod scada;
-mod shelves;
-mod telemetry;
+pub mod shelves;
+pub mod telemetry;
 
 pub use config::{Config, DetectorConfig, PrometheusConfig};
 pub use daemon::{Clock, Control, run};

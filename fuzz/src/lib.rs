@@ -1,7 +1,9 @@
 //! The bodies and seeds of the fuzz targets. `fuzz/run` builds and runs them.
 
+pub mod compressed;
 pub mod messages;
 pub mod models;
+pub mod packets;
 
 use std::path::Path;
 use std::{env, fs};

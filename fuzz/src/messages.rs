@@ -1,4 +1,4 @@
-//! A run of messages through one intake and on into a framer.
+//! A run of messages through one intake and on into a timeline.
 //!
 //! An input is a byte that picks the format, a byte of options, and messages joined by [`SEPARATOR`].
 //! A message is a byte of events, a topic, a newline and a payload.
@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use levee_agent::payload::{Config, Encoder, Format, Intake, Message};
-use levee_shared::{Framer, Kind, Now, Signal, Time, Value, wire};
+use levee_shared::{Frame, Kind, Now, Signal, Time, Timeline, Value, wire};
 
 use crate::add_seed;
 
@@ -38,24 +38,27 @@ pub fn check(formats: &[Format], input: &[u8]) {
     let by_exception = Some(options & BY_EXCEPTION != 0);
     let config = Config { by_exception, rebirth: format == Format::Sparkplug, ..Config::from(format) };
     let period = (options & INDEPENDENT_ROWS == 0).then_some(PERIOD);
-    let (mut intake, mut framer) = (Intake::new(&config, &signals, period).unwrap(), Framer::new(&signals, PERIOD));
+    let mut intake = Intake::new(&config, &signals, period).unwrap();
+    let mut timeline = Timeline::new(&signals, PERIOD, None);
+    let mut check_frame = |frame: &Frame<'_>, _: &[f64]| assert!(frame.values.iter().all(|x| !x.is_infinite()));
     let mut time = Time::EPOCH + START;
 
     for (events, topic, payload) in messages.split(|&byte| byte == SEPARATOR).filter_map(split_message) {
         time = time + Duration::from_secs(u64::from(events & SECONDS_LATER));
-        let now = Now::at(time);
+        let now = Now { wall: time, uptime: time.since(Time::EPOCH + START) };
         if events & RECONNECTED != 0 {
             intake.lose_sources();
-            framer.lose_sources();
+            timeline.lose_sources(&mut check_frame);
         }
-        intake.expire(now).iter().for_each(|&signal| framer.lose(signal));
+        intake.expire(now, timeline.patience()).feed(&mut timeline, "", now, &mut check_frame);
+        timeline.advance(now, &mut check_frame);
+        timeline.news(&signals);
         for payload in [payload.to_vec()].into_iter().chain(resealed(payload)) {
             let taken = intake.take(Message { topic, payload: &payload, retained: events & RETAINED != 0 }, now);
             assert!(taken.refusal.is_none() || taken.readings.is_empty());
             assert!(taken.readings.iter().filter_map(|reading| reading.time).is_sorted());
             if period.is_some() {
-                taken.lost.iter().for_each(|&signal| framer.lose(signal));
-                framer.push(taken.readings, now, &mut |frame| assert!(frame.values.iter().all(|x| !x.is_infinite())));
+                taken.feed(&mut timeline, topic, now, &mut check_frame);
             } else {
                 assert!(taken.readings.is_empty() || taken.readings.len() == signals.len());
             }

@@ -1,5 +1,7 @@
 //! The plant at one instant, and the few latest of those that a model looks at.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Time;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +19,7 @@ impl Frame<'_> {
 }
 
 /// A model's input: the latest frames end to end, oldest first, with NaN for those that never came.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Window {
     values: Vec<f32>,
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::alarm::{Advisories, Causes, Findings, Ranking};
 use crate::evidence::EvidenceBank;
-use crate::excursion::{Excursions, Sample};
+use crate::excursion::{Excursion, Excursions, Sample};
 use crate::tuning::RETRAIN_SHARE;
 use crate::{Advisory, Alarm, EvidenceState, Form, Frame, Manifest, Tap, Time};
 
@@ -39,7 +39,7 @@ pub struct Verdict {
 
 /// All that a judge has learnt, for another judge of the same model to go on from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Memory {
+pub struct JudgeMemory {
     states: Vec<EvidenceState>,
     excursions: Excursions,
     causes: Causes,
@@ -83,6 +83,9 @@ impl Judge {
     pub fn step(&mut self, frame: &Frame<'_>, input: &[f32], outputs: Outputs<'_>) -> Verdict {
         self.bridge_gap(frame);
         let masked = self.mask(input);
+        if masked > 0 {
+            self.acquit_checks_of_dead_witnesses(input);
+        }
         let outside_alarm = self.alarms().all(|alarm| !alarm.is_open());
         self.bank.weigh(input, self.manifest.signals.len(), outputs.checks, &self.masked, outside_alarm);
         let mut score = self.bank.highest_level();
@@ -148,7 +151,8 @@ impl Judge {
                 let mut state = self.bank.state(index);
                 check.evidence.convict(&mut state);
                 self.bank.set_state(index, state);
-                self.excursions.begin(index).level = state.level;
+                let excursion = self.excursions.begin(index);
+                (excursion.level, excursion.presumed_for) = (state.level, alarm.suspects.first().map(|one| one.signal));
                 checks.push(index);
             }
         }
@@ -162,8 +166,8 @@ impl Judge {
         }
     }
 
-    pub fn memory(&self) -> Memory {
-        Memory {
+    pub fn memory(&self) -> JudgeMemory {
+        JudgeMemory {
             states: self.states().collect(),
             excursions: self.excursions.clone(),
             causes: self.causes.clone(),
@@ -174,8 +178,8 @@ impl Judge {
 
     /// Goes on from the memory of a judge of the same model, with those of its alarms and advisories that are still
     /// open by their onsets. Any others have cleared since it was saved.
-    pub fn recall(&mut self, memory: Memory, is_open: impl Fn(Time) -> bool) {
-        let Memory { states, excursions, causes, advisories, last_time } = memory;
+    pub fn recall(&mut self, memory: JudgeMemory, is_open: impl Fn(Time) -> bool) {
+        let JudgeMemory { states, excursions, causes, advisories, last_time } = memory;
         states.into_iter().enumerate().for_each(|(check, state)| self.bank.set_state(check, state));
         (self.excursions, self.causes, self.advisories.open) = (excursions, causes, advisories);
         self.last_time = last_time;
@@ -250,6 +254,19 @@ impl Judge {
                 self.acquit(index);
             }
         }
+    }
+
+    /// A check that is only presumed to fail would keep its alarm open for as long as some other sensor stays dead.
+    fn acquit_checks_of_dead_witnesses(&mut self, input: &[f32]) {
+        let signals = self.manifest.signals.len();
+        let is_dead = |signal: usize| input.iter().skip(signal).step_by(signals).all(|value| value.is_nan());
+        let is_stuck = |excursion: &&Excursion| {
+            let support = &self.manifest.checks[excursion.check].support;
+            let is_seen = |suspect: usize| !input[input.len() - signals + suspect].is_nan();
+            excursion.presumed_for.is_some_and(is_seen) && support.iter().any(|tap| is_dead(tap.signal))
+        };
+        let stuck: Vec<_> = self.excursions.0.iter().filter(is_stuck).map(|excursion| excursion.check).collect();
+        stuck.into_iter().for_each(|check| self.acquit(check));
     }
 
     fn acquit(&mut self, check: usize) {

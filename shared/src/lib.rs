@@ -1,7 +1,7 @@
 //! Every decision that Levee makes, with no I/O and no clock: time is always an argument.
 //!
 //! ```text
-//! readings --Framer--> frames --Window--> model input --(model)--> outputs --Judge--> verdicts
+//! readings --Timeline, Framer--> frames --Window--> model input --(model)--> outputs --Judge--> verdicts
 //! ```
 //!
 //! `levee score` and the agent both run this code, so they raise and clear at the same frames.
@@ -38,6 +38,8 @@ mod signal;
 #[cfg(feature = "std")]
 mod time;
 #[cfg(feature = "std")]
+mod timeline;
+#[cfg(feature = "std")]
 pub mod tuning;
 #[cfg(feature = "std")]
 pub mod words;
@@ -49,10 +51,11 @@ pub use {
     check::{Check, Form, Gate, Tap, When},
     evidence::{Band, Cusum, CusumState, Drift, Dwell, DwellFault, Evidence, EvidenceState, Spell, StateLimits},
     frame::{Frame, Window},
-    framer::{Drops, Framer},
-    judge::{Judge, Memory, Outputs, Verdict},
+    framer::{Emit, Framer},
+    judge::{Judge, JudgeMemory, Outputs, Verdict},
     manifest::{FORMAT_VERSION, Manifest, ManifestError, Provenance, SelfTest},
     reading::{Reading, Value},
     signal::{Kind, Signal, SignalIndex, nearest_names},
     time::{Now, Time},
+    timeline::{Drops, Note, Timeline, TimelineMemory},
 };

@@ -90,6 +90,7 @@ impl Manifest {
         require(names.len() == signals, "two signals have the same name")?;
         for signal in &self.signals {
             require(signal.min <= signal.max && (signal.max - signal.min).is_finite(), "a signal has no range")?;
+            require(signal.raw_range.is_none_or(|[low, high]| low <= high), "a signal has no range")?;
             require(signal.hold.is_none_or(|hold| hold <= LONGEST_PERIOD), "a signal is held for over a year")?;
         }
         for check in &self.checks {

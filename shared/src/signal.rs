@@ -30,6 +30,9 @@ pub struct Signal {
     /// The range seen in training, as frames carry it.
     pub min: f32,
     pub max: f32,
+    /// The range of every reading in training, where the history had readings between the ticks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub raw_range: Option<[f32; 2]>,
     /// The step that values were rounded to; 0 where none shows.
     pub resolution: f32,
     /// The longest routine wait between readings, where that is more than one period.
@@ -47,7 +50,8 @@ impl Signal {
     pub const UNSEEN: f64 = -1.0;
 
     pub fn new(name: impl Into<String>, kind: Kind, min: f32, max: f32) -> Self {
-        Self { name: name.into(), kind, min, max, resolution: 0.0, hold: None, states: Vec::new(), unset: None }
+        let (raw_range, hold, states, unset) = Default::default();
+        Self { name: name.into(), kind, min, max, raw_range, resolution: 0.0, hold, states, unset }
     }
 
     /// Whether a source has to send this signal.
@@ -78,7 +82,7 @@ impl Signal {
             (Value::Bad, _) => f64::NAN,
             (Value::Text(text), _) => self.encode_text(text.trim()),
             (Value::Number(number), Kind::Category) if !number.is_nan() => {
-                self.state_code(|state| state.parse() == Ok(number)).unwrap_or(Self::UNSEEN)
+                self.code_of_number(number).unwrap_or(Self::UNSEEN)
             }
             (Value::Number(number), _) => number,
         }
@@ -89,12 +93,20 @@ impl Signal {
             return self.unset.map_or(f64::NAN, f64::from);
         }
         if self.kind != Kind::Category {
-            let digital = || words::digital_state(text).map_or(f64::NAN, f64::from);
-            return text.parse().unwrap_or_else(|_| digital());
+            return words::number(text).unwrap_or(f64::NAN);
         }
         self.state_code(|state| state == text)
             .or_else(|| self.state_code(|state| state.eq_ignore_ascii_case(text)))
+            .or_else(|| self.code_of_number(words::number(text)?))
             .unwrap_or(if words::is_status(text) { f64::NAN } else { Self::UNSEEN })
+    }
+
+    /// `1`, `1.0`, `T` and `true` are one state, however training saw it spelt. Two words for one number stay apart.
+    fn code_of_number(&self, number: f64) -> Option<f64> {
+        let means_it = |state: &str| words::number(state) == Some(number);
+        let is_plain = || self.states.iter().filter(|state| means_it(state)).count() == 1;
+        self.state_code(|state| state.parse() == Ok(number))
+            .or_else(|| self.state_code(means_it).filter(|_| is_plain()))
     }
 
     fn state_code(&self, matches: impl Fn(&str) -> bool) -> Option<f64> {
@@ -165,6 +177,16 @@ mod tests {
         assert_eq!(mode.encode(Value::Text("hand")), 1.0);
         assert_eq!(mode.encode(Value::Text("Remote")), Signal::UNSEEN);
         assert!(mode.encode(Value::Text("Bad Input")).is_nan());
+    }
+
+    #[test]
+    fn a_boolean_is_one_state_in_every_spelling() {
+        for states in [["F", "T"], ["false", "true"], ["0", "1"], ["False", "True"]] {
+            let flag = Signal { states: states.map(String::from).into(), ..Signal::new("", Kind::Category, 0.0, 1.0) };
+            let spellings = [Value::Number(1.0), Value::Text("T"), Value::Text("true"), Value::Text("1.0")];
+            assert_eq!(spellings.map(|value| flag.encode(value)), [1.0; 4], "{states:?}");
+            assert_eq!([Value::Number(0.0), Value::Text("F")].map(|value| flag.encode(value)), [0.0; 2]);
+        }
     }
 
     #[test]

@@ -23,6 +23,10 @@ impl Time {
         Self(micros.clamp(Self::MIN.0, Self::MAX.0))
     }
 
+    pub const fn from_seconds(seconds: u32) -> Self {
+        Self(seconds as i64 * 1_000_000)
+    }
+
     /// Reads Unix seconds, milliseconds, microseconds or nanoseconds.
     /// From 1973 to 5138 the size of the number tells them apart.
     pub fn from_unix(count: f64) -> Option<Self> {

@@ -74,3 +74,9 @@ pub const UNUSUAL_LEVEL: f32 = 0.7;
 
 /// Weight of an input in a failing check's blame, where its target has 1. Tuned on `dataset04`.
 pub const INPUT_BLAME: f32 = 0.7;
+
+/// In spans of what training saw: how far outside it a reading between ticks has to be for the next frame to carry it.
+/// Derived: well past what a smooth signal does between its samples.
+pub const STRAY_SPANS: f64 = 0.5;
+/// Periods for which such a reading has to last, and less if it is further out. Derived: longer than a tick's jitter.
+pub const STRAY_PERIODS: f64 = 0.05;

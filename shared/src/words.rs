@@ -1,6 +1,9 @@
 //! The words that plants send in place of numbers.
 
 use std::borrow::Cow;
+use std::time::Duration;
+
+use jiff::SignedDuration;
 
 const ON: &[&str] = &["true", "t", "on", "open", "opened", "running", "run", "started", "active", "yes", "enabled"];
 const OFF: &[&str] = &["false", "f", "off", "closed", "close", "stopped", "stop", "inactive", "no", "disabled"];
@@ -49,6 +52,11 @@ pub fn digital_state(text: &str) -> Option<bool> {
     [(ON, true), (OFF, false)].into_iter().find_map(|(words, state)| among(words, text).then_some(state))
 }
 
+/// The number that a numeral or a word such as `Open` stands for.
+pub fn number(text: &str) -> Option<f64> {
+    text.parse().ok().or_else(|| digital_state(text).map(f64::from))
+}
+
 /// Whether the text says that there is no good value, as `I/O Timeout` does.
 pub fn is_status(text: &str) -> bool {
     among(STATUS, text)
@@ -90,4 +98,9 @@ pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
+}
+
+/// Such as `1h 30m`.
+pub fn spell_duration(duration: Duration) -> String {
+    format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))
 }

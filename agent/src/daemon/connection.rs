@@ -10,7 +10,7 @@ use crate::mqtt::{Client, Delivery, Incoming, Message};
 use crate::outbox::Outbox;
 
 /// How often a refused subscription is asked for.
-const ASK_AGAIN: Duration = Duration::from_secs(60);
+const ASK_AGAIN: Duration = Duration::from_secs(10);
 
 pub(super) enum News<'a> {
     Message(Message<'a>),
@@ -22,7 +22,8 @@ pub(super) enum News<'a> {
 pub(super) struct Connection {
     pub client: Client,
     pub since: Instant,
-    /// Subscriptions are acknowledged, so `online` is true.
+    /// The broker has answered the subscriptions, and has granted any.
+    pub is_answered: bool,
     pub is_online: bool,
     /// The filters that the broker has refused, and when.
     pub refused: Option<(Vec<String>, Instant)>,
@@ -40,6 +41,7 @@ impl Connection {
         Ok(Self {
             client,
             since: Instant::now(),
+            is_answered: false,
             is_online: false,
             refused: None,
             last_letter: 0,

@@ -22,6 +22,8 @@ pub struct Fleet {
     routes: Routes,
     recipients: Vec<usize>,
     own_topics: Topics,
+    /// The outbox may not know of every open alarm, and the broker may.
+    pub is_reading_back: bool,
 }
 
 impl Fleet {
@@ -35,7 +37,8 @@ impl Fleet {
         }
         let outcome = Outcome { events: Vec::new(), meter: Meter::new(config.deadline) };
         let (sources, recipients) = Default::default();
-        Ok(Self { detectors, sources, outcome, models, routes, recipients, own_topics: Topics::of(&config.id) })
+        let own_topics = Topics::of(&config.id);
+        Ok(Self { detectors, sources, outcome, models, routes, recipients, own_topics, is_reading_back: false })
     }
 
     pub fn meter(&mut self) -> &mut Meter {
@@ -44,12 +47,23 @@ impl Fleet {
 
     pub fn receive(&mut self, message: Message<'_>, now: Now) {
         if self.own_topics.holds(message.topic) {
-            return;
+            return self.read_back(message, now);
         }
         self.outcome.meter.counts.messages += 1;
         self.routes.find(message.topic, &mut self.recipients);
         for &index in &self.recipients {
             self.detectors[index].receive(message, now, &mut self.outcome);
+            self.sources.resize(self.outcome.events.len(), index);
+        }
+    }
+
+    /// Carries on with the alarms that an earlier run left open in its retained state.
+    fn read_back(&mut self, message: Message<'_>, now: Now) {
+        let name =
+            self.own_topics.detector_of_state(message.topic).filter(|_| message.retained && self.is_reading_back);
+        let Some(index) = self.detectors.iter().position(|detector| Some(detector.name()) == name) else { return };
+        if let Ok(report) = serde_json::from_slice(message.payload) {
+            self.detectors[index].recover(report, now, &mut self.outcome);
             self.sources.resize(self.outcome.events.len(), index);
         }
     }

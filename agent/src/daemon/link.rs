@@ -35,6 +35,9 @@ pub(super) struct Link {
     session: Session,
     status_topic: String,
     filters: Vec<String>,
+    /// The agent's own retained states, to be read back on the first connection only: some brokers drop a client that
+    /// asks for what it may not have.
+    own_states: Option<String>,
     /// The latest payload of each retained topic.
     retained: BTreeMap<String, String>,
     phase: Phase,
@@ -46,16 +49,16 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(config: &Config, filters: Vec<String>) -> Self {
+    pub fn new(config: &Config, should_read_back: bool) -> Self {
         let status_topic = Topics::of(&config.id).status();
         let will = Will { topic: status_topic.clone(), payload: b"offline".into(), retained: true };
-        // Under a constant client id the broker ends a stalled connection, will and all, before it accepts the next.
-        let client_id = format!("levee-{}", config.id);
+        let client_id = config.broker.client_id_of(&config.id);
         Self {
             broker: config.broker.clone(),
             session: Session { client_id, will: Some(will), is_persistent: config.persistent_session },
             status_topic,
-            filters,
+            filters: config.filters(),
+            own_states: should_read_back.then(|| Topics::of(&config.id).state("+")),
             retained: BTreeMap::new(),
             phase: Phase::Waiting(Instant::now()),
             backoff: FIRST_BACKOFF,
@@ -73,7 +76,7 @@ impl Link {
     pub fn retain(&mut self, topic: String, payload: String) {
         let is_news = self.retained.insert(topic.clone(), payload.clone()).as_ref() != Some(&payload);
         match &mut self.phase {
-            Phase::Connected(connection) if connection.is_online && is_news => {
+            Phase::Connected(connection) if connection.is_answered && is_news => {
                 connection.to_retain.push_back((topic, payload));
                 if connection.to_retain.len() > self.retained.len() + MOST_CHANGES {
                     self.restate();
@@ -133,36 +136,34 @@ impl Link {
             }
             Phase::Connecting(receiver) => {
                 if let Ok(client) = receiver.recv_timeout(timeout) {
-                    self.phase = Phase::Connected(Box::new(Connection::new(client?, &self.filters)?));
+                    let mut connection = Connection::new(client?, &self.filters)?;
+                    self.own_states.take().map(|filter| connection.client.subscribe_aside(filter)).transpose()?;
+                    self.phase = Phase::Connected(Box::new(connection));
                 }
             }
             Phase::Connected(connection) => {
                 if connection.poll(timeout, outbox, tell)? {
-                    if let Some((refused, _)) = &connection.refused {
-                        ensure!(refused.len() < self.filters.len(), refusal(refused));
+                    let refused = connection.refused.as_ref().map_or(&[][..], |(refused, _)| refused);
+                    if !refused.is_empty() && !connection.is_answered {
                         log::error!("{}", refusal(refused));
                     }
-                    connection.is_online = true;
-                    self.go_online();
+                    (connection.is_answered, connection.is_online) = (true, refused.len() < self.filters.len());
+                    self.backoff = FIRST_BACKOFF;
+                    if connection.is_online && std::mem::take(&mut self.should_log_success) {
+                        log::info!("online at {}", self.broker.url);
+                    }
+                    self.restate();
                 }
             }
         }
         Ok(())
     }
 
-    fn go_online(&mut self) {
-        self.backoff = FIRST_BACKOFF;
-        self.restate();
-        if std::mem::take(&mut self.should_log_success) {
-            log::info!("online at {}", self.broker.url);
-        }
-    }
-
     /// `online` goes last, so that whoever sees it finds every state current.
     fn restate(&mut self) {
         if let Phase::Connected(connection) = &mut self.phase {
-            let online = (self.status_topic.clone(), "online".to_owned());
-            connection.to_retain = self.retained.clone().into_iter().chain([online]).collect();
+            let online = connection.is_online.then(|| (self.status_topic.clone(), "online".to_owned()));
+            connection.to_retain = self.retained.clone().into_iter().chain(online).collect();
         }
     }
 

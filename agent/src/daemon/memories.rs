@@ -1,4 +1,4 @@
-//! Keeps what each detector has learnt in service, so that a restart neither forgets drift nor ends a standing alarm.
+//! Keeps what each detector has learnt and gathered, so that a restart forgets neither drift nor evidence.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,29 +6,60 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Result;
-use levee_shared::{Memory, Now};
+use levee_shared::Now;
 
-use crate::detector::Detector;
+use crate::detector::{Detector, Memory};
 use crate::outbox::{decode, encode};
 
-/// Baselines move slowly and flash wears, so this is how often they are saved when nothing happens.
-const QUIET_INTERVAL: Duration = Duration::from_mins(15);
-const EVENT_INTERVAL: Duration = Duration::from_secs(10);
+/// Flash wears, so saves are paid for from a budget that grows with time, up to this much.
+const MAX_BUDGET: Duration = Duration::from_mins(30);
+
+/// Why a save is wanted: what it costs, and how much of the budget it has to leave for better reasons.
+#[derive(Clone, Copy)]
+struct Price {
+    cost: Duration,
+    reserve: Duration,
+}
+
+const FOR_EVENTS: Price = Price { cost: Duration::from_mins(1), reserve: Duration::ZERO };
+const FOR_EVIDENCE: Price = Price { cost: Duration::from_mins(1), reserve: Duration::from_mins(5) };
+const FOR_BASELINES: Price = Price { cost: Duration::from_mins(5), reserve: Duration::from_mins(15) };
+
+struct Budget {
+    left: Duration,
+    uptime: Duration,
+}
+
+impl Budget {
+    fn pay(&mut self, price: Price, uptime: Duration) -> bool {
+        self.left = MAX_BUDGET.min(self.left + uptime.saturating_sub(self.uptime));
+        self.uptime = uptime;
+        let can_pay = self.left >= price.cost + price.reserve;
+        if can_pay {
+            self.left -= price.cost;
+        }
+        can_pay
+    }
+}
+
 /// Of the layout of [`Memory`]. A file of another is passed over, and the outbox still has the open alarms.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 pub(super) struct Memories {
     folder: PathBuf,
-    saved: Duration,
+    budget: Budget,
+    /// How many frames each detector had judged when it was last saved.
+    saved_frames: Vec<u64>,
     /// An alarm or advisory has changed since then.
-    pub has_news: bool,
+    pub has_events: bool,
     /// A sync can take a second on an SD card, which the scoring loop does not have.
     writer: Option<JoinHandle<()>>,
 }
 
 impl Memories {
     pub fn new(state_folder: &Path) -> Self {
-        Self { folder: state_folder.to_owned(), saved: Duration::ZERO, has_news: false, writer: None }
+        let budget = Budget { left: MAX_BUDGET, uptime: Duration::ZERO };
+        Self { folder: state_folder.to_owned(), budget, saved_frames: Vec::new(), has_events: false, writer: None }
     }
 
     /// `None` unless the file is whole and of this very model.
@@ -39,35 +70,53 @@ impl Memories {
     }
 
     pub fn save_if_due(&mut self, detectors: &[Detector], now: Now) {
-        let interval = if self.has_news { EVENT_INTERVAL } else { QUIET_INTERVAL };
-        if now.uptime >= self.saved + interval && self.writer.as_ref().is_none_or(JoinHandle::is_finished) {
-            (self.saved, self.has_news) = (now.uptime, false);
-            self.writer = Some(thread::spawn(self.writing(detectors)));
+        self.saved_frames.resize(detectors.len(), 0);
+        let is_changed = |(detector, saved): &(&Detector, &u64)| detector.frames() != **saved && detector.has_memory();
+        let changed = || detectors.iter().zip(&self.saved_frames).filter(is_changed).map(|(detector, _)| detector);
+        let price = match () {
+            () if changed().next().is_none() || self.writer.as_ref().is_some_and(|writer| !writer.is_finished()) => {
+                return;
+            }
+            () if self.has_events => FOR_EVENTS,
+            () if changed().any(Detector::has_evidence) => FOR_EVIDENCE,
+            () => FOR_BASELINES,
+        };
+        if self.budget.pay(price, now.uptime) {
+            self.writer = Some(thread::spawn(self.writing(changed())));
+            (self.saved_frames, self.has_events) = (detectors.iter().map(Detector::frames).collect(), false);
         }
     }
 
     pub fn save_and_close(mut self, detectors: &[Detector]) {
         self.writer.take().map(JoinHandle::join);
-        self.writing(detectors)();
+        self.writing(detectors.iter())();
     }
 
     /// Takes the memories now, and writes them when called.
-    fn writing(&self, detectors: &[Detector]) -> impl FnOnce() + Send + use<> {
-        let take =
-            |detector: &Detector| Some((self.path(detector), detector.model().id().to_owned(), detector.memory()?));
-        let files: Vec<_> = detectors.iter().filter_map(take).collect();
-        move || {
-            let write = |(path, model, memory): &(PathBuf, String, Memory)| -> Result<()> {
-                levee_onnx::write_atomically(path, &encode(&(VERSION, model, memory))?)
-            };
-            if let Err(error) = files.iter().try_for_each(write) {
+    fn writing<'a, D: Iterator<Item = &'a Detector>>(&self, detectors: D) -> Box<dyn FnOnce() + Send> {
+        let take = |detector: &Detector| {
+            Some((self.path(detector), encode(&(VERSION, detector.model().id(), detector.memory()?))))
+        };
+        let files: Vec<_> = detectors.filter_map(take).collect();
+        Box::new(move || {
+            let write = |(path, bytes): (PathBuf, Result<Vec<u8>>)| levee_onnx::write_atomically(&path, &bytes?);
+            if let Err(error) = files.into_iter().try_for_each(write) {
                 log::warn!("{error:#}; after a restart, drift would be learnt afresh");
             }
-        }
+        })
     }
 
     fn path(&self, detector: &Detector) -> PathBuf {
         let name: String = url::form_urlencoded::byte_serialize(detector.name().as_bytes()).collect();
         self.folder.join(format!("{name}.memory"))
     }
+}
+
+#[cfg(test)]
+#[test]
+fn no_reason_saves_more_than_once_a_minute_for_long_and_events_always_find_room() {
+    let mut budget = Budget { left: MAX_BUDGET, uptime: Duration::ZERO };
+    let saves = (0..86_400).filter(|&second| budget.pay(FOR_EVIDENCE, Duration::from_secs(second))).count();
+    assert_eq!(saves, 24 * 60 + 24);
+    assert!(budget.pay(FOR_EVENTS, Duration::from_hours(24)));
 }

@@ -80,8 +80,10 @@ impl Agent {
     fn start(config: &Config) -> Result<Self> {
         config.validate()?;
         let clock = Clock::start();
-        let fleet = Fleet::load(config)?;
+        let mut fleet = Fleet::load(config)?;
         let state_folder = StateFolder::claim(config)?;
+        let outbox = state_folder.as_ref().map(|folder| Outbox::open(&folder.path)).unwrap_or_default();
+        fleet.is_reading_back = !outbox.is_complete();
         let mut agent = Self {
             clock,
             topics: Topics::of(&config.id),
@@ -92,8 +94,8 @@ impl Agent {
                 fleet.detectors.iter().map(Detector::name),
             )?,
             fleet,
-            link: Link::new(config, config.filters()),
-            outbox: state_folder.as_ref().map(|folder| Outbox::open(&folder.path)).unwrap_or_default(),
+            link: Link::new(config, !outbox.is_complete()),
+            outbox,
             reporter: Reporter::new(config)?,
             shelving: Shelving::default(),
             memories: state_folder.as_ref().map(|folder| Memories::new(&folder.path)),
@@ -103,13 +105,17 @@ impl Agent {
         let now = clock.now();
         agent.update_shelves(now);
         agent.fleet.for_each(|detector, outcome| {
-            let open = agent.outbox.open_events(detector.name());
-            for latest in &open {
+            let mut open = agent.outbox.open_events(detector.name());
+            for latest in &mut open {
                 log::warn!("{}: {} {} is still open", detector.name(), latest.kind.name(), latest.id);
+                if !agent.outbox.is_complete() {
+                    latest.skip_ahead(now.wall);
+                    agent.outbox.keep_open(detector.name(), latest);
+                }
                 agent.scada.alarm(detector.name(), latest);
             }
             let memory = agent.memories.as_ref().and_then(|memories| memories.load(detector));
-            detector.resume(open, memory, now);
+            detector.resume(open, memory, agent.outbox.latest_time(detector.name()), now);
             detector.advance(now, outcome);
         });
         agent.dispatch();
@@ -140,6 +146,11 @@ impl Agent {
                     self.scada.alarm(detector, &event);
                     alarms.push((detector.to_owned(), event));
                 }
+                Event::Recovered(event) => {
+                    log::warn!("{detector}: the broker has {} {:?} as still open", event.kind.name(), event.id);
+                    self.outbox.keep_open(detector, &event);
+                    self.scada.alarm(detector, &event);
+                }
                 Event::State(report) => {
                     self.link.retain(self.topics.state(detector), to_json(&report));
                     self.scada.state(detector, &report);
@@ -151,7 +162,7 @@ impl Agent {
         }
         self.link.send(&self.outbox, &self.topics, |news| hear(&mut self.fleet, news, self.clock.now()));
         alarms.iter().for_each(|(detector, event)| log_alarm(detector, event));
-        self.memories.iter_mut().for_each(|memories| memories.has_news |= !alarms.is_empty());
+        self.memories.iter_mut().for_each(|memories| memories.has_events |= !alarms.is_empty());
         self.outbox.start_sync();
     }
 
@@ -201,7 +212,8 @@ fn hear(fleet: &mut Fleet, news: News<'_>, now: Now) {
         News::Subscribed { refused } => fleet.for_each(|detector, outcome| detector.subscribed(refused, outcome)),
         News::Disconnected => {
             fleet.meter().counts.disconnects += 1;
-            fleet.for_each(|detector, _| detector.lose_sources());
+            fleet.is_reading_back = false;
+            fleet.for_each(|detector, outcome| detector.lose_sources(now, outcome));
         }
     }
 }

@@ -30,6 +30,11 @@ pub fn try_writing(folder: &Path) -> Result<()> {
     tempfile::tempfile_in(nearest).map(drop).with_context(|| unwritable(folder))
 }
 
+/// Whether an agent is running there.
+pub fn is_claimed(folder: &Path) -> bool {
+    File::open(folder.join("lock")).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 fn unwritable(folder: &Path) -> String {
     format!("cannot write to the state folder {}", folder.display())
 }

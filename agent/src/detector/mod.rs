@@ -1,11 +1,10 @@
 //! One model watching one stream. It takes messages and the time, and returns events: no I/O.
 //!
 //! ```text
-//! message --Intake--> readings --Framer--> frames --Watch--> alarm events and states
+//! message --Intake--> readings --Timeline--> frames --Watch--> alarm events and states
 //! ```
 
 mod assessor;
-mod echoes;
 mod incident;
 mod sight;
 #[cfg(test)]
@@ -17,17 +16,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use levee_onnx::Model;
-use levee_shared::{Frame, Framer, Manifest, Memory, Now, Signal};
+use levee_shared::tuning::MAX_OPEN_ALARMS;
+use levee_shared::{Frame, JudgeMemory, Manifest, Now, Signal, Time, Timeline, TimelineMemory, Window};
+use serde::{Deserialize, Serialize};
 
 pub use assessor::Scorer;
 
 use crate::DetectorConfig;
 use crate::event::{AlarmEvent, StateReport};
 use crate::mqtt::is_shared;
-use crate::payload::{Intake, Message, Publication, Refusal};
+use crate::payload::{Intake, Message, Publication, Refusal, Taken};
 use crate::shelves::Shelf;
 use crate::telemetry::Meter;
-use echoes::Echoes;
 use incident::Incident;
 use sight::View;
 use watch::{Arrival, Watch};
@@ -38,10 +38,14 @@ const FLOW_SILENCE: Duration = Duration::from_secs(300);
 const FRAME_SILENCE: Duration = Duration::from_secs(3);
 /// Input that falls short is examined after the first of these, and ever less often up to the second.
 const DIAGNOSIS_WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
+/// A check whose evidence has reached this share of its threshold may be on its way to an alarm.
+const BUILDING_LEVEL: f32 = 0.5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Alarm(AlarmEvent),
+    /// An open alarm that only the broker remembered. It is to be kept, and not published.
+    Recovered(AlarmEvent),
     State(StateReport),
     /// For a source, such as a request for a Sparkplug rebirth.
     Request(Publication),
@@ -56,13 +60,20 @@ pub struct Outcome {
     pub meter: Meter,
 }
 
+/// All that a detector needs, besides its open alarms, to go on after a restart as if there had been none.
+#[derive(Serialize, Deserialize)]
+pub struct Memory {
+    judge: JudgeMemory,
+    window: Window,
+    timeline: TimelineMemory,
+}
+
 pub struct Detector {
     name: String,
     settings: DetectorConfig,
     intake: Intake,
-    echoes: Echoes,
     /// `None` for a classifier, whose every record is a frame of its own.
-    framer: Option<Framer>,
+    timeline: Option<Timeline>,
     row: Vec<f32>,
     watch: Watch,
     blind_after: Duration,
@@ -82,11 +93,10 @@ impl Detector {
         let incident = manifest.period.is_none().then(|| Incident::new(settings.quiet));
         Ok(Self {
             intake: Intake::new(&settings.payload, &manifest.signals, manifest.period)?,
-            echoes: Echoes::default(),
-            framer: framer(settings, &manifest),
+            timeline: timeline(settings, &manifest),
             row: Vec::new(),
             watch: Watch::new(format!("{agent}/{name}"), scorer, incident),
-            blind_after: blind_after(settings, &manifest),
+            blind_after: blind_after(&manifest),
             counted_drops: Default::default(),
             diagnosis_due: None,
             diagnosis_wait: DIAGNOSIS_WAITS[0],
@@ -119,49 +129,91 @@ impl Detector {
         if !taken.readings.is_empty() {
             self.watch.last_reading = now.uptime;
         }
-        outcome.events.extend(taken.requests.iter().cloned().map(Event::Request));
-        let mut judge = |frame: &Frame<'_>| self.watch.judge(frame, arrival, outcome);
-        let is_echo = self.framer.is_some() && self.echoes.is_echo(message, taken.readings);
-        if let Some(framer) = &mut self.framer {
-            taken.lost.iter().for_each(|&signal| framer.lose(signal));
-            framer.push(if is_echo { &[] } else { taken.readings }, now, &mut judge);
+        pass_on(taken, outcome);
+        let mut refusal = taken.refusal;
+        if let Some(timeline) = &mut self.timeline {
+            timeline.may_rewind = !self.watch.is_in_alarm();
+            let mut judge = |frame: &Frame<'_>, _: &[f64]| self.watch.judge(frame, arrival, outcome);
+            refusal = taken.feed(timeline, message.topic, now, &mut judge);
         } else if let Some(first) = taken.readings.first() {
             self.row.clear();
             self.row.extend(taken.readings.iter().map(|reading| reading.value as f32));
-            judge(&Frame { time: first.time.unwrap_or(now.wall), values: &self.row, skipped: Frame::RESTART });
+            let frame = Frame { time: first.time.unwrap_or(now.wall), values: &self.row, skipped: Frame::RESTART };
+            self.watch.judge(&frame, arrival, outcome);
         }
-        if let Some(refusal) = taken.refusal.or(is_echo.then_some(Refusal::Repeated)) {
+        if let Some(refusal) = refusal {
             count_refusal(refusal, message.topic, outcome);
         }
-        self.count_framer_drops(outcome);
         self.diagnosis_due.get_or_insert(now.uptime + self.diagnosis_wait);
     }
 
     /// Does what has fallen due. Call it several times a second.
     pub fn advance(&mut self, now: Now, outcome: &mut Outcome) {
-        if let Some(framer) = &mut self.framer {
-            self.intake.expire(now).iter().for_each(|&signal| framer.lose(signal));
-            framer.advance(now, &mut |frame| {
-                let arrival = Arrival { now, payload: &[], start: Instant::now(), decode: Duration::ZERO };
-                self.watch.judge(frame, arrival, outcome);
-            });
+        let mut patience = Duration::ZERO;
+        if let Some(timeline) = &mut self.timeline {
+            (patience, timeline.may_rewind) = (timeline.patience(), !self.watch.is_in_alarm());
+            let taken = self.intake.expire(now, patience);
+            pass_on(taken, outcome);
+            let mut judge = |frame: &Frame<'_>, _: &[f64]| self.watch.judge(frame, Arrival::of_time(now), outcome);
+            taken.feed(timeline, "", now, &mut judge);
+            timeline.advance(now, &mut judge);
+            if let Some(notes) = timeline.news(&self.watch.assessor.manifest().signals) {
+                outcome.events.extend(self.watch.sight.set_notes(notes).into_iter().map(Event::Warning));
+            }
         }
-        self.watch.advance(now, self.blind_after, outcome);
+        self.count_drops(outcome);
+        self.watch.advance(now, self.settings.blind_after.unwrap_or(self.blind_after + patience), patience, outcome);
         if self.diagnosis_due.take_if(|due| *due <= now.uptime || self.watch.sight.sees_all()).is_some() {
             self.diagnose(outcome);
         }
         self.watch.report_news(outcome);
     }
 
-    /// Carries on with the alarms and advisories whose latest events these are.
-    pub fn resume(&mut self, open: Vec<AlarmEvent>, memory: Option<Memory>, now: Now) {
-        self.watch.resume(open, memory, now);
+    /// Carries on with the alarms and advisories whose latest events are `open`, after an event at `latest`.
+    pub fn resume(&mut self, open: Vec<AlarmEvent>, memory: Option<Memory>, latest: Option<Time>, now: Now) {
+        if let Some((Memory { judge, window, timeline }, own)) = memory.zip(self.timeline.as_mut()) {
+            self.watch.assessor.judge.recall(judge, |onset| open.iter().any(|latest| latest.onset == onset));
+            self.watch.assessor.window = window;
+            own.recall(timeline);
+        }
+        if let Some(latest) = latest {
+            self.timeline.iter_mut().for_each(|timeline| timeline.resume_after(latest));
+            self.watch.announcer.resume_after(latest);
+        }
+        self.watch.resume(open, now);
     }
 
-    /// What it has learnt since training. `None` for a model that learns nothing.
+    /// Carries on with what an earlier run's state lists as open, and this run does not know of.
+    pub fn recover(&mut self, report: StateReport, now: Now, outcome: &mut Outcome) {
+        for listed in report.open.into_iter().take(MAX_OPEN_ALARMS) {
+            let mut event = AlarmEvent { model: report.model.clone(), ..listed.into() };
+            let announcer = &self.watch.announcer;
+            if announcer.owns(&event.id) && !announcer.open().iter().any(|open| open.is_about_the_same(&event)) {
+                event.skip_ahead(now.wall);
+                outcome.events.push(Event::Recovered(event.clone()));
+                self.watch.resume(vec![event], now);
+            }
+        }
+        self.watch.report_news(outcome);
+    }
+
+    /// A classifier has none.
+    pub fn has_memory(&self) -> bool {
+        self.timeline.is_some()
+    }
+
     pub fn memory(&self) -> Option<Memory> {
-        let adapts = self.model().manifest().checks.iter().any(|check| check.patience.is_some());
-        adapts.then(|| self.watch.assessor.judge.memory())
+        let (timeline, assessor) = (self.timeline.as_ref()?.memory(), &self.watch.assessor);
+        Some(Memory { judge: assessor.judge.memory(), window: assessor.window.clone(), timeline })
+    }
+
+    /// How many it has judged.
+    pub fn frames(&self) -> u64 {
+        self.watch.frames
+    }
+
+    pub fn has_evidence(&self) -> bool {
+        self.watch.assessor.judge.levels().iter().any(|&level| level > BUILDING_LEVEL)
     }
 
     /// Changes the model between two frames. On an error nothing has changed.
@@ -177,9 +229,11 @@ impl Detector {
             let intake = Intake::new(&self.settings.payload, &new.signals, new.period)?;
             let old_intake = std::mem::replace(&mut self.intake, intake);
             self.intake.inherit(old_intake);
-            (self.framer, self.counted_drops) = (framer(&self.settings, new), Default::default());
-            self.blind_after = blind_after(&self.settings, new);
+            (self.timeline, self.counted_drops) = (timeline(&self.settings, new), Default::default());
+            self.blind_after = blind_after(new);
+            self.watch.sight.set_notes(Vec::new());
         }
+        self.timeline.iter_mut().for_each(|timeline| timeline.retrain(&new.signals));
         self.watch.swap(scorer, has_same_frames);
         (self.diagnosis_due, self.diagnosis_wait) = (None, DIAGNOSIS_WAITS[0]);
         Ok(())
@@ -190,9 +244,11 @@ impl Detector {
     }
 
     /// The connection has broken, so changes may have gone unheard.
-    pub fn lose_sources(&mut self) {
+    pub fn lose_sources(&mut self, now: Now, outcome: &mut Outcome) {
         self.intake.lose_sources();
-        self.framer.iter_mut().for_each(Framer::lose_sources);
+        if let Some(timeline) = &mut self.timeline {
+            timeline.lose_sources(&mut |frame, _| self.watch.judge(frame, Arrival::of_time(now), outcome));
+        }
     }
 
     pub fn subscribed(&mut self, refused: &[String], outcome: &mut Outcome) {
@@ -210,14 +266,14 @@ impl Detector {
         self.watch.report_news(outcome);
     }
 
-    fn count_framer_drops(&mut self, outcome: &mut Outcome) {
-        let Some(drops) = self.framer.as_ref().map(Framer::drops).filter(|&drops| drops != self.counted_drops) else {
-            return;
-        };
+    fn count_drops(&mut self, outcome: &mut Outcome) {
+        let drops = self.timeline.as_ref().map(Timeline::drops);
+        let Some(drops) = drops.filter(|&drops| drops != self.counted_drops) else { return };
         let before = std::mem::replace(&mut self.counted_drops, drops);
         outcome.meter.drops.add("late", drops.late - before.late);
         outcome.meter.drops.add("duplicate", drops.duplicate - before.duplicate);
         outcome.meter.drops.add("far", drops.far - before.far);
+        outcome.meter.drops.add("backlog", drops.backlog - before.backlog);
         outcome.meter.counts.time_jumps += drops.jumps - before.jumps;
         if drops.jumps > before.jumps && (drops.jumps < 16 || drops.jumps.is_power_of_two()) {
             let warning = format!("the time of the readings has jumped ({} so far); following it", drops.jumps);
@@ -243,17 +299,21 @@ fn count_refusal(refusal: Refusal, topic: &str, outcome: &mut Outcome) {
     }
 }
 
-fn framer(settings: &DetectorConfig, manifest: &Manifest) -> Option<Framer> {
-    let framer = Framer::new(&manifest.signals, manifest.period?);
-    Some(settings.grace.into_iter().fold(framer, Framer::with_grace))
+fn pass_on(taken: Taken<'_>, outcome: &mut Outcome) {
+    outcome.events.extend(taken.requests.iter().cloned().map(Event::Request));
+    outcome.events.extend(taken.warnings.iter().cloned().map(Event::Warning));
 }
 
-fn blind_after(settings: &DetectorConfig, manifest: &Manifest) -> Duration {
-    let usual = manifest.period.map_or(FLOW_SILENCE, |period| {
+fn timeline(settings: &DetectorConfig, manifest: &Manifest) -> Option<Timeline> {
+    Some(Timeline::new(&manifest.signals, manifest.period?, settings.grace))
+}
+
+/// For sources that send promptly.
+fn blind_after(manifest: &Manifest) -> Duration {
+    manifest.period.map_or(FLOW_SILENCE, |period| {
         let waits = manifest.signals.iter().filter(|signal| signal.is_measured()).map(|signal| signal.hold);
         2 * waits.min().flatten().unwrap_or(period).max(period) + FRAME_SILENCE
-    });
-    settings.blind_after.unwrap_or(usual)
+    })
 }
 
 /// What decides how a signal gets into a frame, which retraining seldom changes.

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use levee_shared::words::list;
-use levee_shared::{Manifest, Time};
+use levee_shared::words::{list, spell_duration};
+use levee_shared::{Manifest, Note, Time};
 
-use crate::duration::spell;
 use crate::event::{AlarmEvent, EventKind, State, StateReport};
 use crate::shelves::Shelf;
 
@@ -35,14 +34,15 @@ pub(super) struct Sight {
     is_drifting: bool,
     /// What is wrong with the input, to explain a lack of data.
     problem: Option<String>,
+    notes: Vec<Note>,
     /// Something has changed since the last report.
     pub is_news: bool,
 }
 
 impl Sight {
     pub fn new() -> Self {
-        let (missing, shelves) = Default::default();
-        Self { view: View::NoDataYet, missing, shelves, is_drifting: false, problem: None, is_news: true }
+        let (missing, shelves, notes) = Default::default();
+        Self { view: View::NoDataYet, missing, shelves, notes, is_drifting: false, problem: None, is_news: true }
     }
 
     pub fn view(&self) -> View {
@@ -87,6 +87,13 @@ impl Sight {
         has_changed
     }
 
+    /// Returns the texts that are new.
+    pub fn set_notes(&mut self, notes: Vec<Note>) -> Vec<String> {
+        let news = notes.iter().filter(|note| !self.notes.contains(note)).map(|note| note.text.clone()).collect();
+        (self.notes, self.is_news) = (notes, true);
+        news
+    }
+
     pub fn sees_all(&self) -> bool {
         self.view == View::EveryCheck && !self.missing.contains(&true)
     }
@@ -96,6 +103,7 @@ impl Sight {
             _ if open.iter().any(AlarmEvent::is_active) => State::Alarm,
             _ if self.is_blind() => State::Blind,
             _ if open.iter().any(|event| event.standing) => State::Degraded,
+            _ if self.notes.iter().any(|note| note.is_fault) => State::Degraded,
             _ if self.sees_all() && self.shelves.is_empty() => State::Normal,
             _ => State::Degraded,
         }
@@ -121,6 +129,7 @@ impl Sight {
         let is_standing = open.iter().any(|event| event.standing);
         let is_explained = is_standing || !missing.is_empty() || !shelved.is_empty();
         reasons.extend(self.describe_view(state, is_explained, manifest.period));
+        reasons.extend(self.notes.iter().map(|note| note.text.clone()));
         reasons.extend(self.problem.clone().filter(|_| !self.sees_all()));
         reasons.extend(self.is_drifting.then(|| "residuals are creeping up: retrain the model".to_owned()));
         let advisories = open.iter().filter(|event| event.kind == EventKind::Advisory);
@@ -129,7 +138,8 @@ impl Sight {
             reasons.push(format!("drift of {} has been followed past what training saw", list(&drifted)));
         }
         let retrain = self.is_drifting || is_standing || !drifted.is_empty();
-        StateReport { state, reason: reasons.join("; "), blind, missing, shelved, retrain, model: model.to_owned() }
+        let (reason, model, open) = (reasons.join("; "), model.to_owned(), open.iter().map(Into::into).collect());
+        StateReport { state, reason, blind, missing, shelved, retrain, model, open }
     }
 
     fn describe_view(&self, state: State, is_explained: bool, period: Option<Duration>) -> Option<String> {
@@ -144,7 +154,7 @@ impl Sight {
             View::Stopped => "the agent has been stopped".into(),
             View::NoCheck if is_explained => "no check can run".into(),
             View::NoCheck | View::SomeChecks if !is_explained => {
-                format!("waiting for the earlier frames that checks need, which come every {}", spell(period?))
+                format!("waiting for the earlier frames that checks need, which come every {}", spell_duration(period?))
             }
             View::EveryCheck if state == State::Normal => "every check holds".into(),
             _ => return None,

@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use levee_onnx::checks::{Checks, Net};
 use levee_onnx::{Graph, ModelFile};
-use levee_shared::{Change, Check, Kind, Tap, Time};
+use levee_shared::{Change, Check, Kind, Tap};
 
 use super::*;
 use crate::event::State;
@@ -115,7 +115,7 @@ fn an_alarm_keeps_its_id_and_onset_through_a_swap_and_a_restart() {
 
     let mut after = Bench::plant();
     after.wait(Duration::from_secs(60));
-    after.detector.resume(vec![raised.clone()], None, after.now);
+    after.detector.resume(vec![raised.clone()], None, Some(raised.time), after.now);
     assert_eq!([SPOOFED, CALM].map(|json| after.send(json)), [State::Alarm, State::Normal]);
     let [cleared] = after.alarms()[..] else { panic!("{:?}", after.alarms()) };
     assert_eq!(

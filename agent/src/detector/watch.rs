@@ -3,15 +3,15 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use levee_shared::words::list;
-use levee_shared::{Alarm, Change, Frame, Memory, Now, Time, Verdict};
+use levee_shared::words::{list, spell_duration};
+use levee_shared::{Alarm, Change, Frame, Now, Time, Verdict};
 
 use super::assessor::{Assessor, Scorer};
 use super::incident::Incident;
 use super::sight::{Sight, View};
 use super::{Event, Outcome};
 use crate::announcer::{Announcer, Occasion, of_alarm};
-use crate::duration::{micros, spell};
+use crate::duration::micros;
 use crate::event::{AlarmEvent, EventKind, StateReport, Timing};
 use crate::shelves::Shelf;
 
@@ -27,8 +27,15 @@ pub(super) struct Arrival<'a> {
     pub decode: Duration,
 }
 
+impl Arrival<'_> {
+    /// For a frame that only the passing of time has closed.
+    pub fn of_time(now: Now) -> Self {
+        Self { now, payload: &[], start: Instant::now(), decode: Duration::ZERO }
+    }
+}
+
 pub(super) struct Watch {
-    announcer: Announcer,
+    pub announcer: Announcer,
     pub assessor: Assessor,
     pub sight: Sight,
     /// Flows are independent, so their alarm comes from here and not from the judge.
@@ -38,7 +45,7 @@ pub(super) struct Watch {
     last_frame: Option<Now>,
     /// The uptime at the latest reading, whether or not it went into a frame.
     pub last_reading: Duration,
-    frames: u64,
+    pub frames: u64,
     /// Advisories were about another model, and end with the next frame.
     is_new_model: bool,
 }
@@ -61,10 +68,11 @@ impl Watch {
         }
     }
 
-    pub fn resume(&mut self, open: Vec<AlarmEvent>, memory: Option<Memory>, now: Now) {
-        if let Some(memory) = memory {
-            self.assessor.judge.recall(memory, |onset| open.iter().any(|latest| latest.onset == onset));
-        }
+    pub fn is_in_alarm(&self) -> bool {
+        self.announcer.open().iter().any(AlarmEvent::is_active)
+    }
+
+    pub fn resume(&mut self, open: Vec<AlarmEvent>, now: Now) {
         for latest in open {
             match &mut self.incident {
                 Some(incident) => incident.open(latest.count.unwrap_or(1), now.uptime),
@@ -120,8 +128,10 @@ impl Watch {
     pub fn judge(&mut self, frame: &Frame<'_>, arrival: Arrival<'_>, outcome: &mut Outcome) {
         self.last_frame = Some(arrival.now);
         self.sight.set_missing(frame.values.iter().map(|value| value.is_nan()));
-        if !matches!(frame.skipped, 0 | Frame::RESTART) {
-            outcome.meter.drops.add("missed_frames", frame.skipped.into());
+        match frame.skipped {
+            0 => {}
+            Frame::RESTART => self.announcer.restart(frame.time, arrival.now.wall),
+            skipped => _ = outcome.meter.drops.add("missed_frames", skipped.into()),
         }
         match self.assessor.assess(frame) {
             Ok((verdict, inference)) => {
@@ -139,12 +149,13 @@ impl Watch {
         self.report_news(outcome);
     }
 
-    pub fn advance(&mut self, now: Now, blind_after: Duration, outcome: &mut Outcome) {
+    /// `patience` is how long readings may wait for their frame.
+    pub fn advance(&mut self, now: Now, blind_after: Duration, patience: Duration, outcome: &mut Outcome) {
         if let Some(last) = self.last_frame.take_if(|last| last.uptime + blind_after <= now.uptime) {
-            let (since, is_stalled) = (last.wall, self.last_reading > last.uptime + blind_after / 2);
+            let (since, is_stalled) = (last.wall, self.last_reading > last.uptime + (blind_after + patience) / 2);
             self.sight.set_view(if is_stalled { View::Stalled { since } } else { View::Silent { since } });
             let lack = if is_stalled { "readings arrive, but no new frame" } else { "no data" };
-            outcome.events.push(Event::Warning(format!("blind: {lack} for {}", spell(blind_after))));
+            outcome.events.push(Event::Warning(format!("blind: {lack} for {}", spell_duration(blind_after))));
         }
         if let Some(change) = self.incident.as_mut().and_then(|incident| incident.advance(now.uptime)) {
             self.announce_incident(change, None, outcome);

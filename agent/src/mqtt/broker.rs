@@ -99,12 +99,18 @@ pub struct Broker {
     /// Trust this certificate authority (PEM) instead of the system's
     #[arg(long, value_name = "FILE")]
     pub ca_file: Option<PathBuf>,
+    /// Trust only a broker that shows this very certificate (PEM), whoever signed it and whatever name it has
+    #[arg(long, value_name = "FILE", conflicts_with = "ca_file")]
+    pub pin_file: Option<PathBuf>,
     /// A client certificate (PEM)
     #[arg(long, value_name = "FILE", requires = "key_file")]
     pub cert_file: Option<PathBuf>,
     /// The client certificate's private key (PEM)
     #[arg(long, value_name = "FILE", requires = "cert_file")]
     pub key_file: Option<PathBuf>,
+    /// The MQTT client id, where the broker's policy asks for a certain one
+    #[arg(long, value_name = "ID")]
+    pub client_id: Option<String>,
     /// A connection that is silent for this long, pings notwithstanding, is given up.
     #[arg(skip = usual_keep_alive())]
     #[serde(default = "usual_keep_alive", deserialize_with = "duration::deserialize")]
@@ -131,8 +137,10 @@ impl From<BrokerUrl> for Broker {
             password_file: None,
             allow_clear_password: false,
             ca_file: None,
+            pin_file: None,
             cert_file: None,
             key_file: None,
+            client_id: None,
             keep_alive: usual_keep_alive(),
             largest_message: usual_largest_message(),
         }
@@ -145,13 +153,21 @@ impl Broker {
         ensure!((1..=3600).contains(&self.keep_alive.as_secs()), "keep_alive must be from 1s to 1h");
         ensure!((1024..=256 << 20).contains(&self.largest_message), "largest_message must be from 1 KiB to 256 MiB");
         ensure!(self.cert_file.is_some() == self.key_file.is_some(), "cert_file and key_file go together");
+        ensure!(self.ca_file.is_none() || self.pin_file.is_none(), "give ca_file or pin_file, and not both");
+        let is_id = |id: &String| (1..=256).contains(&id.len()) && !id.contains(char::is_control);
+        ensure!(self.client_id.iter().all(is_id), "client_id must be 1 to 256 bytes of plain text");
         if self.url.is_tls {
             tls::settings(self)?;
         } else {
-            let has_certificates = self.ca_file.is_some() || self.cert_file.is_some();
+            let has_certificates = self.ca_file.is_some() || self.pin_file.is_some() || self.cert_file.is_some();
             ensure!(!has_certificates, "certificates are given, but {} does not use TLS; write mqtts://", self.url);
         }
         self.login().map(drop)
+    }
+
+    /// Constant, so that the broker ends a stalled connection, will and all, before it accepts the next.
+    pub fn client_id_of(&self, agent: &str) -> String {
+        self.client_id.clone().unwrap_or_else(|| format!("levee-{agent}"))
     }
 
     /// Read at each connection, so that a new password needs no restart.

@@ -30,9 +30,9 @@ pub struct Session {
 
 impl Session {
     /// For a short-lived command, of which several may run at once.
-    pub fn transient(purpose: &str) -> Self {
+    pub fn transient(broker: &Broker, purpose: &str) -> Self {
         let nonce = jiff::Timestamp::now().subsec_nanosecond();
-        Self { client_id: format!("levee-{purpose}-{nonce:x}"), ..Self::default() }
+        Self { client_id: broker.client_id_of(&format!("{purpose}-{nonce:x}")), ..Self::default() }
     }
 }
 
@@ -146,15 +146,16 @@ impl Client {
             ..rumqttc::Connect::new(&session.client_id)
         };
         connect.write(&mut self.unsent)?;
-        let hint = "check the port, and whether it expects TLS";
-        self.flush().context(hint)?;
+        let hint = |error: anyhow::Error| match error.is::<TlsFailure>() {
+            true => error,
+            false => anyhow!("{error}; check the port, and whether it expects TLS"),
+        };
+        self.flush().map_err(hint)?;
         let code = loop {
             match self.inbox.take()? {
                 Some(Parcel::Other(Packet::ConnAck(answer))) => break answer.code,
                 Some(_) => bail!("the broker does not speak MQTT"),
-                None => {
-                    ensure!(self.read().context(hint)?, "it does not answer")
-                }
+                None => ensure!(self.read().map_err(hint)?, "it does not answer"),
             }
         };
         match code {
@@ -162,6 +163,7 @@ impl Client {
             ConnectReturnCode::BadUserNamePassword | ConnectReturnCode::NotAuthorized => {
                 bail!("the broker refuses the login; check the username, the password and the broker's access list")
             }
+            ConnectReturnCode::BadClientId => bail!("the broker refuses the client id; set client_id to one it allows"),
             code => bail!("the broker refuses the connection ({code:?})"),
         }
     }
@@ -169,12 +171,22 @@ impl Client {
     /// Asks for messages. [`Incoming::Subscribed`] follows.
     pub fn subscribe(&mut self, filters: &[String]) -> Result<()> {
         for filters in filters.chunks(FILTERS_AT_ONCE) {
-            let (pkid, qos) = (self.next_id(), self.subscription_qos);
-            let wanted = filters.iter().map(|filter| rumqttc::SubscribeFilter::new(filter.clone(), qos)).collect();
-            rumqttc::Subscribe { pkid, filters: wanted }.write(&mut self.unsent)?;
-            self.unanswered.push_back((pkid, filters.to_vec()));
+            let id = self.ask_for(filters, self.subscription_qos)?;
+            self.unanswered.push_back((id, filters.to_vec()));
         }
         Ok(())
+    }
+
+    /// Asks for messages at QoS 1, and makes do without them if the broker refuses.
+    pub fn subscribe_aside(&mut self, filter: String) -> Result<()> {
+        self.ask_for(&[filter], QoS::AtLeastOnce).map(drop)
+    }
+
+    fn ask_for(&mut self, filters: &[String], qos: QoS) -> Result<u16> {
+        let pkid = self.next_id();
+        let filters = filters.iter().map(|filter| rumqttc::SubscribeFilter::new(filter.clone(), qos)).collect();
+        rumqttc::Subscribe { pkid, filters }.write(&mut self.unsent)?;
+        Ok(pkid)
     }
 
     /// Queues a message for the next flush or poll, and returns the number that will acknowledge it.
@@ -319,9 +331,13 @@ pub fn refusal(filters: &[String]) -> String {
     format!("the broker refuses the subscription to {}; check its access list", filters.join(", "))
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct TlsFailure(String);
+
 fn explained(error: io::Error) -> anyhow::Error {
     match tls::explain(&error) {
-        Some(meaning) => anyhow!("{meaning} ({error})"),
+        Some(meaning) => TlsFailure(format!("{meaning} ({error})")).into(),
         // As text, so that a broken connection is never taken for a closed standard output.
         None => anyhow!("{error}"),
     }

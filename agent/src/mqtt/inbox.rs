@@ -19,7 +19,7 @@ pub struct Message<'a> {
     pub retained: bool,
 }
 
-pub(super) enum Parcel<'a> {
+pub enum Parcel<'a> {
     /// `oversized` is the length of a payload that was skipped; `id` asks for an acknowledgement.
     Publish {
         message: Message<'a>,
@@ -29,7 +29,7 @@ pub(super) enum Parcel<'a> {
     Other(Packet),
 }
 
-pub(super) struct Inbox {
+pub struct Inbox {
     buffer: Vec<u8>,
     /// What has been read and not yet handed out.
     start: usize,

@@ -7,11 +7,12 @@
 mod broker;
 mod client;
 mod inbox;
+mod pinning;
 mod routes;
 mod socket;
 mod tls;
 
 pub use broker::{Broker, BrokerUrl};
 pub use client::{Client, Delivery, Incoming, Session, Will, refusal};
-pub use inbox::Message;
+pub use inbox::{Inbox, Message, Parcel};
 pub use routes::{Routes, is_shared, validate_filter, validate_level, validate_topic, without_group};

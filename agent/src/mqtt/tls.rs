@@ -7,9 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use super::Broker;
+use super::pinning::{Pinned, public_key};
 use super::socket::Socket;
 
 pub(super) type Stream = StreamOwned<ClientConnection, Socket>;
@@ -20,27 +22,42 @@ pub(super) fn wrap(broker: &Broker, socket: Socket) -> Result<Stream> {
 }
 
 pub(super) fn settings(broker: &Broker) -> Result<ClientConfig> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but unlike aws-lc it cross-compiles simply")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    let builder = match &broker.pin_file {
+        Some(path) => {
+            let algorithms = provider.signature_verification_algorithms;
+            let pinned = Pinned { certificates: certificates(path)?, algorithms };
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(pinned))
+        }
+        None => builder.with_root_certificates(authorities(broker)?),
+    };
+    let (Some(cert_file), Some(key_file)) = (&broker.cert_file, &broker.key_file) else {
+        return Ok(builder.with_no_client_auth());
+    };
+    // The parser's own error may quote a line of the key.
+    let key = std::fs::read(key_file).with_context(|| format!("cannot read {}", key_file.display()))?;
+    let key = PrivateKeyDer::from_pem_slice(&key).ok().and_then(|key| provider.key_provider.load_private_key(key).ok());
+    let key = key.with_context(|| format!("{} holds no usable, unencrypted PEM private key", key_file.display()))?;
+    let chain = certificates(cert_file)?;
+    ensure!(
+        key.public_key() == public_key(&chain[0]).ok(),
+        "{} is not a certificate for the key in {}",
+        cert_file.display(),
+        key_file.display()
+    );
+    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key)))))
+}
+
+fn authorities(broker: &Broker) -> Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match &broker.ca_file {
         Some(path) => certificates(path)?,
         None => rustls_native_certs::load_native_certs().certs,
     });
     ensure!(!roots.is_empty(), "no certificate authority is trusted; give the broker's as ca_file");
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but unlike aws-lc it cross-compiles simply")]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(Arc::new(provider))
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots);
-    let (Some(cert_file), Some(key_file)) = (&broker.cert_file, &broker.key_file) else {
-        return Ok(builder.with_no_client_auth());
-    };
-    // The parser's own error may quote a line of the key.
-    let key = std::fs::read(key_file).with_context(|| format!("cannot read {}", key_file.display()))?;
-    let key = PrivateKeyDer::from_pem_slice(&key).ok();
-    let key = key.with_context(|| format!("{} holds no unencrypted PEM private key", key_file.display()))?;
-    builder.with_client_auth_cert(certificates(cert_file)?, key).with_context(|| {
-        format!("{} is not an X.509 v3 certificate for the key in {}", cert_file.display(), key_file.display())
-    })
+    Ok(roots)
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
@@ -55,7 +72,11 @@ pub(super) fn explain(error: &io::Error) -> Option<&'static str> {
     use {AlertDescription as Alert, CertificateError as Fault, rustls::Error};
     Some(match error.get_ref()?.downcast_ref()? {
         Error::InvalidCertificate(Fault::UnknownIssuer | Fault::BadSignature) => {
-            "the broker's certificate is not signed by an authority that we trust; give that authority as ca_file"
+            "the broker's certificate is not signed by an authority that we trust; \
+             give that authority as ca_file, or the certificate itself as pin_file"
+        }
+        Error::InvalidCertificate(Fault::ApplicationVerificationFailure) => {
+            "the broker's certificate is not the one in pin_file; if it has been renewed, pin the new one"
         }
         Error::InvalidCertificate(Fault::Expired | Fault::ExpiredContext { .. }) => {
             "the broker's certificate has expired, or this machine's clock is ahead"
@@ -64,10 +85,12 @@ pub(super) fn explain(error: &io::Error) -> Option<&'static str> {
             "the broker's certificate is not valid yet; check this machine's clock"
         }
         Error::InvalidCertificate(Fault::NotValidForName | Fault::NotValidForNameContext { .. }) => {
-            "the broker's certificate is for another name; the URL's host must be in its subjectAltName"
+            "the broker's certificate is for another name, or has no subjectAltName; \
+             put the URL's host there, or give the certificate as pin_file"
         }
         Error::InvalidCertificate(_) => {
-            "the broker's certificate is not usable; it must be X.509 v3, signed by a separate authority"
+            "the broker's certificate is X.509 v1, self-signed or otherwise unfit for an authority to vouch for; \
+             give the certificate itself as pin_file"
         }
         Error::AlertReceived(Alert::CertificateRequired) => {
             "the broker asks for a client certificate; give cert_file and key_file"

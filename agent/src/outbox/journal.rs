@@ -23,6 +23,8 @@ const SYNC_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Journal {
     path: PathBuf,
+    /// It existed when it was opened, and had missed no record.
+    pub was_complete: bool,
     /// `None` while the file does not mirror the outbox.
     file: Option<Arc<File>>,
     failed: Option<Instant>,
@@ -36,8 +38,9 @@ pub(super) struct Journal {
 impl Journal {
     pub fn open<R: DeserializeOwned>(path: PathBuf) -> (Self, Vec<R>) {
         let (to_sync, synced) = spawn_syncer(path.with_file_name("."));
-        let mut journal =
-            Self { path, file: None, failed: None, size: 0, size_at_rewrite: 0, needs_sync: false, to_sync, synced };
+        let was_complete = path.exists() && !behind_marker(&path).exists();
+        let (file, failed, size, size_at_rewrite, needs_sync) = Default::default();
+        let mut journal = Self { path, was_complete, file, failed, size, size_at_rewrite, needs_sync, to_sync, synced };
         let read = open_to_append(&journal.path).and_then(|file| Ok((file, fs::read(&journal.path)?)));
         let Ok((file, mut bytes)) = read else { return (journal, Vec::new()) };
         journal.size = bytes.len();
@@ -45,8 +48,9 @@ impl Journal {
         let frames = bytes.split_mut(|&byte| byte == 0).filter(|frame| !frame.is_empty());
         let records: Vec<_> = frames.map(decode).collect();
         if is_whole && records.iter().all(Option::is_some) {
-            journal.file = Some(file);
+            journal.file = Some(file).filter(|_| !behind_marker(&journal.path).exists());
         } else {
+            journal.was_complete = false;
             log::warn!("{} has a torn or damaged record; the others are kept", journal.path.display());
         }
         (journal, records.into_iter().flatten().collect())
@@ -94,6 +98,7 @@ impl Journal {
             Ok((file, size)) => (self.file, self.size, self.size_at_rewrite) = (Some(file), size, size),
             Err(error) => return self.fail(&error),
         }
+        let _ = fs::remove_file(behind_marker(&self.path));
         if self.failed.take().is_some() {
             log::info!("the outbox is on disk again");
         }
@@ -101,6 +106,9 @@ impl Journal {
 
     fn fail(&mut self, error: &anyhow::Error) {
         self.file = None;
+        // A second name for a file takes no room, where a new file may need more than is left.
+        let _ =
+            fs::hard_link(&self.path, behind_marker(&self.path)).or_else(|_| fs::write(behind_marker(&self.path), ""));
         if self.failed.replace(Instant::now()).is_none() {
             log::error!(
                 "cannot write the outbox {}: {}; detection goes on, but undelivered alarms would not survive a restart",
@@ -117,6 +125,11 @@ impl Drop for Journal {
             self.fail(&error.into());
         }
     }
+}
+
+/// It exists while the journal lacks records, and tells the next run so.
+fn behind_marker(journal: &Path) -> PathBuf {
+    journal.with_extension("behind")
 }
 
 fn open_to_append(path: &Path) -> io::Result<Arc<File>> {

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::time::Duration;
 
-use levee_shared::Change;
+use levee_shared::{Change, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::event::{AlarmEvent, EventKind, to_json};
@@ -36,6 +36,7 @@ pub struct Letter {
 pub struct Heading {
     id: String,
     pub kind: EventKind,
+    time: Time,
 }
 
 impl Letter {
@@ -48,7 +49,7 @@ impl Letter {
 enum Record {
     Posted(Letter),
     Removed(u64),
-    /// The latest event of an open alarm, carried over when the journal is rewritten.
+    /// The latest event of an open alarm or of a detector, carried over when the journal is rewritten.
     Open(Letter),
 }
 
@@ -57,6 +58,10 @@ pub struct Outbox {
     pending: VecDeque<Letter>,
     /// The latest letter of each open alarm and advisory, by its detector and id.
     open: BTreeMap<(String, String), Letter>,
+    /// The latest letter of each detector.
+    latest: BTreeMap<String, Letter>,
+    /// The journal had every event of earlier runs.
+    is_complete: bool,
     last_number: u64,
     dropped: u64,
     journal: Option<Journal>,
@@ -66,7 +71,7 @@ impl Outbox {
     /// Takes up where the last run in `folder` stopped. [`Self::default`] lives in memory alone.
     pub fn open(folder: &Path) -> Self {
         let (journal, records) = Journal::open(folder.join("outbox"));
-        let mut outbox = Self { journal: Some(journal), ..Self::default() };
+        let mut outbox = Self { is_complete: journal.was_complete, journal: Some(journal), ..Self::default() };
         records.into_iter().for_each(|record| outbox.apply(record));
         outbox.maintain(|_| {});
         outbox
@@ -99,6 +104,22 @@ impl Outbox {
         events
     }
 
+    /// The time of the detector's latest event.
+    pub fn latest_time(&self, detector: &str) -> Option<Time> {
+        self.latest.get(detector).map(|letter| letter.heading().time)
+    }
+
+    /// If it is not, an earlier run may have published events that this one does not know of.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    /// Keeps an alarm open that has been learnt of, or renumbered, without an event.
+    pub fn keep_open(&mut self, detector: &str, event: &AlarmEvent) {
+        let letter = Letter { number: 0, detector: detector.to_owned(), change: event.state, json: to_json(event) };
+        self.commit(Record::Open(letter));
+    }
+
     pub fn pending(&self) -> usize {
         self.pending.len()
     }
@@ -122,7 +143,8 @@ impl Outbox {
         journal.finished_syncs().into_iter().for_each(on_sync);
         if journal.needs_rewrite() {
             let pending = self.pending.iter().cloned().map(Record::Posted);
-            journal.rewrite(pending.chain(self.open.values().cloned().map(Record::Open)));
+            let kept = self.latest.values().chain(self.open.values());
+            journal.rewrite(pending.chain(kept.cloned().map(Record::Open)));
         }
     }
 
@@ -142,7 +164,7 @@ impl Outbox {
     fn commit(&mut self, record: Record) {
         if let Some(journal) = &mut self.journal {
             // To lose a removal only repeats an event, which is not worth a flash write of its own.
-            journal.append(&record, matches!(record, Record::Posted(_)));
+            journal.append(&record, !matches!(record, Record::Removed(_)));
         }
         self.apply(record);
     }
@@ -159,6 +181,9 @@ impl Outbox {
             }
             Record::Open(letter) => {
                 self.last_number = self.last_number.max(letter.number);
+                if self.latest.get(&letter.detector).map_or(0, |latest| latest.number) < letter.number {
+                    self.latest.insert(letter.detector.clone(), letter.clone());
+                }
                 let key = (letter.detector.clone(), letter.heading().id);
                 match letter.change {
                     Change::Cleared => self.open.remove(&key),

@@ -8,7 +8,7 @@ pub(super) struct Bare;
 
 impl Decoder for Bare {
     fn decode(&mut self, message: Message<'_>, sink: &mut Sink) -> Result<(), Refusal> {
-        let text = text_of(message.payload)?.trim_end_matches('\0').trim();
+        let text = text_of(message.payload)?.trim();
         if text.starts_with(['{', '[']) || text.contains(['=', '\n']) {
             return Err(Refusal::Malformed("it holds more than one value"));
         }

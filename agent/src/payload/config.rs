@@ -88,7 +88,7 @@ impl Config {
     pub fn check_topic(&self, filter: &str) -> Result<()> {
         ensure!(
             self.format != Format::Sparkplug || (!mqtt::is_shared(filter) && sparkplug::covers_whole_nodes(filter)),
-            "the topic filter {filter:?} would miss Sparkplug births and deaths; \
+            "the topic filter {filter:?} would miss Sparkplug births, deaths or devices; \
              use spBv1.0/GROUP/# or spBv1.0/GROUP/+/NODE/#"
         );
         Ok(())

@@ -7,6 +7,7 @@ use levee_shared::words::list;
 use levee_shared::{Signal, nearest_names, wire};
 
 use super::names::Names;
+use super::sink::Rejection;
 use super::{Format, Message, Refusal};
 
 const MAPPING: &str = "--map SIGNAL=NAME, or `names` in a config";
@@ -85,6 +86,12 @@ impl Sample {
 
 fn shown_topic(message: Message<'_>) -> &str {
     &message.topic[..message.topic.floor_char_boundary(SHOWN_BYTES)]
+}
+
+pub(super) fn rejected(rejection: &Rejection, signals: &[Signal], uptime: Duration) -> Option<String> {
+    let Rejection { signal, text, uptime: heard } = rejection;
+    heard.filter(|&heard| uptime.saturating_sub(heard) <= RELEVANT_FOR)?;
+    Some(format!("{:?} came as {text:?}, which is no value of it", signals[*signal].name))
 }
 
 pub(super) fn contested(signal: &str, names: &BTreeSet<String>) -> String {

@@ -25,6 +25,8 @@ struct Feed {
     last: Option<(Offer, Duration)>,
     contest: Option<Contest>,
     standing: Standing,
+    /// The number of the latest message that had the signal.
+    message: u64,
 }
 
 impl Feed {
@@ -60,7 +62,7 @@ impl Feed {
         let time = offer.time?;
         match self.last {
             None => stamps.all_known.max(Some(time)),
-            Some((last, _)) if last.time == Some(time) => stamps.latest,
+            Some((last, _)) if last.time == Some(time) => stamps.present.max(Some(time)),
             Some(_) => Some(time),
         }
     }
@@ -87,13 +89,14 @@ pub(super) struct Feeds {
     pub readings: Vec<Reading>,
     pub lost: Vec<usize>,
     uptime: Duration,
+    messages: u64,
 }
 
 impl Feeds {
     pub fn new(signals: usize, by_exception: bool, announces_deaths: bool, silence: Duration) -> Self {
         let (alive, readings, lost, uptime) = Default::default();
         let feeds = vec![Feed::default(); signals];
-        Self { feeds, by_exception, announces_deaths, silence, alive, readings, lost, uptime }
+        Self { feeds, by_exception, announces_deaths, silence, alive, readings, lost, uptime, messages: 0 }
     }
 
     pub fn start(&mut self, uptime: Duration) {
@@ -114,7 +117,7 @@ impl Feeds {
                 self.readings.push(Reading { signal, value, time, by_exception });
             }
         }
-        if let Some(stamps) = stamps.filter(|_| !self.announces_deaths) {
+        if let Some(stamps) = stamps {
             self.hear(sink, stamps);
         }
         // Readings without a time happen now, which is after all others.
@@ -149,12 +152,23 @@ impl Feeds {
         }
     }
 
-    /// Gives up the signals of sources that have been silent for too long.
-    pub fn expire(&mut self) {
-        if !self.by_exception || self.announces_deaths {
-            return;
+    /// Sets aside the values of sources that may have died, until they speak again.
+    pub fn doubt(&mut self, sources: &[Id]) {
+        if !sources.is_empty() {
+            sources.iter().for_each(|source| _ = self.alive.remove(source));
+            self.park_the_silent();
         }
-        self.alive.retain(|_, heard| self.uptime.saturating_sub(*heard) <= self.silence);
+    }
+
+    /// Does so for sources that have been silent for too long, given how late their readings usually are.
+    pub fn expire(&mut self, lateness: Duration) {
+        if self.by_exception && !self.announces_deaths {
+            self.alive.retain(|_, heard| self.uptime.saturating_sub(*heard) <= self.silence + lateness);
+            self.park_the_silent();
+        }
+    }
+
+    fn park_the_silent(&mut self) {
         for (signal, feed) in self.feeds.iter_mut().enumerate() {
             let is_alive = |source| self.alive.contains_key(&source);
             feed.contest.take_if(|contest| is_alive(contest.sources[0]) != is_alive(contest.sources[1]));
@@ -186,35 +200,46 @@ impl Feeds {
             for (signal, feed) in self.feeds.iter_mut().enumerate() {
                 let Some((offer, _)) = feed.last.filter(|(offer, _)| offer.source == source) else { continue };
                 // A keep-alive has no stamp to give to a value that needs one.
-                if feed.standing == Standing::Parked && offer.time.is_some() && stamps.latest.is_none() {
+                if feed.standing == Standing::Parked && offer.time.is_some() && stamps.present.is_none() {
                     self.alive.remove(&source);
                     break;
                 }
                 self.alive.insert(source, self.uptime);
                 if feed.standing == Standing::Parked {
                     feed.standing = Standing::Vouched;
-                    self.readings.push(Reading { signal, value: offer.value, time: stamps.latest, by_exception: true });
+                    self.readings.push(Reading {
+                        signal,
+                        value: offer.value,
+                        time: stamps.present,
+                        by_exception: true,
+                    });
                 }
             }
         }
     }
 
-    fn stamps(&self, offers: &[Offer]) -> Stamps {
-        let mut firsts = HashMap::default();
-        for offer in offers.iter().filter(|offer| self.feeds[offer.found.signal].last.is_none()) {
-            firsts.entry(offer.found.signal).or_insert(offer.time);
+    fn stamps(&mut self, offers: &[Offer]) -> Stamps {
+        self.messages += 1;
+        let mut second_samples = Time::MAX;
+        for offer in offers {
+            if std::mem::replace(&mut self.feeds[offer.found.signal].message, self.messages) == self.messages {
+                second_samples = second_samples.min(offer.time.unwrap_or(Time::MAX));
+            }
         }
+        let opening = || offers.iter().filter(|offer| offer.time < Some(second_samples));
+        let is_new = |offer: &&Offer| self.feeds[offer.found.signal].last.is_none();
         Stamps {
-            latest: offers.iter().filter_map(|offer| offer.time).max(),
-            all_known: firsts.into_values().flatten().max(),
+            present: opening().filter_map(|offer| offer.time).max().or(offers.first().and_then(|offer| offer.time)),
+            all_known: opening().filter(is_new).filter_map(|offer| offer.time).max(),
         }
     }
 }
 
+/// Of a message; or, of one that is a batch, up to the first signal's second sample.
 #[derive(Clone, Copy)]
 struct Stamps {
-    /// The latest in the message.
-    latest: Option<Time>,
+    /// The latest.
+    present: Option<Time>,
     /// The earliest time at which every signal that is new in the message has a value.
     all_known: Option<Time>,
 }

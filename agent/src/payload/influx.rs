@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use levee_shared::{Time, Value};
 
+use super::quality::telegraf_status;
 use super::{Decoder, Message, Refusal, Sink, text_of};
 
 const NOT_A_LINE: Refusal = Refusal::Malformed("a line is not `measurement field=value [time]`");
@@ -49,16 +50,22 @@ impl Influx {
 }
 
 fn read_fields(rest: &mut &str, sink: &mut Sink) -> Result<(), Refusal> {
-    let first = sink.count();
+    let (first, mut is_good) = (sink.count(), true);
     let end = loop {
         let (name, Some(b'=')) = take_until(rest, b",= \n") else { return Err(NOT_A_LINE) };
         let quoted = take_quoted(rest)?;
         let (word, end) = take_until(rest, b", \n");
-        sink.put(&unescape(name), quoted.as_deref().map_or_else(|| unquoted(word), Value::Text), None);
+        match quoted.as_deref().filter(|_| name.eq_ignore_ascii_case("Quality")).and_then(telegraf_status) {
+            Some(status) => is_good = status,
+            None => sink.put(&unescape(name), quoted.as_deref().map_or_else(|| unquoted(word), Value::Text), None),
+        }
         if end != Some(b',') {
             break end;
         }
     };
+    if !is_good {
+        sink.spoil_from(first);
+    }
     let stamp = if end == Some(b' ') { take_until(rest, b"\n").0.trim() } else { "" };
     if !stamp.is_empty() {
         let time = stamp.parse().ok().and_then(Time::from_unix);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use levee_shared::{Now, Reading, Signal};
+use levee_shared::{Emit, Now, Reading, Signal, Timeline};
 
 use super::diagnosis::{self, Sample};
 use super::feeds::Feeds;
@@ -23,6 +23,16 @@ pub struct Taken<'a> {
     pub requests: &'a [Publication],
     /// Why there are no readings, unless the message was not meant to have any.
     pub refusal: Option<Refusal>,
+    pub warnings: &'a [String],
+}
+
+impl Taken<'_> {
+    /// Hands it all to a timeline, and returns why it is of no use, if it is not.
+    pub fn feed(&self, timeline: &mut Timeline, topic: &str, now: Now, emit: &mut impl Emit) -> Option<Refusal> {
+        self.lost.iter().for_each(|&signal| timeline.lose(signal));
+        let is_repeat = !self.readings.is_empty() && timeline.receive(topic, self.readings, now, emit);
+        self.refusal.or(is_repeat.then_some(Refusal::Repeated))
+    }
 }
 
 pub struct Intake {
@@ -75,7 +85,12 @@ impl Intake {
             }
             Some(refusal) => self.unread.get_or_insert_default().keep(message, refusal, now.uptime),
         }
-        Taken { lost: &self.feeds.lost, readings: &self.feeds.readings, requests: &self.sink.requests, refusal }
+        self.taken(refusal)
+    }
+
+    fn taken(&self, refusal: Option<Refusal>) -> Taken<'_> {
+        let (Feeds { lost, readings, .. }, Sink { requests, warnings, .. }) = (&self.feeds, &self.sink);
+        Taken { lost, readings, requests, refusal, warnings }
     }
 
     fn read(&mut self, message: Message<'_>) -> Result<(), Refusal> {
@@ -96,11 +111,17 @@ impl Intake {
         if self.feeds.readings.is_empty() && self.sink.has_strangers { Err(Refusal::Unmatched) } else { Ok(()) }
     }
 
-    /// The signals whose source reports by exception and has now been silent for too long.
-    pub fn expire(&mut self, now: Now) -> &[usize] {
+    /// What the passing of time gives: the signals of sources that have been silent for too long, given their usual
+    /// `lateness`, and the readings that waited for a message which never came.
+    pub fn expire(&mut self, now: Now, lateness: Duration) -> Taken<'_> {
+        self.sink.start_message(now.uptime);
         self.feeds.start(now.uptime);
-        self.feeds.expire();
-        &self.feeds.lost
+        self.decoder.expire(&mut self.sink);
+        self.feeds.end(&self.sink.ended);
+        self.feeds.doubt(&self.sink.doubted);
+        self.feeds.accept(&self.sink);
+        self.feeds.expire(lateness);
+        self.taken(None)
     }
 
     /// The connection to the broker broke, so changes, births and deaths may have been missed.
@@ -123,6 +144,7 @@ impl Intake {
         let has_heard = !names.strangers.is_empty() || names.matched.iter().any(|matched| !matched.is_empty());
         let findings = [
             sample.map(|sample| sample.explain(self.format)),
+            diagnosis::rejected(&self.sink.rejection, signals, self.sink.uptime),
             contested.map(|signal| diagnosis::contested(&signals[signal].name, &names.matched[signal])),
             (has_heard && !absent.is_empty()).then(|| diagnosis::absent(&absent, signals, names)),
         ];

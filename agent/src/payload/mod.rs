@@ -15,9 +15,10 @@ mod influx;
 mod intake;
 mod json;
 mod names;
+mod quality;
 mod records;
 mod sink;
-pub(crate) mod sparkplug;
+pub mod sparkplug;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -97,6 +98,9 @@ impl Refusal {
 trait Decoder: Send {
     fn decode(&mut self, message: Message<'_>, sink: &mut Sink) -> Result<(), Refusal>;
 
+    /// Gives up waiting for whatever is overdue at the sink's uptime.
+    fn expire(&mut self, _sink: &mut Sink) {}
+
     /// Messages may have been missed, so whatever earlier ones declared may no longer hold.
     fn forget(&mut self) {}
 }
@@ -113,5 +117,6 @@ fn decoder(config: &Config) -> Box<dyn Decoder> {
 
 fn text_of(payload: &[u8]) -> Result<&str, Refusal> {
     let text = str::from_utf8(payload).map_err(|_| Refusal::Malformed("it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}'))
+    // Firmware in C often sends its string's terminator too.
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\0'))
 }

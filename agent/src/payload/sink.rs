@@ -11,6 +11,8 @@ use super::names::{Id, Match, Names};
 /// The most states that a recording learns for one signal.
 const MOST_LEARNED_STATES: usize = 256;
 const MOST_PLACES: usize = 1 << 15;
+/// In bytes.
+const MAX_SHOWN_VALUE: usize = 40;
 
 /// A value of one of the model's signals, not yet screened.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +38,19 @@ pub(super) struct Sink {
     pub heard: Vec<Id>,
     /// Sources whose earlier values no longer hold.
     pub ended: HashSet<Id>,
+    /// Sources that may have died.
+    pub doubted: Vec<Id>,
     pub requests: Vec<Publication>,
+    pub warnings: Vec<String>,
+    pub rejection: Rejection,
+}
+
+/// The latest text that came for a signal and is no value of it.
+#[derive(Default)]
+pub(super) struct Rejection {
+    pub signal: usize,
+    pub text: String,
+    pub uptime: Option<Duration>,
 }
 
 impl Sink {
@@ -53,7 +67,10 @@ impl Sink {
             has_strangers: false,
             heard,
             ended,
+            doubted: Vec::new(),
             requests,
+            warnings: Vec::new(),
+            rejection: Rejection::default(),
         }
     }
 
@@ -62,7 +79,9 @@ impl Sink {
         self.offers.clear();
         self.heard.clear();
         self.ended.clear();
+        self.doubted.clear();
         self.requests.clear();
+        self.warnings.clear();
     }
 
     /// Says where the values that follow come from.
@@ -73,7 +92,13 @@ impl Sink {
     }
 
     pub fn end(&mut self, source: &str) {
-        self.ended.insert(self.names.identify(source));
+        let source = self.names.identify(source);
+        self.offers.retain(|offer| offer.source != source);
+        self.ended.insert(source);
+    }
+
+    pub fn doubt(&mut self, source: &str) {
+        self.doubted.push(self.names.identify(source));
     }
 
     #[inline(always)]
@@ -120,6 +145,10 @@ impl Sink {
             _ if self.learns_states => encode_or_learn(signal, value),
             _ => signal.encode(value),
         };
+        if let Some(text) = text.filter(|text| value.is_nan() && !text.is_empty() && words::number(text).is_none()) {
+            text[..text.floor_char_boundary(MAX_SHOWN_VALUE)].clone_into(&mut self.rejection.text);
+            (self.rejection.signal, self.rejection.uptime) = (found.signal, Some(self.uptime));
+        }
         self.offers.push(Offer { found, source: self.source.0, value, time });
         Some(found)
     }
@@ -133,6 +162,11 @@ impl Sink {
 
     pub fn count(&self) -> usize {
         self.offers.len()
+    }
+
+    /// Marks as bad the values put since [`Self::count`] was `first`.
+    pub fn spoil_from(&mut self, first: usize) {
+        self.offers[first..].iter_mut().for_each(|offer| offer.value = f64::NAN);
     }
 
     /// Gives a time to the values put since [`Self::count`] was `first`.

@@ -61,7 +61,7 @@ impl<'a> Listener<'a> {
 }
 
 fn subscribe(args: &Args) -> Result<Client> {
-    let mut client = Client::connect(&args.broker, &Session::transient("record"))?;
+    let mut client = Client::connect(&args.broker, &Session::transient(&args.broker, "record"))?;
     client.subscribe(&args.topics)?;
     Ok(client)
 }

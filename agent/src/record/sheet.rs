@@ -5,53 +5,23 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use levee_shared::words::spreadsheet_safe;
-use levee_shared::{Framer, Kind, Now, Reading, Signal, Time};
+use levee_shared::{Emit, Frame, Kind, Now, Reading, Signal, Time, Timeline};
 
 use super::Heard;
-use crate::payload::{Config, Intake, Publication, Refusal};
+use crate::payload::{Config, Intake, Publication, Refusal, Taken};
 
 /// What a cell holds while its signal is bad, or its source is dead. An empty one would read as "unchanged".
 const MISSING: &str = "NaN";
-/// Frames carry `f32`, which rounds a large counter. So the framer gets a ticket for each value in place of it.
-/// A ticket is reused after this many changes of its signal, long after the framer has let go of it.
-const TICKETS: usize = 256;
 
-#[derive(Clone, Default)]
-struct Cloakroom {
-    values: Vec<f64>,
-    latest: usize,
-}
-
-impl Cloakroom {
-    fn ticket(&mut self, reading: &Reading) -> f64 {
-        let value = match reading.value {
-            value if !value.is_nan() => value,
-            // The framer must see that nothing stands any more.
-            _ if reading.by_exception => return f64::NAN,
-            // Any number that is not finite, so that a bad reading is told from none.
-            _ => f64::INFINITY,
-        };
-        if self.values.get(self.latest) != Some(&value) {
-            self.latest = if self.values.len() < TICKETS { self.values.len() } else { (self.latest + 1) % TICKETS };
-            self.values.resize(self.values.len().max(self.latest + 1), value);
-            self.values[self.latest] = value;
-        }
-        self.latest as f64
-    }
-
-    fn redeem(&self, ticket: f32) -> f64 {
-        if ticket.is_nan() { f64::NAN } else { self.values[ticket as usize] }
-    }
-}
+type Row = (Time, Vec<f64>);
 
 pub(super) struct Sheet<W: Write> {
     intake: Intake,
-    framer: Framer,
-    cloakrooms: Vec<Cloakroom>,
+    timeline: Timeline,
     /// The cell of a signal without a reading. If it is polled, empty cells let training learn how long it holds.
     absent: &'static str,
     /// Closed and not yet written.
-    rows: Vec<(Time, Vec<f64>)>,
+    rows: Vec<Row>,
     out: csv::Writer<W>,
     written: u64,
     unread: u64,
@@ -63,10 +33,11 @@ impl<W: Write> Sheet<W> {
         let mut out = csv::Writer::from_writer(out);
         out.write_field("time")?;
         out.write_record(signals.iter().map(|signal| spreadsheet_safe(&signal.name).into_owned()))?;
+        // No training has said what is usual, so no reading between ticks is a stray.
+        let unbounded = |signal: &Signal| Signal { raw_range: Some([f32::MIN, f32::MAX]), ..signal.clone() };
         Ok(Self {
             intake: Intake::new(config, signals, Some(period))?.learning_states(),
-            framer: Framer::new(signals, period),
-            cloakrooms: vec![Cloakroom::default(); signals.len()],
+            timeline: Timeline::new(&Vec::from_iter(signals.iter().map(unbounded)), period, None),
             absent: if config.is_by_exception() { MISSING } else { "" },
             rows: Vec::new(),
             out,
@@ -80,25 +51,22 @@ impl<W: Write> Sheet<W> {
     pub fn hear(&mut self, heard: Heard<'_>, now: Now) -> Vec<Publication> {
         let Some(message) = heard else {
             self.intake.lose_sources();
-            self.framer.lose_sources();
+            self.timeline.lose_sources(&mut keep(&mut self.rows));
             return Vec::new();
         };
         let taken = self.intake.take(message, now);
         self.unread += u64::from(!matches!(taken.refusal, None | Some(Refusal::Retained | Refusal::Repeated)));
-        taken.lost.iter().for_each(|&signal| self.framer.lose(signal));
-        for readings in taken.readings.chunk_by(|a, b| a.time == b.time) {
-            let ticket =
-                |reading: &Reading| Reading { value: self.cloakrooms[reading.signal].ticket(reading), ..*reading };
-            let tickets: Vec<_> = readings.iter().map(ticket).collect();
-            self.framer.push(&tickets, now, &mut |frame| self.rows.push(redeem(&self.cloakrooms, frame)));
-        }
+        feed(taken, message.topic, now, &mut self.timeline, &mut self.rows);
         taken.requests.to_vec()
     }
 
     /// Closes the rows that are due, and writes them out.
     pub fn advance(&mut self, now: Now) -> Result<()> {
-        self.intake.expire(now).iter().for_each(|&signal| self.framer.lose(signal));
-        self.framer.advance(now, &mut |frame| self.rows.push(redeem(&self.cloakrooms, frame)));
+        feed(self.intake.expire(now, self.timeline.patience()), "", now, &mut self.timeline, &mut self.rows);
+        self.timeline.advance(now, &mut keep(&mut self.rows));
+        for note in self.timeline.news(self.intake.signals()).into_iter().flatten() {
+            log::warn!("{}", note.text);
+        }
         let strangers = self.intake.strangers();
         if std::mem::replace(&mut self.strangers, strangers.len()) == 0
             && let Some(name) = strangers.keys().next()
@@ -109,11 +77,11 @@ impl<W: Write> Sheet<W> {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.framer.finish(&mut |frame| self.rows.push(redeem(&self.cloakrooms, frame)));
+        self.timeline.finish(&mut keep(&mut self.rows));
         self.write_rows().context("cannot write the recording")?;
-        let (Self { written, unread, strangers, .. }, drops) = (&self, self.framer.drops());
+        let (Self { written, unread, strangers, .. }, drops) = (&self, self.timeline.drops());
         log::info!("recorded {written} rows");
-        let mistimed = drops.late + drops.far;
+        let mistimed = drops.late + drops.far + drops.backlog;
         if unread + mistimed > 0 || *strangers > 0 {
             log::warn!(
                 "left out: {unread} unusable messages, {mistimed} readings out of time, {strangers} late signals"
@@ -133,8 +101,20 @@ impl<W: Write> Sheet<W> {
     }
 }
 
-fn redeem(cloakrooms: &[Cloakroom], frame: &levee_shared::Frame<'_>) -> (Time, Vec<f64>) {
-    (frame.time, cloakrooms.iter().zip(frame.values).map(|(cloakroom, &ticket)| cloakroom.redeem(ticket)).collect())
+fn feed(taken: Taken<'_>, topic: &str, now: Now, timeline: &mut Timeline, rows: &mut Vec<Row>) {
+    taken.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    // Infinity tells a bad reading from none. By exception it stays NaN, since nothing stands any more.
+    let marked = |&reading: &Reading| match reading.value.is_nan() && !reading.by_exception {
+        true => Reading { value: f64::INFINITY, ..reading },
+        false => reading,
+    };
+    let readings: Vec<_> = taken.readings.iter().map(marked).collect();
+    Taken { readings: &readings, ..taken }.feed(timeline, topic, now, &mut keep(rows));
+}
+
+/// A frame's own `f32` would round a large counter.
+fn keep(rows: &mut Vec<Row>) -> impl Emit {
+    |frame: &Frame<'_>, exact: &[f64]| rows.push((frame.time, exact.to_vec()))
 }
 
 fn cell(signal: &Signal, value: f64, absent: &str) -> String {

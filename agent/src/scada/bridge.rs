@@ -36,7 +36,7 @@ impl Bridge {
         let board: Board = detectors.into_iter().map(|name| (name.to_owned(), Default::default())).collect();
         let spawn = |translator: Box<dyn Translator>| {
             let (sender, updates) = mpsc::channel();
-            let client_id = format!("levee-{agent}-{}", translator.name());
+            let client_id = format!("{}-{}", broker.client_id_of(agent), translator.name());
             let (broker, board) = (broker.clone(), board.clone());
             let mut carrier = Carrier { translator, board, updates, waiting: VecDeque::new() };
             (sender, thread::spawn(move || carrier.run(&broker, &client_id)))
@@ -100,7 +100,7 @@ impl Carrier {
         let will = Will { topic: goodbye.topic.clone(), payload: goodbye.payload.clone(), retained: goodbye.retain };
         let session = Session { client_id: client_id.to_owned(), will: Some(will), is_persistent: false };
         let mut client = Client::connect(broker, &session)?;
-        client.subscribe(self.translator.commands().as_slice())?;
+        self.translator.commands().map(|filter| client.subscribe_aside(filter)).transpose()?;
         let mut should_greet = true;
         loop {
             if std::mem::take(&mut should_greet) {

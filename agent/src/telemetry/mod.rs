@@ -39,6 +39,7 @@ impl Default for Drops {
             "late",
             "duplicate",
             "far",
+            "backlog",
             "missed_frames",
             "outbox_full",
         ]);

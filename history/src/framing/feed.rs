@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use levee_shared::{Framer, Now, Reading, Time};
+use levee_shared::{Framer, Reading, Time};
 
 use super::shortcut::Shortcut;
 use super::{Framing, Outlet};
@@ -79,7 +79,7 @@ impl<'a> Feed<'a> {
 
     pub fn finish(&mut self) -> Result<()> {
         self.push();
-        self.framer.finish(&mut |frame| self.outlet.emit(frame));
+        self.framer.finish(&mut |frame, _| self.outlet.emit(frame));
         self.outlet.take_outcome()
     }
 
@@ -88,7 +88,7 @@ impl<'a> Feed<'a> {
         let before = self.time.replace(time);
         if before.zip(self.longest_silence).is_some_and(|(before, longest)| time.since(before) > longest) {
             // Nothing is known of the outage, but what has not changed since will not be said again.
-            self.framer.finish(&mut |frame| self.outlet.emit(frame));
+            self.framer.finish(&mut |frame, _| self.outlet.emit(frame));
             let standing = self.latest.iter().enumerate().filter(|&(signal, _)| self.framing.by_exception[signal]);
             self.readings.extend(standing.map(|(signal, &value)| Reading {
                 signal,
@@ -106,12 +106,14 @@ impl<'a> Feed<'a> {
             return self.outlet.emit(&frame);
         }
         self.shortcut.catch_up(&mut self.framer);
-        self.framer.push(&self.readings, Now::at(time), &mut |frame| {
+        if self.readings.is_empty() {
+            return;
+        }
+        self.framer.push(time, self.readings.drain(..), &mut |frame, _| {
             self.outlet.emit(frame);
             if frame.time == time {
                 self.shortcut.follow(time);
             }
         });
-        self.readings.clear();
     }
 }

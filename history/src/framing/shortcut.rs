@@ -6,7 +6,7 @@
 use std::mem;
 use std::time::Duration;
 
-use levee_shared::{Frame, Framer, Kind, Now, Reading, Signal, Time};
+use levee_shared::{Frame, Framer, Kind, Reading, Signal, Time};
 
 use crate::limits::LARGEST_VALUE;
 use crate::rows::Row;
@@ -77,8 +77,8 @@ impl Shortcut {
     /// Leaves the framer as it would be had it made the frames itself.
     pub fn catch_up(&mut self, framer: &mut Framer) {
         if let Some(time) = self.passed.time {
-            framer.finish(&mut |_| {});
-            framer.push(&self.passed.drain().collect::<Vec<_>>(), Now::at(time), &mut |_| {});
+            framer.finish(&mut |_, _| {});
+            framer.push(time, self.passed.drain(), &mut |_, _| {});
         }
     }
 }

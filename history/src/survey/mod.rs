@@ -89,7 +89,9 @@ impl History {
         for Pooled { series, polled, expected } in pool(streams, native) {
             match kind::judge(&series)? {
                 Verdict::Signal(signal) => {
-                    survey.signals.push(Signal { hold: hold(&polled, period), ..signal });
+                    let has_readings_between_ticks = native < period * 3 / 4 && signal.kind == Kind::Analog;
+                    let raw_range = has_readings_between_ticks.then_some([signal.min, signal.max]);
+                    survey.signals.push(Signal { hold: hold(&polled, period), raw_range, ..signal });
                     survey
                         .missing
                         .push((1.0 - series.readings.saturating_sub(series.bad) as f64 / expected).clamp(0.0, 1.0));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use levee_history::Options;
-use levee_shared::{Frame, Framer, Kind, Now, Reading, Signal, Time};
+use levee_shared::{Frame, Framer, Kind, Reading, Signal, Time};
 
 use crate::{Files, at, lines};
 
@@ -46,9 +46,9 @@ fn a_file_gives_the_frames_that_its_readings_give_the_framer() {
                 Some(Reading { signal, value: (*value)?, time: Some(time), by_exception: false })
             };
             let readings: Vec<_> = rows.iter().flat_map(|row| row.1.iter().enumerate().filter_map(reading)).collect();
-            framer.push(&readings, Now::at(time), &mut |frame| expected.push(spelled(frame)));
+            framer.push(time, readings, &mut |frame, _| expected.push(spelled(frame)));
         }
-        framer.finish(&mut |frame| expected.push(spelled(frame)));
+        framer.finish(&mut |frame, _| expected.push(spelled(frame)));
 
         let text = lines("time,a,b,c", rows.len(), |row| {
             let cells = rows[row].1.map(|cell| cell.map_or(String::new(), |value| value.to_string()));

@@ -75,6 +75,8 @@ pub(crate) struct Excursion {
     pub has_moved: bool,
     /// It did so for one that is many times as far out.
     pub has_leapt: bool,
+    /// The check has not run, and is presumed to fail because an alarm that was taken over suspects this signal.
+    pub presumed_for: Option<usize>,
     has_stood: bool,
     /// Frames since it began, or last came back.
     age: u32,
@@ -129,6 +131,7 @@ impl Excursion {
     pub fn step(&mut self, check: &Check, rule: &AlarmRule, state: &mut EvidenceState, sample: Sample) {
         let was_failing = self.is_failing();
         let level = state.level;
+        self.presumed_for = None;
         self.count_pauses(check, rule, level > 1.0);
         if sample.is_gated && check.hold.is_some() {
             self.wrong_switches = if self.is_away() { self.wrong_switches.saturating_add(1) } else { 0 };

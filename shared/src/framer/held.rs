@@ -1,13 +1,21 @@
-//! The latest value of one signal, and how long it may stand in for the present.
+//! The latest value of one signal, how long it may stand in for the present, and what it did between ticks.
 
 use std::time::Duration;
 
-use crate::{Kind, Signal, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::tuning::{STRAY_PERIODS, STRAY_SPANS};
+use crate::{Kind, Reading, Signal, Time};
 
 /// Larger values are cut to this: still absurd to any check, but too small to overflow one.
-const LARGEST_VALUE: f64 = 1e15;
+const MAX_VALUE: f64 = 1e15;
 
-#[derive(Clone, Debug)]
+#[inline]
+pub(super) fn narrow(value: f64) -> f32 {
+    value.clamp(-MAX_VALUE, MAX_VALUE) as f32
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Held {
     pub kind: Kind,
     pub value: f64,
@@ -17,6 +25,15 @@ pub(super) struct Held {
     limit: i64,
     /// A counter's total in the frame before.
     total: f64,
+    /// Whether a frame has had the value.
+    is_sampled: bool,
+    /// The middle of what training saw, and its span.
+    centre: f64,
+    span: f64,
+    /// Of the values since the last frame that no frame has had: the furthest out, and the sum of their
+    /// [excesses](Self::excess) times the periods that they lasted.
+    stray: f64,
+    stray_area: f64,
 }
 
 impl Held {
@@ -24,8 +41,62 @@ impl Held {
         // Just under the wait for the next reading, so that a missed one shows in spite of jitter,
         // but always long enough to reach the reading's own frame.
         let limit = signal.hold.unwrap_or(period).saturating_sub(period / 4).max(period - jitter.min(period / 4));
-        let limit = limit.as_micros() as i64;
-        Self { kind: signal.kind, value: f64::NAN, time: Time::MIN, by_exception: false, limit, total: f64::NAN }
+        let mut held = Self {
+            kind: signal.kind,
+            value: f64::NAN,
+            time: Time::MIN,
+            by_exception: false,
+            limit: limit.as_micros() as i64,
+            total: f64::NAN,
+            is_sampled: true,
+            centre: 0.0,
+            span: f64::INFINITY,
+            stray: f64::NAN,
+            stray_area: 0.0,
+        };
+        held.retrain(signal);
+        held
+    }
+
+    pub fn retrain(&mut self, signal: &Signal) {
+        let [low, high] = signal.raw_range.unwrap_or([signal.min, signal.max]).map(f64::from);
+        let (low, high) = (low.min(signal.min.into()), high.max(signal.max.into()));
+        self.centre = low.midpoint(high);
+        self.span = match signal.kind {
+            // A state that is one off the usual may be a valve that is travelling.
+            Kind::Switch | Kind::Status => (high - low).max(1.0) / STRAY_SPANS,
+            Kind::Analog if high > low => high - low,
+            Kind::Analog => self.centre.abs().max(1.0),
+            Kind::Counter | Kind::Category | Kind::Calendar(_) => f64::INFINITY,
+        };
+    }
+
+    /// In spans: how far a value is outside what training saw.
+    #[inline]
+    fn excess(&self, value: f64) -> f64 {
+        (value - self.centre).abs() / self.span - 0.5
+    }
+
+    #[inline(always)]
+    pub fn replace(&mut self, time: Time, reading: Reading, period: Duration) {
+        if !self.is_sampled {
+            self.note_stray(time.since(self.time).div_duration_f64(period).min(1.0));
+        }
+        (self.value, self.time, self.by_exception) = (reading.value, time, reading.by_exception);
+        self.is_sampled = false;
+    }
+
+    fn note_stray(&mut self, periods: f64) {
+        let excess = self.excess(self.value).min(MAX_VALUE);
+        if excess > STRAY_SPANS && !self.value.is_nan() {
+            self.stray =
+                if self.stray_area > 0.0 && self.excess(self.stray) > excess { self.stray } else { self.value };
+            self.stray_area += excess * periods;
+        }
+    }
+
+    pub fn forget_time(&mut self) {
+        (self.time, self.is_sampled, self.stray_area) = (Time::MIN, true, 0.0);
     }
 
     /// Whether the source still vouches for the value at `time`, even if only to say that it is bad.
@@ -41,9 +112,14 @@ impl Held {
 
     /// The value for the frame at `time`, which directly `follows` the frame before or does not.
     #[inline]
-    pub fn sample(&mut self, time: Time, follows: bool) -> f32 {
+    pub fn sample(&mut self, time: Time, follows: bool) -> f64 {
         let value = if self.is_current(time) { self.value } else { f64::NAN };
-        let value = match self.kind {
+        self.is_sampled = true;
+        // What was absurd between two ticks is not to be hidden by being normal at both.
+        if std::mem::take(&mut self.stray_area) >= STRAY_SPANS * STRAY_PERIODS {
+            return if self.excess(value) > STRAY_SPANS { value } else { self.stray };
+        }
+        match self.kind {
             Kind::Calendar(term) => term.at(time),
             Kind::Counter => {
                 let increase = value - std::mem::replace(&mut self.total, value);
@@ -51,7 +127,6 @@ impl Held {
                 if follows && increase >= 0.0 { increase } else { f64::NAN }
             }
             _ => value,
-        };
-        value.clamp(-LARGEST_VALUE, LARGEST_VALUE) as f32
+        }
     }
 }

@@ -35,6 +35,12 @@ fn assert_unbroken_story(rig: &Rig) -> Vec<String> {
     events.iter().map(name).collect()
 }
 
+fn start_on_a_full_disk(rig: &Rig) -> Process {
+    // No file may grow, so the log goes through a pipe.
+    let script = r#"exec 2> >(cat >&2); trap '' XFSZ; ulimit -f 0; exec "$0" run --config agent.toml"#;
+    rig.start(Command::new("bash").args(["-c", script]).arg(binary("levee-agent")).current_dir(rig.folder.path("")))
+}
+
 fn kill(mut agent: Process) -> String {
     agent.signal("KILL");
     agent.wait();
@@ -165,10 +171,7 @@ fn an_open_alarm_survives_a_kill_and_its_state_a_broker_restart() {
 #[ignore = "needs mosquitto"]
 fn a_full_disk_is_reported_and_detection_goes_on() {
     let mut rig = Rig::for_many_alarms();
-    // No file may grow, so the log goes through a pipe.
-    let script = r#"exec 2> >(cat >&2); trap '' XFSZ; ulimit -f 0; exec "$0" run --config agent.toml"#;
-    let agent = rig
-        .start(Command::new("bash").args(["-c", script]).arg(binary("levee-agent")).current_dir(rig.folder.path("")));
+    let agent = start_on_a_full_disk(&rig);
     rig.assert_scoring();
     agent.wait_for_log("cannot write the outbox");
     rig.latest("/metrics", |metrics| metrics["outbox_durable"] == false);
@@ -183,4 +186,72 @@ fn a_state_folder_that_cannot_be_made_is_reported_and_detection_goes_on() {
     let agent = rig.start_agent();
     agent.wait_for_log("will not survive a restart");
     rig.assert_scoring();
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn no_number_is_used_twice_after_a_full_disk_and_a_restart() {
+    let mut rig = Rig::for_many_alarms();
+    let agent = rig.start_agent();
+    rig.send_calm(8);
+    rig.send_spoofed();
+    rig.latest("/alarm", |event| event["state"] == "raised");
+    kill(agent);
+
+    let agent = start_on_a_full_disk(&rig);
+    for _ in 0..10 {
+        let mut row = rig.plant.spoofed();
+        row["P_D3"] = 1e6.into();
+        rig.send(row);
+    }
+    let updated = rig.latest("/alarm", |event| event["state"] == "updated");
+    kill(agent);
+
+    let _agent = rig.start_agent();
+    rig.send_calm(40);
+    let cleared = rig.latest("/alarm", |event| event["state"] == "cleared");
+    assert!(cleared["id"] == updated["id"] && cleared["sequence"].as_u64() > updated["sequence"].as_u64(), "{cleared}");
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn an_alarm_that_was_open_when_the_state_folder_was_lost_still_clears() {
+    let mut rig = Rig::new();
+    let agent = rig.start_agent();
+    rig.send_calm(8);
+    rig.send_spoofed();
+    let raised = rig.latest("/alarm", |event| event["state"] == "raised");
+    assert_eq!(rig.state("alarm")["open"][0]["id"], raised["id"]);
+    kill(agent);
+    std::fs::remove_dir_all(rig.folder.path("state")).unwrap();
+
+    let agent = rig.start_agent();
+    agent.wait_for_log("as still open");
+    rig.send_calm(80);
+    let cleared = rig.latest("/alarm", |event| event["state"] == "cleared");
+    assert!(cleared["id"] == raised["id"] && cleared["sequence"] != 0, "{cleared}");
+    assert_eq!(rig.state("normal")["open"], Value::Array(Vec::new()));
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn evidence_that_is_building_survives_a_kill() {
+    let mut rig = Rig::new();
+    let mut rows: Vec<_> = (0..200).map(|_| rig.plant.calm()).collect();
+    for (frames, row) in rows[100..].iter_mut().enumerate() {
+        row["P_D1"] = (row["P_D1"].as_f64().unwrap() + 0.01 * frames as f64).into();
+    }
+    rig.folder
+        .write("ramp.jsonl", rows.iter().map(|row| format!("{}\n", Value::Object(row.clone()))).collect::<String>());
+    let expected = rig.folder.events("ramp.jsonl").remove(0);
+    let scores = rig.folder.levee(["score", "plant.onnx", "ramp.jsonl"]).succeeds().stdout;
+    let onset = scores.lines().skip(1).position(|line| line.starts_with(expected["time"].as_str().unwrap())).unwrap();
+
+    let agent = rig.start_agent();
+    rows[..onset].iter().for_each(|row| rig.send(row.clone()));
+    wait_until("the memory to be saved", || rig.folder.path("state/plant.memory").exists());
+    kill(agent);
+    let _agent = rig.start_agent();
+    rows[onset..].iter().for_each(|row| rig.send(row.clone()));
+    assert_eq!(rig.heard.events(1)[0]["time"], expected["time"]);
 }

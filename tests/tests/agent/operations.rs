@@ -1,11 +1,11 @@
 //! A day in the field: model updates, shelving, monitoring and shutdown.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
-use levee_tests::{Folder, Message, free_port};
+use levee_tests::{Folder, Message, Mosquitto, free_port};
 
 use crate::rig::Rig;
 
@@ -112,6 +112,25 @@ fn two_gateways_with_one_id_are_told_so() {
     let rig = Rig::new();
     let (first, _second) = (rig.start_agent(), rig.start(rig.command().args(["--state-dir", "elsewhere"])));
     first.wait_for_log("another agent may have the same id");
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn check_tries_what_run_needs() {
+    let folder = Folder::with_model();
+    let check = |limit: &str, lines: &str| {
+        let broker = Mosquitto::with_config(&format!("allow_anonymous true\n{limit}"));
+        let detector = "[[detector]]\nmodel = 'plant.onnx'\ntopics = ['#']";
+        folder
+            .write("agent.toml", format!("state_dir = 'state'\nbroker.url = '{}'\n{lines}\n{detector}", broker.url()));
+        folder.levee_agent(["check", "--connect", "--config", "agent.toml"])
+    };
+    check("retain_available false", "").fails(1, "retained message at QoS 1");
+    check("max_qos 0", "").fails(1, "retained message at QoS 1");
+    check("clientid_prefixes site4-", "").fails(1, "cannot connect");
+    check("clientid_prefixes site4-", "broker.client_id = 'site4-gateway'").succeeds();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    check("", &format!("prometheus.listen = '{}'", taken.local_addr().unwrap())).fails(1, "Prometheus");
 }
 
 #[test]

@@ -20,7 +20,7 @@ const MAKE_CERTIFICATES: &str = r#"
 "#;
 
 /// The access list of the deployment guide.
-const ACCESS: &str = "topic readwrite #\nuser test\ntopic read plant/#\ntopic write levee/test/#\n";
+const ACCESS: &str = "topic readwrite #\nuser test\ntopic read plant/#\ntopic readwrite levee/test/#\n";
 
 #[test]
 #[ignore = "needs mosquitto"]
@@ -65,7 +65,7 @@ fn it_works_over_mutual_tls_with_least_privilege_and_explains_each_failure() {
 
 /// Mosquitto grants any subscription and then filters in silence, so this broker is a script.
 #[test]
-fn a_refused_subscription_is_an_error_and_never_online() {
+fn a_refused_subscription_is_blind_and_never_online() {
     let (folder, listener) = (Folder::with_model(), TcpListener::bind("127.0.0.1:0").unwrap());
     let url = format!("mqtt://{}", listener.local_addr().unwrap());
     let flags = ["run", "--model", "plant.onnx", "--state-dir", "state", "--topic", "plant/#", "--broker", &url];
@@ -75,7 +75,46 @@ fn a_refused_subscription_is_an_error_and_never_online() {
     socket.write_all(&[0x20, 2, 0, 0]).unwrap();
     assert!(socket.read(&mut packet).unwrap() > 0);
     socket.write_all(&[0x90, 3, packet[2], packet[3], 0x80]).unwrap();
-    socket.read_to_end(&mut rest).unwrap();
-    assert!(!String::from_utf8_lossy(&rest).contains("online"));
+    while !String::from_utf8_lossy(&rest).contains("the broker refuses the subscription") {
+        let length = socket.read(&mut packet).unwrap();
+        assert!(length > 0, "the agent hung up");
+        rest.extend(&packet[..length]);
+    }
+    let published = String::from_utf8_lossy(&rest);
+    assert!(published.contains(r#""state":"blind""#) && !published.contains("online"), "{published}");
     agent.wait_for_log("refuses the subscription to plant/#");
+}
+
+/// As Mosquitto's manual has it: without extensions, so X.509 v1 and for no host.
+const MAKE_PLAIN_CERTIFICATES: &str = r#"
+    openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.key -out ca.pem
+    for name in broker gateway; do
+        openssl req -newkey rsa:2048 -nodes -subj /CN=$name -keyout $name.key -out $name.csr
+        openssl x509 -req -in $name.csr -CA ca.pem -CAkey ca.key -CAcreateserial -out $name.pem
+    done
+"#;
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_certificate_that_no_authority_can_vouch_for_is_trusted_only_when_pinned() {
+    let folder = Folder::with_model();
+    Outcome::of(Command::new("sh").args(["-ec", MAKE_PLAIN_CERTIFICATES]).current_dir(folder.path(""))).succeeds();
+    let at = folder.path("").display().to_string();
+    // The authority's own certificate stands for one that is self-signed.
+    for name in ["broker", "ca"] {
+        let port = free_port();
+        let _broker = Mosquitto::with_config(&format!(
+            "allow_anonymous true\nlistener {port} 127.0.0.1\ncafile {at}ca.pem\ncertfile {at}{name}.pem\n\
+             keyfile {at}{name}.key\nrequire_certificate true"
+        ));
+        let url = format!("mqtts://127.0.0.1:{port}");
+        let check = |trust: &str, file: &str| {
+            let basics = ["check", "--connect", "--model", "plant.onnx", "--topic", "#", "--state-dir", "state"];
+            let tls = ["--broker", &url, "--cert-file", "gateway.pem", "--key-file", "gateway.key", trust, file];
+            folder.levee_agent(basics.into_iter().chain(tls))
+        };
+        assert!(!check("--ca-file", "ca.pem").fails(1, "as pin_file").stderr.contains("check the port"));
+        check("--pin-file", "gateway.pem").fails(1, "not the one in pin_file");
+        check("--pin-file", &format!("{name}.pem")).succeeds();
+    }
 }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use levee_agent::duration::spell;
 use levee_history::{History, Options, Survey, counted};
 use levee_onnx::Model;
+use levee_shared::words::spell_duration;
 use levee_shared::{Kind, Signal};
 use log::{Level, LevelFilter};
 
@@ -50,7 +50,7 @@ fn show_survey(out: &mut impl Write, survey: &Survey) -> Result<()> {
     }
     writeln!(out, "{files}")?;
     writeln!(out, "Signals  {}", survey.signals.len())?;
-    writeln!(out, "Period   {}", spell(survey.period))?;
+    writeln!(out, "Period   {}", spell_duration(survey.period))?;
     match survey.attacks {
         Some(attacks) => writeln!(
             out,
@@ -62,7 +62,7 @@ fn show_survey(out: &mut impl Write, survey: &Survey) -> Result<()> {
     }
     writeln!(out, "Gaps     {}", survey.gaps)?;
     for (from, to) in &survey.longest_gaps {
-        writeln!(out, "         {from} to {to} ({})", spell(to.since(*from)))?;
+        writeln!(out, "         {from} to {to} ({})", spell_duration(to.since(*from)))?;
     }
     let mut signals = signal_table(&survey.signals);
     signals.headings.insert(MISSING_COLUMN, "Missing".into());
@@ -100,7 +100,7 @@ fn show_model(out: &mut impl Write, path: &Path) -> Result<()> {
             "Period",
             manifest
                 .period
-                .map_or("none: it judges each row alone".into(), |period| format!("every {}", spell(period))),
+                .map_or("none: it judges each row alone".into(), |period| format!("every {}", spell_duration(period))),
         ),
         (
             "Checks",
@@ -140,7 +140,7 @@ fn signal_table(signals: &[Signal]) -> Table {
             (signal.kind == Kind::Counter).then(|| "increase a frame".to_owned()),
             (!signal.states.is_empty()).then(|| signal.states.join(", ")),
             (signal.min == signal.max).then(|| "constant".to_owned()),
-            signal.hold.map(|hold| format!("held for {}", spell(hold))),
+            signal.hold.map(|hold| format!("held for {}", spell_duration(hold))),
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
         let step = if signal.resolution > 0.0 { signal.resolution.to_string() } else { String::new() };

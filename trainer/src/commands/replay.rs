@@ -157,7 +157,7 @@ struct Player<'a> {
 impl<'a> Player<'a> {
     fn connect(args: &'a Args, names: Vec<String>) -> Result<Self> {
         let encoder = Encoder::new(args.format, &args.topic, names)?;
-        let client = Client::connect(&args.broker, &Session::transient("replay"))?;
+        let client = Client::connect(&args.broker, &Session::transient(&args.broker, "replay"))?;
         log::info!("publishing for `levee-agent run --format {} --topic '{}'`", args.format, encoder.filter());
         Ok(Self { args, client, encoder, rows: 0, start: None })
     }

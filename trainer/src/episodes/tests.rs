@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use levee_history::Label;
-use levee_shared::{Frame, Framer, Now, Reading, Signal};
+use levee_shared::{Frame, Framer, Reading, Signal};
 use rand::prelude::*;
 
 use super::*;
@@ -31,7 +31,7 @@ fn drifting(mut frames: Frames, signals: &[Signal]) -> Frames {
 fn tampered(frames: &Frames, held: &[usize], rng: &mut StdRng) -> Frames {
     let mut framer = Framer::new(&FILE.manifest.signals, plant::PERIOD);
     let mut assembled = Frames::new(frames.width);
-    let mut keep = |frame: &Frame<'_>| assembled.push(frame, Label::Unknown);
+    let mut keep = |frame: &Frame<'_>, _: &[f64]| assembled.push(frame, Label::Unknown);
     let habit = rng.random_range(0..9);
     for frame in 0..frames.len() {
         let reading = |signal: usize| {
@@ -53,11 +53,7 @@ fn tampered(frames: &Frames, held: &[usize], rng: &mut StdRng) -> Frames {
                 by_exception: held.contains(&signal) && rng.random(),
             })
         };
-        framer.push(
-            &(0..frames.width).filter_map(reading).collect::<Vec<_>>(),
-            Now::at(frames.times[frame]),
-            &mut keep,
-        );
+        framer.push(frames.times[frame], (0..frames.width).filter_map(reading), &mut keep);
     }
     framer.finish(&mut keep);
     assembled

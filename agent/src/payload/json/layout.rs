@@ -1,10 +1,10 @@
 //! Where times, names, values and qualities are in a JSON message. Each maker's format is one layout.
 
-use levee_shared::Value;
 use serde::Deserialize;
 
 use super::tape::Node;
 use crate::payload::Format;
+use crate::payload::quality::QualityCodes;
 
 /// Keys joined by `.`, with alternatives joined by `|`. A lone `.` is the object itself.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -29,38 +29,20 @@ impl Path {
     }
 }
 
-/// Which numbers mean good quality.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum QualityCodes {
-    /// `true`, 1, or 192 to 219.
-    OpcDa,
-    /// A status code whose two severity bits are clear.
-    OpcUa,
-    /// An error code of 0.
-    Zero,
-}
-
-impl QualityCodes {
-    pub fn is_good(self, quality: Node<'_>) -> bool {
-        let is_good_code = |code: f64| match self {
-            Self::OpcDa => code == 1.0 || (192.0..220.0).contains(&code),
-            Self::OpcUa => (0.0..f64::from(1 << 30)).contains(&code),
-            Self::Zero => code == 0.0,
-        };
-        let is_good_word = |word: &str| {
-            let starts_with =
-                |good: &&str| word.get(..good.len()).is_some_and(|start| start.eq_ignore_ascii_case(good));
-            ["good", "ok", "true"].iter().any(starts_with)
-        };
-        match quality.value() {
-            Some(Value::Number(code)) => is_good_code(code),
-            Some(Value::Text(text)) => text.parse().map_or_else(|_| is_good_word(text), is_good_code),
-            // OPC UA leaves a good status null or empty.
-            Some(Value::Bad) | None => quality.children().next().is_none(),
-        }
-    }
-}
+/// The members of OPC UA's DataValue, Variant and ExtensionObject. An object with any other is a structure.
+const OPC_UA_WRAPPING: &[&str] = &[
+    "Value",
+    "Status",
+    "Body",
+    "Type",
+    "UaType",
+    "TypeId",
+    "UaTypeId",
+    "Encoding",
+    "Dimensions",
+    "StatusCode",
+    "Timestamp",
+];
 
 /// A message holds records, a record holds values, and a value may be an entry with details of its own.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -84,6 +66,15 @@ pub struct Layout {
     pub(super) value_time: Path,
     pub(super) quality: Path,
     pub(super) quality_codes: QualityCodes,
+    /// In the message or a record: who published it. That leads the full name, ahead of the topic.
+    #[serde(skip)]
+    pub(super) publisher: Path,
+    /// In a record: a status as Telegraf spells it, which holds for all its values.
+    #[serde(skip)]
+    pub(super) status: Path,
+    /// The only keys that an entry without a time has, where an object with others is a structure of values.
+    #[serde(skip)]
+    wrapping: &'static [&'static str],
 }
 
 /// Flat JSON.
@@ -101,11 +92,38 @@ impl Default for Layout {
             value_time: Path::default(),
             quality: Path::default(),
             quality_codes: QualityCodes::OpcDa,
+            publisher: Path::default(),
+            status: Path::default(),
+            wrapping: &[],
         }
     }
 }
 
 impl Layout {
+    /// Whether an object is one value with its details. `is_inside` says that it is the value of such an entry.
+    pub(super) fn is_entry(&self, node: Node<'_>, is_inside: bool) -> bool {
+        if self.value.find(node).is_none() && self.quality.find(node).is_none() {
+            return false;
+        }
+        let has_only =
+            |keys: &[&str]| node.children().all(|member| keys.iter().any(|key| key.eq_ignore_ascii_case(member.key())));
+        // A value does not have a status twice, so a second one is a member of a structure.
+        let is_structure = || is_inside && node.child("Status").is_some() && has_only(&["Value", "Status"]);
+        self.wrapping.is_empty()
+            || self.value_time.find(node).is_some()
+            || self.name.find(node).is_some()
+            || (has_only(self.wrapping) && !is_structure())
+    }
+
+    pub(super) fn is_good(&self, node: Node<'_>) -> bool {
+        // OPC UA may leave a good status empty.
+        let is_good = |quality: Node<'_>| match quality.value() {
+            Some(value) => self.quality_codes.is_good(value),
+            None => quality.children().next().is_none(),
+        };
+        self.quality.find(node).is_none_or(is_good)
+    }
+
     pub(in crate::payload) fn preset(format: Format) -> Self {
         let flat = Self::default();
         match format {
@@ -117,14 +135,21 @@ impl Layout {
                 quality: "q".into(),
                 ..flat
             },
-            Format::Telegraf => {
-                Self { records: "metrics".into(), source: "name|tags".into(), values: "fields".into(), ..flat }
-            }
+            Format::Telegraf => Self {
+                records: "metrics".into(),
+                source: "name|tags".into(),
+                values: "fields".into(),
+                status: "fields.Quality".into(),
+                ..flat
+            },
             Format::Opcua => Self {
                 records: "Messages".into(),
                 source: "DataSetWriterId|DataSetWriterName".into(),
                 values: "Payload|.".into(),
                 header: "MessageType|DataSetWriterId|SequenceNumber".into(),
+                publisher: "PublisherId".into(),
+                wrapping: OPC_UA_WRAPPING,
+                name: "DisplayName|NodeId".into(),
                 value: "Value|Body".into(),
                 value_time: "SourceTimestamp|ServerTimestamp".into(),
                 quality: "Status.Code|StatusCode.Code|Status.Symbol|StatusCode.Symbol|Status|StatusCode".into(),

@@ -8,9 +8,13 @@ use std::fmt::Write;
 
 use levee_shared::{Time, Value};
 
+use super::quality::telegraf_status;
 use super::{Decoder, LONGEST_NAME, Message, Refusal, Sink, text_of};
 pub use layout::Layout;
 use tape::{Node, Tape};
+
+/// In microseconds since 1970.
+const START_OF_1602: i64 = -11_612_937_600_000_000;
 
 pub(super) struct Json {
     layout: Layout,
@@ -38,9 +42,9 @@ impl Decoder for Json {
         for root in tape.roots() {
             let records = walk.layout.records.find(root).unwrap_or(root);
             if records.is_array() {
-                records.children().try_for_each(|record| walk.record(record))?;
+                records.children().try_for_each(|record| walk.record(root, record))?;
             } else {
-                walk.record(records)?;
+                walk.record(root, records)?;
             }
         }
         Ok(())
@@ -52,6 +56,7 @@ impl Decoder for Json {
 struct Details {
     time: Option<Time>,
     is_good: bool,
+    is_in_entry: bool,
 }
 
 struct Walk<'a> {
@@ -64,20 +69,26 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn record(&mut self, record: Node<'_>) -> Result<(), Refusal> {
+    fn record(&mut self, root: Node<'_>, record: Node<'_>) -> Result<(), Refusal> {
         let layout = self.layout;
         let values = layout.values.find(record).filter(|values| values.value().is_none());
         let values = values.ok_or(Refusal::Malformed("it has no values where this format keeps them"))?;
         let stamp = layout.time.find(record);
-        let details = Details { time: read_time(stamp)?, is_good: values == record || self.is_good(record) };
-        self.enter(record)?;
-        if values == record && layout.header.find(record).is_some() {
+        let status = layout.status.find(record).and_then(|node| match node.value()? {
+            Value::Text(text) => Some((node, telegraf_status(text)?)),
+            _ => None,
+        });
+        let is_good = (values == record || layout.is_good(record)) && status.is_none_or(|(_, is_good)| is_good);
+        let details = Details { time: read_time(stamp)?, is_good, is_in_entry: false };
+        self.enter(root, record)?;
+        let is_entry = values == record && layout.value.find(record).is_some() && layout.is_entry(record, false);
+        if values == record && layout.header.find(record).is_some() && !is_entry {
             return Ok(());
         }
-        if values.is_array() || layout.value.find(record).is_some() && values == record {
+        if values.is_array() || is_entry {
             self.nested(values, details)?;
         } else {
-            self.members(values, stamp, details)?;
+            self.members(values, status.map(|(node, _)| node).or(stamp), details)?;
         }
         for error in layout.errors.find(record).into_iter().flat_map(Node::children) {
             self.sink.put(error.key(), Value::Bad, details.time);
@@ -85,8 +96,11 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn enter(&mut self, record: Node<'_>) -> Result<(), Refusal> {
-        self.topic.clone_into(self.source);
+    fn enter(&mut self, root: Node<'_>, record: Node<'_>) -> Result<(), Refusal> {
+        self.source.clear();
+        let publisher = [record, root].into_iter().find_map(|node| self.layout.publisher.find(node));
+        append(self.source, '/', publisher.and_then(Node::value))?;
+        append(self.source, '/', Some(Value::Text(self.topic)))?;
         for node in self.layout.source.find_all(record).flat_map(|node| [node].into_iter().chain(node.children())) {
             append(self.source, '/', node.value())?;
         }
@@ -129,18 +143,20 @@ impl Walk<'_> {
                 let position = (!is_named).then_some(Value::Number(f64::from(position)));
                 self.under(position, |walk| walk.nested(item, details))
             })
-        } else if [&self.layout.value, &self.layout.quality].iter().any(|path| path.find(node).is_some()) {
-            self.under(self.layout.name.find(node).and_then(Node::value), |walk| walk.entry(node, details))
+        } else if self.layout.is_entry(node, details.is_in_entry) {
+            let name = self.layout.name.find_all(node).filter_map(Node::value).find(|&name| name != Value::Bad);
+            self.under(name, |walk| walk.entry(node, details))
         } else {
-            self.members(node, None, details)
+            self.members(node, None, Details { is_in_entry: false, ..details })
         }
     }
 
     fn entry(&mut self, entry: Node<'_>, around: Details) -> Result<(), Refusal> {
-        let time = read_time(self.layout.value_time.find(entry));
+        let mut stamps = self.layout.value_time.find_all(entry).map(|stamp| read_time(Some(stamp)));
+        let time = stamps.find(|time| *time != Ok(None)).unwrap_or(Ok(None));
         // An entry with an unreadable time spoils only its own signal.
-        let is_good = around.is_good && self.is_good(entry) && time.is_ok();
-        let details = Details { time: time.ok().flatten().or(around.time), is_good };
+        let is_good = around.is_good && self.layout.is_good(entry) && time.is_ok();
+        let details = Details { time: time.ok().flatten().or(around.time), is_good, is_in_entry: true };
         match self.layout.value.find(entry).filter(|&value| value != entry) {
             Some(value) => return self.nested(value, details),
             None => self.put(Value::Bad, details),
@@ -168,10 +184,6 @@ impl Walk<'_> {
             name => self.sink.put(name, value, details.time),
         }
     }
-
-    fn is_good(&self, node: Node<'_>) -> bool {
-        self.layout.quality.find(node).is_none_or(|quality| self.layout.quality_codes.is_good(quality))
-    }
 }
 
 fn append(name: &mut String, separator: char, part: Option<Value<'_>>) -> Result<(), Refusal> {
@@ -197,5 +209,7 @@ fn read_time(stamp: Option<Node<'_>>) -> Result<Option<Time>, Refusal> {
         Some(Some(Value::Text(text))) => text.parse().map_or_else(|_| text.parse().ok(), Time::from_unix),
         Some(None) => None,
     };
-    time.map(Some).ok_or(Refusal::Malformed("its time is neither RFC 3339 nor a Unix time"))
+    // OPC UA has the year 1, or 1601, where there is no time.
+    time.map(|time| Some(time).filter(|time| time.micros() > START_OF_1602))
+        .ok_or(Refusal::Malformed("its time is neither RFC 3339 nor a Unix time"))
 }

@@ -42,7 +42,7 @@ impl Catalog {
             match (&metric.value, metric.datatype) {
                 (Some(Datum::Template(template)), _) if template.is_definition => continue,
                 (Some(Datum::Template(template)), _) => self.declare(&template.metrics, &name, depth + 1)?,
-                (_, Some(code @ 1..=8)) => _ = self.types.insert(name.clone(), code),
+                (_, Some(code @ (1..=8 | datatype::DATE_TIME))) => _ = self.types.insert(name.clone(), code),
                 _ => {}
             }
             self.names.extend(metric.alias.map(|alias| (alias, name)));

@@ -41,7 +41,7 @@ impl EdgeNode {
 
     /// The death that belongs to the present life, to publish or to leave as the last will.
     pub fn death(&self) -> Publication {
-        let payload = Payload { timestamp: None, metrics: vec![self.birth_number()], seq: None };
+        let payload = Payload { metrics: vec![self.birth_number()], ..Payload::default() };
         Publication::new(self.topic("NDEATH"), payload.encode_to_vec())
     }
 
@@ -62,7 +62,7 @@ impl EdgeNode {
     fn numbered(&mut self, verb: &str, time: Time, mut metrics: Vec<Metric>) -> Publication {
         let timestamp = Some(proto::millis(time));
         metrics.iter_mut().for_each(|metric| metric.timestamp = metric.timestamp.or(timestamp));
-        let payload = Payload { timestamp, metrics, seq: Some(self.seq.into()) };
+        let payload = Payload { timestamp, metrics, seq: Some(self.seq.into()), ..Payload::default() };
         self.seq = self.seq.wrapping_add(1);
         Publication::new(self.topic(verb), payload.encode_to_vec())
     }

@@ -6,11 +6,13 @@ use foldhash::HashMap;
 use prost::Message as _;
 
 use super::catalog::{Catalog, Stamping};
-use super::proto::{self, Datum, Metric, Outline, Payload, datatype};
-use super::{BIRTH_NUMBER, REBIRTH, Topic, node_topic};
+use super::order::{Order, Place, REORDER_TIMEOUT, Waiting};
+use super::proto::{self, Datum, Metric, Payload, datatype};
+use super::{BIRTH_NUMBER, REBIRTH, Topic, envelope, node_topic};
 use crate::payload::{Decoder, LONGEST_NAME, Message, Publication, Refusal, Sink};
 
-const MOST_METRICS: usize = 30_000;
+/// In bytes, over all nodes: the messages that wait for an earlier one.
+const MAX_WAITING: usize = 2 << 20;
 const MOST_NODES: usize = 1000;
 /// Devices, aliases and integer types, over all nodes.
 const MOST_DECLARATIONS: usize = 100_000;
@@ -19,10 +21,13 @@ const REBIRTH_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct Node {
-    /// The `bdSeq` of its birth, if that was seen.
-    birth_number: Option<u64>,
-    /// The `seq` of its last message, and when that was sent.
-    last: Option<(u8, Option<u64>)>,
+    /// The `bdSeq` of its birth, and when that was sent.
+    birth: Option<(Option<u64>, Option<u64>)>,
+    order: Order,
+    /// The uptime at a death with another `bdSeq`, if the node has not spoken since.
+    doubted: Option<Duration>,
+    /// Its values have been set aside for that.
+    is_parked: bool,
     /// For the node itself and each of its devices, by source name.
     catalogs: HashMap<String, Catalog>,
     /// The size of the catalogs, with one more for each.
@@ -40,13 +45,30 @@ impl Node {
         *self = Self { asked: self.asked, heard: self.heard, ..Self::default() };
     }
 
-    /// Whether no message was missed before this one.
-    fn follows(&mut self, payload: &Payload) -> Result<bool, Refusal> {
-        let Some(seq) = payload.seq.map(|seq| seq as u8) else { return Ok(true) };
-        match self.last.replace((seq, payload.timestamp)) {
-            Some(last) if last == (seq, payload.timestamp) => Err(Refusal::Repeated),
-            last => Ok(last.is_none_or(|(last, _)| seq == last.wrapping_add(1))),
+    /// Takes a node's own birth or death, and returns whether the message has values to read.
+    fn begin_or_end(&mut self, topic: Topic<'_>, payload: &Payload, sink: &mut Sink) -> Result<bool, Refusal> {
+        let number = payload.metrics.iter().find(|metric| metric.name() == BIRTH_NUMBER).and_then(Metric::bits);
+        let is_birth = topic.verb == "NBIRTH";
+        if is_birth && payload.timestamp.is_some() && self.birth == Some((number, payload.timestamp)) {
+            return Err(Refusal::Repeated);
         }
+        // It is the will of an earlier connection, or else comes from a client that numbers its deaths wrongly.
+        let born = self.birth.and_then(|(born, _)| born);
+        if let Some((born, died)) = born.zip(number).filter(|(born, died)| !is_birth && born != died) {
+            if self.doubted.is_none() {
+                self.doubted = Some(sink.uptime);
+                let node = format!("{}/{}", topic.group, topic.node);
+                sink.warnings.push(format!(
+                    "the death of {node:?} has bdSeq {died} and its birth had {born}; \
+                     unless it speaks, its signals will be missing"
+                ));
+            }
+            return Ok(false);
+        }
+        self.end_values(sink);
+        self.forget();
+        self.birth = is_birth.then_some((number, payload.timestamp));
+        Ok(is_birth)
     }
 
     fn remove(&mut self, source: &str, sink: &mut Sink) {
@@ -61,11 +83,13 @@ pub(in crate::payload) struct Host {
     may_ask_rebirth: bool,
     /// By `group/node`.
     nodes: HashMap<String, Node>,
+    /// As of the latest expiry, with all that has been added since.
+    waiting_bytes: usize,
 }
 
 impl Host {
     pub fn new(may_ask_rebirth: bool) -> Self {
-        Self { may_ask_rebirth, nodes: HashMap::default() }
+        Self { may_ask_rebirth, nodes: HashMap::default(), waiting_bytes: 0 }
     }
 
     fn node(&mut self, name: &str, sink: &mut Sink) -> &mut Node {
@@ -88,24 +112,49 @@ impl Host {
         Ok(())
     }
 
-    fn follow(&mut self, topic: Topic<'_>, payload: &Payload, sink: &mut Sink) -> Result<(), Refusal> {
-        let name = format!("{}/{}", topic.group, topic.node);
-        let source = topic.device.map_or_else(|| name.clone(), |device| format!("{name}/{device}"));
+    fn receive(&mut self, message: Message<'_>, topic: Topic<'_>, sink: &mut Sink) -> Result<(), Refusal> {
+        let (name, payload) = (format!("{}/{}", topic.group, topic.node), envelope::open(message.payload)?);
+        let has_room = self.waiting_bytes + message.payload.len() <= MAX_WAITING;
         let node = self.node(&name, sink);
-        if matches!(topic.verb, "NBIRTH" | "NDEATH") {
-            let number = payload.metrics.iter().find(|metric| metric.name() == BIRTH_NUMBER).and_then(Metric::bits);
-            let is_of_earlier_life = node.birth_number.zip(number).is_some_and(|(born, number)| born != number);
-            if topic.verb == "NDEATH" && is_of_earlier_life {
-                return Ok(());
-            }
-            node.end_values(sink);
-            node.forget();
-            if topic.verb == "NDEATH" {
-                return Ok(());
-            }
-            node.birth_number = number;
+        if matches!(topic.verb, "NBIRTH" | "NDEATH") && !node.begin_or_end(topic, &payload, sink)? {
+            return Ok(());
         }
-        let follows = node.follows(payload)?;
+        match node.order.place(&payload) {
+            Place::Repeated => return Err(Refusal::Repeated),
+            Place::Early if has_room => {
+                let (topic, bytes, seq) = (message.topic.to_owned(), message.payload.to_vec(), payload.seq() as u8);
+                node.order.waiting.push(Waiting { topic, bytes, seq, since: sink.uptime });
+                self.waiting_bytes += message.payload.len();
+                return Ok(());
+            }
+            Place::Next => {}
+            Place::Early | Place::AfterGap => self.read_waiting(&name, true, sink),
+        }
+        let outcome = self.read(&name, topic, &payload, sink);
+        let count = sink.count();
+        self.read_waiting(&name, false, sink);
+        if sink.count() > count { Ok(()) } else { outcome }
+    }
+
+    fn read_waiting(&mut self, name: &str, is_giving_up: bool, sink: &mut Sink) {
+        while let Some(waiting) = self.nodes.get_mut(name).and_then(|node| node.order.take(is_giving_up)) {
+            if let (Some(topic), Ok(payload)) = (Topic::parse(&waiting.topic), envelope::open(&waiting.bytes))
+                && self.read(name, topic, &payload, sink).is_err()
+            {
+                self.nodes.get(name).inspect(|node| node.end_values(sink));
+            }
+        }
+    }
+
+    fn read(&mut self, name: &str, topic: Topic<'_>, payload: &Payload, sink: &mut Sink) -> Result<(), Refusal> {
+        let source = topic.device.map_or_else(|| name.to_owned(), |device| format!("{name}/{device}"));
+        let node = self.node(name, sink);
+        let follows = node.order.place(payload) == Place::Next;
+        node.order.advance(payload);
+        node.doubted = None;
+        if std::mem::take(&mut node.is_parked) {
+            node.catalogs.keys().for_each(|source| sink.enter(source));
+        }
         if !follows {
             // The missed message may have changed any value.
             node.end_values(sink);
@@ -118,37 +167,29 @@ impl Host {
         let is_unborn = !is_birth && topic.verb != "DDEATH" && !node.catalogs.contains_key(&source);
         if is_birth || is_unborn {
             let catalog = if is_birth { Catalog::of_birth(&payload.metrics)? } else { Catalog::default() };
-            self.declare(&name, &source, catalog, sink)?;
+            self.declare(name, &source, catalog, sink)?;
         }
         let mut is_complete = true;
-        if let Some(catalog) = self.nodes.get(&name).and_then(|node| node.catalogs.get(&source)) {
+        if let Some(catalog) = self.nodes.get(name).and_then(|node| node.catalogs.get(&source)) {
             sink.enter(&source);
             is_complete =
                 catalog.read(&payload.metrics, Stamping { sent: proto::time(payload.timestamp), is_birth }, sink)?;
         }
         if self.may_ask_rebirth && (is_unborn || !follows || !is_complete) {
-            ask_rebirth(self.node(&name, sink), topic, payload, sink);
+            ask_rebirth(self.node(name, sink), name, payload.timestamp, sink);
         }
         if is_complete || sink.count() > 0 { Ok(()) } else { Err(Refusal::NoBirth) }
     }
 }
 
-/// An empty metric is two bytes in a message and over a hundred in memory, so a large message is counted first.
-fn parse(bytes: &[u8]) -> Result<Payload, Refusal> {
-    let malformed = |_| Refusal::Malformed("it is not a Sparkplug B payload");
-    if bytes.len() > 2 * MOST_METRICS && Outline::decode(bytes).map_err(malformed)?.count_metrics() > MOST_METRICS {
-        return Err(Refusal::Limit("30,000 metrics in a message"));
-    }
-    Payload::decode(bytes).map_err(malformed)
-}
-
-fn ask_rebirth(node: &mut Node, topic: Topic<'_>, cause: &Payload, sink: &mut Sink) {
+/// `name` is `group/node`.
+fn ask_rebirth(node: &mut Node, name: &str, timestamp: Option<u64>, sink: &mut Sink) {
+    let Some((group, own_name)) = name.split_once('/') else { return };
     if node.asked.is_none_or(|asked| sink.uptime.saturating_sub(asked) >= REBIRTH_INTERVAL) {
         node.asked = Some(sink.uptime);
         let rebirth = Metric::named(REBIRTH, datatype::BOOLEAN, Some(Datum::Boolean(true)));
-        let metrics = vec![Metric { timestamp: cause.timestamp, ..rebirth }];
-        let command = Payload { timestamp: cause.timestamp, metrics, seq: None };
-        sink.requests.push(Publication::new(node_topic(topic.group, "NCMD", topic.node), command.encode_to_vec()));
+        let command = Payload { timestamp, metrics: vec![Metric { timestamp, ..rebirth }], ..Payload::default() };
+        sink.requests.push(Publication::new(node_topic(group, "NCMD", own_name), command.encode_to_vec()));
     }
 }
 
@@ -165,9 +206,27 @@ impl Decoder for Host {
             // A kept birth may declare the aliases of an earlier life.
             _ if message.retained => Err(Refusal::Retained),
             ("NBIRTH" | "NDATA" | "NDEATH", None) | ("DBIRTH" | "DDATA" | "DDEATH", Some(_)) => {
-                self.follow(topic, &parse(message.payload)?, sink)
+                self.receive(message, topic, sink)
             }
             _ => Err(Refusal::Malformed("its topic has no Sparkplug message type")),
+        }
+    }
+
+    fn expire(&mut self, sink: &mut Sink) {
+        let overdue = self.nodes.iter().filter(|(_, node)| node.order.is_overdue(sink.uptime));
+        for name in overdue.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.read_waiting(&name, true, sink);
+        }
+        self.waiting_bytes = 0;
+        for (name, node) in &mut self.nodes {
+            self.waiting_bytes += node.order.waiting.iter().map(|waiting| waiting.bytes.len()).sum::<usize>();
+            if !node.is_parked && node.doubted.is_some_and(|since| sink.uptime >= since + REORDER_TIMEOUT) {
+                node.is_parked = true;
+                node.catalogs.keys().for_each(|source| sink.doubt(source));
+                if self.may_ask_rebirth {
+                    ask_rebirth(node, name, node.birth.and_then(|(_, sent)| sent), sink);
+                }
+            }
         }
     }
 

@@ -2,7 +2,9 @@
 
 mod catalog;
 mod edge;
+mod envelope;
 mod host;
+mod order;
 pub mod proto;
 
 pub use edge::EdgeNode;
@@ -37,5 +39,5 @@ fn node_topic(group: &str, verb: &str, node: &str) -> String {
 /// Whether a filter matches every message of the nodes that it matches at all.
 pub(super) fn covers_whole_nodes(filter: &str) -> bool {
     let levels: Vec<_> = filter.split('/').collect();
-    matches!(levels[..], ["#"] | [_, "#"] | [_, _, "#"] | [_, _, "+", "#"] | [_, _, "+", _, "#"] | [_, _, "+", _])
+    matches!(levels[..], ["#"] | [_, "#"] | [_, _, "#"] | [_, _, "+", "#"] | [_, _, "+", _, "#"])
 }

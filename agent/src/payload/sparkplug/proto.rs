@@ -11,6 +11,11 @@ pub struct Payload {
     pub metrics: Vec<Metric>,
     #[prost(uint64, optional, tag = "3")]
     pub seq: Option<u64>,
+    /// Says what the body is.
+    #[prost(string, optional, tag = "4")]
+    pub uuid: Option<String>,
+    #[prost(bytes = "vec", optional, tag = "5")]
+    pub body: Option<Vec<u8>>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

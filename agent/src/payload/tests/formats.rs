@@ -1,7 +1,7 @@
 //! Each format, as its makers write it.
 
 use clap::ValueEnum;
-use levee_shared::{Framer, Value};
+use levee_shared::{Timeline, Value};
 
 use super::*;
 
@@ -128,16 +128,71 @@ fn every_format_carries_the_same_frames() {
     for &format in Format::value_variants() {
         let mut encoder = Encoder::new(format, "plant", names.map(String::from).into()).unwrap();
         let mut intake = Intake::new(&format.into(), &signals, Some(period)).unwrap();
-        let (mut framer, mut frames) = (Framer::new(&signals, period), Vec::new());
+        let (mut timeline, mut frames) = (Timeline::new(&signals, period, None), Vec::new());
         for minute in 0..300 {
             let now = Now::at(at(60 * minute));
             for message in encoder.encode(Some(now.wall), &row(minute).map(Value::Number)).unwrap() {
                 let readings = intake.take(message.as_message(), now).readings;
-                framer.push(readings, now, &mut |frame| frames.push(format!("{} {:?}", frame.time, frame.values)));
+                timeline.receive(&message.topic, readings, now, &mut |frame, _| {
+                    frames.push(format!("{} {:?}", frame.time, frame.values))
+                });
             }
         }
-        framer.finish(&mut |frame| frames.push(format!("{} {:?}", frame.time, frame.values)));
+        timeline.finish(&mut |frame, _| frames.push(format!("{} {:?}", frame.time, frame.values)));
         assert_eq!(frames, expected, "{format}");
         assert_eq!(intake.diagnosis(), None, "{format}");
     }
+}
+
+#[test]
+fn opc_ua_structures_samples_publishers_and_null_times_are_understood() {
+    let names = ["Pump.Speed", "Pump.Status", "Tank.Value", "Value", "p1/plant/1/a", "p2/plant/1/a", "b"];
+    let reads =
+        |payload: &str, expected| assert_eq!(Plant::new(Format::Opcua, &names).send("plant", payload), expected);
+    let structures =
+        r#"{"Payload": {"Pump": {"Value": {"Speed": 3, "Status": 1}}, "Tank": {"Value": {"Value": 8, "Max": 9}}}}"#;
+    reads(structures, "Pump.Speed=3 Pump.Status=1 Tank.Value=8");
+    reads(r#"{"b": 2, "Value": 50}"#, "b=2 Value=50");
+    let sample = r#"{"NodeId": "ns=2;s=x", "DisplayName": "b", "SequenceNumber": 4,
+        "Value": {"Value": 5, "SourceTimestamp": "2026-01-01T00:00:07Z"}}"#;
+    reads(&format!("[{sample}]"), "b=5@7");
+    let no_time =
+        r#"{"Value": 1, "SourceTimestamp": "0001-01-01T00:00:00Z", "ServerTimestamp": "2026-01-01T00:00:03Z"}"#;
+    reads(&format!(r#"{{"Payload": {{"b": {no_time}}}}}"#), "b=1@3");
+    for (publisher, expected) in [("p1", "p1/plant/1/a=1"), ("p2", "p2/plant/1/a=1")] {
+        let messages = r#"[{"DataSetWriterId": 1, "Payload": {"a": 1}}]"#;
+        reads(&format!(r#"{{"PublisherId": "{publisher}", "Messages": {messages}}}"#), expected);
+    }
+}
+
+#[test]
+fn telegraf_s_quality_field_counts_and_a_signal_called_quality_does_not() {
+    for (quality, expected) in [
+        (r#""OK (0x0)""#, "a=1"),
+        (r#""The operation succeeded. StatusGood (0x0)""#, "a=1"),
+        (r#""No communication. StatusBadNoCommunication (0x80310000)""#, "a=NaN"),
+        ("3.5", "a=1"),
+    ] {
+        reads(
+            Format::Telegraf,
+            &format!(r#"{{"name": "opcua", "fields": {{"a": 1, "Quality": {quality}}}}}"#),
+            expected,
+        );
+        reads(Format::Influx, &format!("opcua a=1,Quality={quality}"), expected);
+    }
+}
+
+#[test]
+fn good_quality_codes_can_be_listed() {
+    let config = r#"paths = { value = "val", quality = "qc", quality_codes = [2, 3] }"#;
+    let mut plant = Plant::new(toml::from_str::<Config>(config).unwrap(), &["a", "b"]);
+    assert_eq!(plant.send("plant", r#"{"a": {"val": 7, "qc": 3}, "b": {"val": 7, "qc": 1}}"#), "a=7 b=NaN");
+}
+
+#[test]
+fn a_rejected_value_is_shown_and_a_trailing_nul_costs_nothing() {
+    let mut plant = Plant::new(Format::Json, &["a"]);
+    assert_eq!(plant.send("plant", r#"{"a": "[300]"}"#), "a=NaN");
+    plant.assert_diagnosed(&[r#""a" came as "[300]""#]);
+    reads(Format::Influx, "m a=1,b=2\0", "a=1 b=2");
 }

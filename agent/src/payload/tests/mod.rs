@@ -36,19 +36,22 @@ impl Plant {
 
     /// All that the message gave, such as `lost:level flow=2@5`, where 5 is the reading's second.
     fn take(&mut self, message: Message<'_>) -> String {
-        let taken = self.intake.take(message, Now::at(at(self.second)));
-        let lost = taken.lost.iter().map(|&signal| format!("lost:{}", self.names[signal]));
+        Self::spell(self.intake.take(message, Now::at(at(self.second))), &self.names)
+    }
+
+    fn spell(taken: Taken<'_>, names: &[String]) -> String {
+        let lost = taken.lost.iter().map(|&signal| format!("lost:{}", names[signal]));
         let readings = taken.readings.iter().map(|reading| {
             let time = reading.time.map(|time| format!("@{}", time.micros() / 1_000_000 - START));
-            format!("{}={}{}", self.names[reading.signal], reading.value, time.unwrap_or_default())
+            format!("{}={}{}", names[reading.signal], reading.value, time.unwrap_or_default())
         });
         let requests = taken.requests.iter().map(|request| request.topic.clone());
         let refusal = taken.refusal.map(|refusal| refusal.reason().to_owned());
         lost.chain(readings).chain(requests).chain(refusal).collect::<Vec<_>>().join(" ")
     }
 
-    fn expire(&mut self) -> Vec<usize> {
-        self.intake.expire(Now::at(at(self.second))).to_vec()
+    fn expire(&mut self) -> String {
+        Self::spell(self.intake.expire(Now::at(at(self.second)), Duration::ZERO), &self.names)
     }
 
     #[track_caller]

@@ -63,7 +63,7 @@ fn a_value_by_exception_holds_only_while_its_source_is_heard() {
     plant.send("two", kepware(&[("c", 3.0, 0)]));
     plant.second = 11;
     plant.send("two", kepware(&[]));
-    assert_eq!(plant.expire(), [0, 1]);
+    assert_eq!(plant.expire(), "lost:a lost:b");
     assert_eq!(plant.send("one", kepware(&[("a", 5.0, 11)])), "a=5@11 b=2@11");
 
     plant.intake.lose_sources();

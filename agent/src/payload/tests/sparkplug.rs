@@ -1,3 +1,7 @@
+use std::io::Read;
+
+use flate2::Compression;
+use flate2::bufread::{GzEncoder, ZlibEncoder};
 use prost::Message as _;
 
 use super::*;
@@ -17,9 +21,12 @@ fn life(number: u64) -> Metric {
 
 impl Plant {
     fn sparkplug(&mut self, topic: &str, seq: u64, metrics: impl Into<Vec<Metric>>) -> String {
-        let payload =
-            Payload { timestamp: Some(proto::millis(at(self.second))), metrics: metrics.into(), seq: Some(seq) };
-        self.send(&format!("spBv1.0/g/{topic}"), payload.encode_to_vec())
+        self.send(&format!("spBv1.0/g/{topic}"), self.payload(seq, metrics.into()))
+    }
+
+    fn payload(&self, seq: u64, metrics: Vec<Metric>) -> Vec<u8> {
+        let timestamp = Some(proto::millis(at(self.second)));
+        Payload { timestamp, metrics, seq: Some(seq), ..Payload::default() }.encode_to_vec()
     }
 }
 
@@ -45,7 +52,9 @@ fn silence_means_unchanged_until_a_death_of_the_same_life_or_a_gap() {
     assert!(plant.expire().is_empty());
     assert_eq!(plant.sparkplug("NDEATH/n", 99, [life(6)]), "");
     assert_eq!(plant.sparkplug("DDEATH/n/d", 2, []), "lost:c");
-    assert_eq!(plant.sparkplug("NDATA/n", 4, [aliased(1, Datum::Double(5.0))]), "lost:a lost:b a=5@9000");
+    assert_eq!(plant.sparkplug("NDATA/n", 4, [aliased(1, Datum::Double(5.0))]), "");
+    plant.second = 9002;
+    assert_eq!(plant.expire(), "lost:a lost:b a=5@9000");
     assert_eq!(plant.sparkplug("NDEATH/n", 99, [life(7)]), "lost:a");
     assert_eq!(plant.send("spBv1.0/STATE/host", r#"{"online": true}"#), "");
 }
@@ -109,4 +118,63 @@ fn a_filter_that_would_miss_deaths_is_refused() {
     assert!(config.check_topic("spBv1.0/g/+/n/#").is_ok());
     assert!(config.check_topic("spBv1.0/g/DDATA/#").is_err());
     assert!(config.check_topic("spBv1.0/g/+/n/device").is_err());
+    assert!(config.check_topic("spBv1.0/g/+/n").is_err());
+}
+
+#[test]
+fn swapped_and_repeated_messages_cost_nothing() {
+    let mut plant = Plant::new(Config { rebirth: true, ..Format::Sparkplug.into() }, &["a", "b"]);
+    let birth = || [life(0), declared("a", 1, 0.0), declared("b", 2, 0.0)];
+    plant.sparkplug("NBIRTH/n", 0, birth());
+    let mut send = |seq: u8| {
+        plant.second = seq.into();
+        plant.sparkplug("NDATA/n", seq.into(), [aliased(1, Datum::Double(seq.into()))])
+    };
+    assert_eq!([2, 1, 3, 1, 2, 4].map(&mut send), ["", "a=1@1 a=2@2", "a=3@3", "repeated", "repeated", "a=4@4"]);
+    plant.second = 0;
+    assert_eq!(plant.sparkplug("NBIRTH/n", 0, birth()), "repeated");
+    plant.second = 60;
+    assert_eq!(plant.expire(), "");
+}
+
+#[test]
+fn a_death_with_the_wrong_number_is_logged_and_sets_the_values_aside_until_the_node_speaks() {
+    let mut plant = Plant::new(Format::Sparkplug, &["a", "b"]);
+    plant.sparkplug("NBIRTH/n", 0, [life(1), declared("a", 1, 1.0)]);
+    plant.sparkplug("DBIRTH/n/d", 1, [declared("b", 2, 2.0)]);
+    let death = Publication::new("spBv1.0/g/NDEATH/n", plant.payload(0, vec![life(0)]));
+    assert!(plant.intake.take(death.as_message(), Now::at(at(0))).warnings[0].contains("bdSeq 0"));
+    plant.second = 2;
+    assert_eq!(plant.expire(), "lost:a lost:b");
+    assert_eq!(plant.sparkplug("NDATA/n", 2, [aliased(1, Datum::Double(3.0))]), "a=3@2 b=2@2");
+}
+
+#[test]
+fn a_date_and_time_asks_for_no_rebirth() {
+    let mut plant = Plant::new(Config { rebirth: true, ..Format::Sparkplug.into() }, &["a"]);
+    let stamp = Datum::Long(proto::millis(at(0)));
+    let clock = Metric { alias: Some(2), ..Metric::named("clock", datatype::DATE_TIME, Some(stamp.clone())) };
+    plant.sparkplug("NBIRTH/n", 0, [declared("a", 1, 1.0), clock]);
+    assert_eq!(plant.sparkplug("NDATA/n", 1, [aliased(1, Datum::Double(2.0)), aliased(2, stamp)]), "a=2@0");
+}
+
+#[test]
+fn compressed_payloads_are_read_up_to_a_limit() {
+    let compressed = |algorithm: Option<&str>, bytes: &[u8]| {
+        let mut body = Vec::new();
+        match algorithm {
+            Some("GZIP") => GzEncoder::new(bytes, Compression::fast()).read_to_end(&mut body).unwrap(),
+            _ => ZlibEncoder::new(bytes, Compression::fast()).read_to_end(&mut body).unwrap(),
+        };
+        let metric = |name: &str| Metric::named("algorithm", datatype::STRING, Some(Datum::Text(name.into())));
+        let (uuid, metrics) = (Some("SPBV1.0_COMPRESSED".into()), algorithm.into_iter().map(metric).collect());
+        Payload { uuid, metrics, body: Some(body), ..Payload::default() }.encode_to_vec()
+    };
+    for algorithm in [None, Some("DEFLATE"), Some("GZIP")] {
+        let mut plant = Plant::new(Format::Sparkplug, &["a"]);
+        let birth = compressed(algorithm, &plant.payload(0, vec![declared("a", 1, 1.0)]));
+        assert_eq!(plant.send("spBv1.0/g/NBIRTH/n", &birth), "a=1@0");
+        assert_eq!(plant.send("spBv1.0/g/NDATA/n", compressed(algorithm, &birth)), "malformed");
+        assert_eq!(plant.send("spBv1.0/g/NDATA/n", compressed(algorithm, &vec![0; 5 << 20])), "past_limit");
+    }
 }

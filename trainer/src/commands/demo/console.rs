@@ -25,7 +25,7 @@ pub struct Console {
 
 impl Console {
     pub fn connect(broker: &Broker, agent: &str) -> Result<Self> {
-        let (mut client, topics) = (Client::connect(broker, &Session::transient("demo"))?, Topics::of(agent));
+        let (mut client, topics) = (Client::connect(broker, &Session::transient(broker, "demo"))?, Topics::of(agent));
         client.subscribe(&[topics.status(), topics.events(DETECTOR, EventKind::Alarm)])?;
         Ok(Self { client, topics, is_agent_online: false, changes: 0 })
     }

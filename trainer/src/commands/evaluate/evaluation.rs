@@ -6,10 +6,10 @@ use std::slice;
 use std::time::Duration;
 
 use anyhow::Result;
-use levee_agent::duration::spell;
 use levee_history::{Frames, History, Label, Options, counted};
 use levee_onnx::Model;
 use levee_shared::Frame;
+use levee_shared::words::spell_duration;
 
 use crate::metrics::{Episode, Metrics};
 use crate::scoring::{self, Run};
@@ -83,7 +83,7 @@ impl Evaluation {
 
     /// How long so many frames last.
     pub fn length(&self, frames: usize) -> String {
-        let lasts = |period: Duration| spell(period.saturating_mul(frames as u32));
+        let lasts = |period: Duration| spell_duration(period.saturating_mul(frames as u32));
         self.period().map_or_else(|| counted(frames, "frame"), lasts)
     }
 

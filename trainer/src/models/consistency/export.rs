@@ -39,6 +39,7 @@ pub fn model_file(
     let signals = signals.iter().zip(columns).map(|(signal, column)| Signal {
         min: column.range[0],
         max: column.range[1],
+        raw_range: signal.raw_range.filter(|_| column.absurd == 0),
         ..signal.clone()
     });
     let described = checks.iter().map(describe).collect();

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use levee_agent::duration::spell;
 use levee_history::{Frames, counted};
+use levee_shared::words::spell_duration;
 use levee_shared::{Manifest, Signal};
 
 use super::columns::Columns;
@@ -35,7 +35,7 @@ impl Summary<'_> {
     pub fn lines(&self) -> Vec<String> {
         let (signals, checks) =
             (counted(self.manifest.signals.len(), "signal"), counted(self.manifest.checks.len(), "check"));
-        let (frames, period) = (self.columns.known_rows.len(), spell(self.period));
+        let (frames, period) = (self.columns.known_rows.len(), spell_duration(self.period));
         let mut lines = vec![format!("Learnt {checks} on {signals} from {frames} frames, one every {period}.")];
         let time = |row: usize| self.history.times[self.columns.frames[row]];
         lines.extend(

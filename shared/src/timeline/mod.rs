@@ -1,0 +1,243 @@
+//! Puts live readings in order of their own time, so that they make the frames that they would make in a file.
+//!
+//! ```text
+//! message --screening--> its source's queue --release--> Framer --> frames
+//!              \--> strays: kept until time has really moved, or else counted
+//! ```
+//!
+//! Each source has a watermark: the time before which nothing more is expected of it, going by its latest stamp and
+//! by how late its readings usually come. Readings go to the framer up to the lowest watermark. Whatever is older
+//! than that is history. It never moves the stream back while a source is live, and so never clears an alarm.
+
+mod habit;
+mod notes;
+mod offset;
+mod release;
+mod screening;
+mod source;
+mod sources;
+mod strays;
+#[cfg(test)]
+mod tests;
+mod tuning;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::notes::Note;
+use self::notes::Remark;
+use self::source::Outlook;
+use self::sources::Sources;
+use self::tuning::{MIN_NEAR, Micros, NEAR_PERIODS, SECOND};
+use crate::{Emit, Framer, Now, Reading, Signal, Time};
+
+/// What could not be used, since the start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Drops {
+    /// Readings older than one already held for their signal.
+    pub late: u64,
+    /// Readings that repeat the one held.
+    pub duplicate: u64,
+    /// Readings far ahead of the stream's time.
+    pub far: u64,
+    /// Readings far behind it.
+    pub backlog: u64,
+    /// Sustained jumps of a source's time.
+    pub jumps: u64,
+}
+
+/// A reading with its stamp, by its source's clock.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Stamped {
+    time: Micros,
+    signal: usize,
+    value: f64,
+    by_exception: bool,
+    /// It is no reading, but the death of the signal's source.
+    is_loss: bool,
+}
+
+/// The first and last stamps of readings that are in order, and at least one.
+fn span_of(readings: &[Stamped]) -> [Micros; 2] {
+    [readings[0].time, readings[readings.len() - 1].time]
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Pace {
+    period: Micros,
+    jitter: Micros,
+    /// How long an incomplete frame waits, on top of its sources' lateness.
+    grace: Micros,
+    near: Micros,
+}
+
+/// All that a timeline has learnt and holds, for another of the same signals to go on from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TimelineMemory {
+    framer: Framer,
+    sources: Sources,
+}
+
+#[derive(Clone, Debug)]
+pub struct Timeline {
+    /// Whether a replay may start the stream again from an earlier time. It would end an alarm that is still true.
+    pub may_rewind: bool,
+    pace: Pace,
+    framer: Framer,
+    sources: Sources,
+    is_measured: Vec<bool>,
+    /// As of the latest [`Self::advance`], with the leader kept current in between.
+    outlook: Outlook,
+    /// The uptime since which the stream waits for its sources to speak, at the start or after they all fell silent.
+    gathering: Option<Micros>,
+    /// The uptime at the latest new stamp of any source.
+    heard: Option<Micros>,
+    /// How many readings are queued, and the earliest of their times.
+    queued: usize,
+    oldest: Micros,
+    strays: usize,
+    /// The source that last held the stream up, and so is the first to ask.
+    laggard: usize,
+    drops: Drops,
+    remarks: Vec<(Remark, usize)>,
+    /// Room for the message in hand, and for the readings on their way to the framer.
+    message: Vec<Stamped>,
+    due: Vec<Stamped>,
+}
+
+impl Timeline {
+    pub fn new(signals: &[Signal], period: Duration, grace: Option<Duration>) -> Self {
+        let (framer, sources) = (Framer::new(signals, period), Sources::new(signals.len()));
+        let period = micros(framer.period());
+        let grace = grace.map_or((period / 2).clamp(SECOND / 4, 2 * SECOND), micros);
+        Self {
+            may_rewind: true,
+            pace: Pace { period, jitter: micros(framer.jitter()), grace, near: (NEAR_PERIODS * period).max(MIN_NEAR) },
+            framer,
+            is_measured: signals.iter().map(Signal::is_measured).collect(),
+            outlook: sources.outlook(0),
+            sources,
+            gathering: None,
+            heard: None,
+            queued: 0,
+            oldest: Micros::MAX,
+            strays: 0,
+            laggard: 0,
+            drops: Drops::default(),
+            remarks: Vec::new(),
+            message: Vec::new(),
+            due: Vec::new(),
+        }
+    }
+
+    /// Takes the readings of one message, in order of time with the unstamped last, and emits the frames that they
+    /// close. Returns whether the message repeats an earlier one.
+    pub fn receive(&mut self, topic: &str, readings: &[Reading], now: Now, emit: &mut impl Emit) -> bool {
+        let (mut message, mut is_repeat) = (std::mem::take(&mut self.message), false);
+        self.outlook.uptime = micros(now.uptime);
+        for readings in readings.chunk_by(|a, b| a.time.is_some() == b.time.is_some()) {
+            message.clear();
+            message.extend(readings.iter().map(|&Reading { signal, value, time, by_exception }| Stamped {
+                time: time.unwrap_or(now.wall).micros(),
+                signal,
+                value,
+                by_exception,
+                is_loss: false,
+            }));
+            let source = self.sources.identify(topic, &message, readings[0].time.is_none());
+            is_repeat |= self.screen(source, &message, now.wall.micros());
+            self.follow_strays(source, now.wall.micros(), emit);
+        }
+        self.message = message;
+        self.release_if_passed(emit);
+        is_repeat
+    }
+
+    /// Closes the frames that are overdue. Call it several times a second.
+    pub fn advance(&mut self, now: Now, emit: &mut impl Emit) {
+        self.outlook.uptime = micros(now.uptime);
+        for source in 0..self.sources.all.len() {
+            self.follow_strays(source, now.wall.micros(), emit);
+        }
+        self.outlook = self.sources.outlook(micros(now.uptime));
+        self.release(emit);
+    }
+
+    /// The signal's source has died: it is missing from its latest reading until its next.
+    pub fn lose(&mut self, signal: usize) {
+        let Some(source) = self.sources.source_of(signal).map(|source| &mut self.sources.all[source]) else { return };
+        source.has_died = true;
+        match source.queue.back() {
+            Some(&Stamped { time, .. }) => {
+                source.queue.push_back(Stamped { time, signal, value: f64::NAN, by_exception: false, is_loss: true });
+                self.queued += 1;
+            }
+            None => self.framer.lose(signal),
+        }
+    }
+
+    /// Stops vouching for values reported by exception: changes may have been missed.
+    pub fn lose_sources(&mut self, emit: &mut impl Emit) {
+        if self.sources.all.iter().flat_map(|source| &source.queue).any(|reading| reading.by_exception) {
+            self.feed_through(Micros::MAX, emit);
+        }
+        self.framer.lose_sources();
+    }
+
+    /// Ends the stream, and emits all that it holds.
+    pub fn finish(&mut self, emit: &mut impl Emit) {
+        (0..self.sources.all.len()).for_each(|source| self.drop_strays(source));
+        self.feed_through(Micros::MAX, emit);
+        self.framer.finish(emit);
+    }
+
+    /// Takes the ranges of another model of the same signals.
+    pub fn retrain(&mut self, signals: &[Signal]) {
+        self.framer.retrain(signals);
+    }
+
+    pub fn memory(&self) -> TimelineMemory {
+        TimelineMemory { framer: self.framer.clone(), sources: self.sources.clone() }
+    }
+
+    /// Goes on after a restart, during which changes may have been missed.
+    pub fn recall(&mut self, memory: TimelineMemory) {
+        (self.framer, self.sources) = (memory.framer, memory.sources);
+        self.framer.lose_sources();
+        for source in &mut self.sources.all {
+            source.queue.iter_mut().for_each(|reading| reading.by_exception = false);
+        }
+        self.count_queued();
+    }
+
+    /// Frames up to `time` have been judged already.
+    pub fn resume_after(&mut self, time: Time) {
+        self.framer.resume_after(time);
+    }
+
+    pub fn drops(&self) -> Drops {
+        Drops { late: self.framer.late(), duplicate: self.framer.duplicates(), ..self.drops }
+    }
+
+    /// The longest that a frame may wait for its sources, beyond the grace.
+    pub fn patience(&self) -> Duration {
+        let fed = self.sources.all.iter().filter(|source| source.signals > 0);
+        Duration::from_micros(fed.map(|source| source.patience(self.outlook)).max().unwrap_or(0).unsigned_abs())
+    }
+
+    /// What the state should say of the sources, if that has changed since the last call.
+    pub fn news(&mut self, signals: &[Signal]) -> Option<Vec<Note>> {
+        let remarks = || notes::remarks(&self.sources, self.outlook.uptime);
+        if remarks().eq(self.remarks.iter().copied()) {
+            return None;
+        }
+        self.remarks = remarks().collect();
+        Some(notes::notes(&self.remarks, &self.sources, signals))
+    }
+}
+
+/// Saturates at some 140,000 years, so that sums of times and spans cannot overflow.
+fn micros(span: Duration) -> Micros {
+    span.as_micros().min(1 << 62) as Micros
+}
