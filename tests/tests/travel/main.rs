@@ -168,13 +168,13 @@ fn what_is_absurd_between_two_ticks_is_an_alarm_in_a_file_too() {
 #[test]
 #[ignore = "needs mosquitto"]
 fn journeys_through_mosquitto_in_real_time_give_the_events_of_the_file() {
-    const ROWS: usize = 75;
+    const ROWS: usize = 95;
     let sources = |batch, offset| vec![PROMPT, Source { batch, phase: 1, offset, delay: 100 }];
     let journeys = [
         Journey { sources: sources(10, Some(3600)), repeats: vec![44], ..direct(Format::Kepware) },
         Journey { sources: sources(5, Some(-5)), repeats: vec![44], ..direct(Format::Sparkplug) },
         Journey { sources: sources(10, Some(0)), outage: 20..28, ..direct(Format::Telegraf) },
-        Journey { sources: sources(1, None), repeats: vec![44], restarts: vec![42], ..direct(Format::Json) },
+        Journey { sources: sources(1, None), outage: 42..47, restarts: vec![42], ..direct(Format::Json) },
     ];
     let travel = |journey: &Journey| {
         let (folder, broker) = (folder(), Mosquitto::start());
@@ -185,12 +185,10 @@ fn journeys_through_mosquitto_in_real_time_give_the_events_of_the_file() {
         let mut agent = start_agent();
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap();
         let begins = Instant::now() + Duration::from_secs(2) - Duration::from_nanos(since_1970.subsec_nanos().into());
-        let recording = recording(ROWS, since_1970.as_secs() as i64 + 2, &[("P_D3", 40..46, 500.0)]);
+        let recording = recording(ROWS, since_1970.as_secs() as i64 + 2, &[("P_D3", 38..50, 500.0)]);
         let wanted = expected(&folder, &recording, &journey.outage);
         assert!(wanted.len() >= 2, "{wanted:#?}");
         for (millis, step) in journey.steps(&recording) {
-            // A restart has to be over before the next second's messages.
-            let millis = if matches!(step, Step::Restart) { millis - 450 } else { millis };
             thread::sleep((begins + Duration::from_millis(millis)).saturating_duration_since(Instant::now()));
             match step {
                 Step::Message(message) => heard.publish(&message.topic, message.payload, false),
