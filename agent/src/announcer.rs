@@ -1,9 +1,10 @@
 //! Turns what a judge decides into events. The agent and `levee score --events` both publish through it.
 
 use levee_onnx::Model;
-use levee_shared::{Advisory, Alarm, Change, Judge, Manifest, Priority, Suspect, Time};
+use levee_shared::{Advisory, Alarm, Change, Frame, Judge, Manifest, Priority, Suspect, Time};
 
 use crate::event::{AlarmEvent, EventKind, NamedSuspect, Timing};
+use crate::recent::Recent;
 
 /// The frame that an event is about.
 #[derive(Clone, Copy, Default)]
@@ -21,11 +22,12 @@ pub struct Announcer {
     latest: Time,
     /// Where the stream has gone back over times that have had events: the last of those, and when it did so.
     rerun: Option<(Time, Time)>,
+    pub(crate) recent: Recent,
 }
 
 impl Announcer {
     pub fn new(owner: String) -> Self {
-        Self { owner, open: Vec::new(), latest: Time::MIN, rerun: None }
+        Self { owner, open: Vec::new(), latest: Time::MIN, rerun: None, recent: Recent::default() }
     }
 
     pub fn owns(&self, id: &str) -> bool {
@@ -51,14 +53,24 @@ impl Announcer {
     /// Carries on from the latest event of an alarm or advisory that is still open.
     pub fn resume(&mut self, latest: AlarmEvent) {
         self.resume_after(latest.time);
-        self.open.push(latest);
+        self.open.push(AlarmEvent { trend: None, ..latest });
     }
 
     /// The events of the frame that `judge` has just judged.
-    pub fn announce(&mut self, judge: &Judge, model: &Model, occasion: Occasion, mut emit: impl FnMut(AlarmEvent)) {
+    pub fn announce(
+        &mut self,
+        frame: &Frame<'_>,
+        timing: Timing,
+        judge: &Judge,
+        model: &Model,
+        mut emit: impl FnMut(AlarmEvent),
+    ) {
+        let occasion = Occasion { time: frame.time, timing };
+        self.recent.push(frame);
         for alarm in judge.alarms() {
             if let Some(change) = alarm.change {
-                emit(self.follow(of_alarm(alarm, change, model, occasion)));
+                let trend = (change == Change::Raised).then(|| self.recent.trend(&alarm.suspects, judge, model));
+                emit(AlarmEvent { trend: trend.flatten(), ..self.follow(of_alarm(alarm, change, model, occasion)) });
             }
         }
         for advisory in judge.advisories() {
@@ -89,6 +101,7 @@ impl Announcer {
             // An end says what has ended, and a resumed alarm may have found nothing yet.
             if event.state == Change::Cleared || event.reason.is_empty() {
                 (event.suspects, event.reason) = (latest.suspects.clone(), latest.reason.clone());
+                (event.size, event.scope) = (latest.size, latest.scope);
             }
         } else {
             event.id = match (event.kind, event.suspects.first()) {
@@ -121,8 +134,10 @@ pub(crate) fn of_alarm(alarm: &Alarm, state: Change, model: &Model, occasion: Oc
     let manifest = model.manifest();
     AlarmEvent {
         standing: alarm.is_standing,
-        priority: alarm.priority(),
-        reason: alarm.finding.map(|finding| finding.reason(manifest)).unwrap_or_default(),
+        priority: alarm.priority(manifest),
+        reason: alarm.reason(manifest).unwrap_or_default(),
+        size: alarm.finding.map_or(alarm.score, |finding| finding.size),
+        scope: alarm.scope,
         score: alarm.score,
         suspects: alarm.suspects.iter().map(|&suspect| named(suspect, manifest)).collect(),
         ..blank(state, alarm.onset, model, occasion)
@@ -135,12 +150,26 @@ fn of_advisory(advisory: &Advisory, state: Change, model: &Model, occasion: Occa
         kind: EventKind::Advisory,
         priority: Priority::Low,
         reason: advisory.reason(manifest),
+        size: advisory.score,
         score: advisory.score,
         suspects: vec![named(advisory.suspect(), manifest)],
         ..blank(state, advisory.onset, model, occasion)
     }
 }
 
-fn named(Suspect { signal, observed, expected }: Suspect, manifest: &Manifest) -> NamedSuspect {
-    NamedSuspect { signal: manifest.signals[signal].name.clone(), observed, expected }
+fn named(Suspect { signal, observed, expected, .. }: Suspect, manifest: &Manifest) -> NamedSuspect {
+    /// In spans of the signal: nearer than this, an expected value is the observed one to an operator.
+    const MIN_DIFFERENCE: f32 = 0.005;
+    let signal = &manifest.signals[signal];
+    let expected = expected.map(|value| if signal.is_discrete() { value.round() + 0.0 } else { value });
+    let differs = |&expected: &f32| {
+        observed.is_none_or(|observed| {
+            (observed - expected).abs() > MIN_DIFFERENCE * signal.span()
+                && signal.spell(observed) != signal.spell(expected)
+        })
+    };
+    let expected = expected.filter(differs);
+    let mut text = observed.map_or("missing".into(), |value| signal.spell(value));
+    text.extend(expected.map(|value| format!(", expected {}", signal.spell(value))));
+    NamedSuspect { signal: signal.name.clone(), observed, expected, text }
 }

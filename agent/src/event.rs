@@ -1,6 +1,6 @@
 //! What the agent publishes about a detector. These topics and payloads are a contract.
 
-use levee_shared::{Change, Priority, Time};
+use levee_shared::{Change, Priority, Scope, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -40,6 +40,11 @@ pub struct AlarmEvent {
     pub priority: Priority,
     #[serde(default)]
     pub reason: String,
+    /// How far out it is, in multiples of what is tolerated. Unlike the score it has no ceiling.
+    #[serde(default)]
+    pub size: f32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
     /// The lowest number that no other open alarm of the detector had when this was raised.
     #[serde(default)]
     pub slot: u32,
@@ -50,6 +55,12 @@ pub struct AlarmEvent {
     /// Above 1 is a failure.
     pub score: f32,
     pub suspects: Vec<NamedSuspect>,
+    /// In a `raised` event: its first suspects over the latest frames.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trend: Option<Trend>,
+    /// In a `cleared` event: who said that it was normal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted_by: Option<String>,
     /// From a flow classifier: how many hostile flows the incident holds so far.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
@@ -72,11 +83,15 @@ impl AlarmEvent {
             standing: false,
             priority: Priority::default(),
             reason: String::new(),
+            size: 0.0,
+            scope: None,
             slot: 0,
             time: onset,
             onset,
             score: 0.0,
             suspects: Vec::new(),
+            trend: None,
+            accepted_by: None,
             count: None,
             flow: Map::new(),
             model: String::new(),
@@ -84,9 +99,13 @@ impl AlarmEvent {
         }
     }
 
+    pub fn is_open(&self) -> bool {
+        self.state != Change::Cleared
+    }
+
     /// An alarm that wants an operator now: neither standing nor cleared.
     pub fn is_active(&self) -> bool {
-        self.kind == EventKind::Alarm && self.state != Change::Cleared && !self.standing
+        self.kind == EventKind::Alarm && self.is_open() && !self.standing
     }
 
     /// For when later events of its alarm may have been published and forgotten: the next one is numbered past them,
@@ -113,13 +132,34 @@ impl AlarmEvent {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NamedSuspect {
     pub signal: String,
     /// `None` where the signal is missing.
     pub observed: Option<f32>,
-    /// `None` where the model has no opinion.
+    /// `None` where the model has no opinion, or expects what was observed.
     pub expected: Option<f32>,
+    /// Both in words, with units and the names of states.
+    #[serde(default)]
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trend {
+    /// Of the first value. The last is that of the event's frame.
+    pub start: Time,
+    pub period_s: f64,
+    pub signals: Vec<Series>,
+}
+
+/// `None` where a value is missing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Series {
+    pub signal: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub unit: String,
+    pub observed: Vec<Option<f32>>,
+    pub expected: Vec<Option<f32>>,
 }
 
 /// In microseconds.
@@ -169,6 +209,12 @@ pub struct StateReport {
     /// Every alarm and advisory that is open. Whatever a consumer has as open and is not here has ended.
     #[serde(default)]
     pub open: Vec<OpenAlarm>,
+    /// The ids of the alarms and advisories that have been accepted as normal.
+    #[serde(default)]
+    pub accepted: Vec<String>,
+    /// The groups that are in maintenance, where an empty name is the whole plant.
+    #[serde(default)]
+    pub maintenance: Vec<String>,
 }
 
 /// Enough of the latest event of an alarm or advisory to carry on with it.
@@ -194,7 +240,7 @@ impl From<&AlarmEvent> for OpenAlarm {
 
 impl From<OpenAlarm> for AlarmEvent {
     fn from(OpenAlarm { id, sequence, kind, standing, priority, slot, onset, suspects }: OpenAlarm) -> Self {
-        let suspects = suspects.into_iter().map(|signal| NamedSuspect { signal, observed: None, expected: None });
+        let suspects = suspects.into_iter().map(|signal| NamedSuspect { signal, ..NamedSuspect::default() });
         let reason = "it was open when the agent lost its state".into();
         let blank = Self::new(Change::Updated, onset);
         Self { id, sequence, kind, standing, priority, slot, reason, suspects: suspects.collect(), ..blank }

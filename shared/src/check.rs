@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Evidence;
+use crate::{Evidence, Priority};
 
 /// A signal, `lag` frames ago.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -99,6 +99,16 @@ pub enum Form {
     Balance,
     /// It keeps each value for a usual time.
     Dwell,
+    /// It keeps to a limit or a rule that the engineer has written.
+    Rule,
+}
+
+/// A limit or a rule from the plant file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub text: String,
+    pub priority: Priority,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,6 +130,8 @@ pub struct Check {
     /// For a rule about switching, which is tested only at a switch: the frames for which its alarm waits for the next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Rule>,
 }
 
 impl Check {
@@ -136,6 +148,7 @@ impl Check {
             evidence,
             patience: None,
             hold: None,
+            rule: None,
         }
     }
 

@@ -16,7 +16,7 @@ use crate::alarm::{Advisories, Causes, Findings, Ranking};
 use crate::evidence::EvidenceBank;
 use crate::excursion::{Excursion, Excursions, Sample};
 use crate::tuning::RETRAIN_SHARE;
-use crate::{Advisory, Alarm, EvidenceState, Form, Frame, Manifest, Tap, Time};
+use crate::{Advisory, Alarm, Allowance, Evidence, EvidenceState, Form, Frame, Manifest, Suspect, Tap, Time};
 
 /// What a model gives for its inputs, row after row.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +59,9 @@ pub struct Judge {
     shelved: Vec<bool>,
     /// The checks that are set aside because a sensor which they read stands frozen, erratic or out of range.
     suspended: Vec<bool>,
+    /// At most one for each check, and room for the outputs with what they allow taken off.
+    allowances: Vec<Allowance>,
+    adjusted: Vec<f32>,
     last_time: Option<Time>,
 }
 
@@ -74,6 +77,8 @@ impl Judge {
             masked: vec![false; checks],
             shelved: vec![false; signals],
             suspended: vec![false; checks],
+            allowances: Vec::new(),
+            adjusted: Vec::new(),
             last_time: None,
             manifest,
         }
@@ -81,6 +86,20 @@ impl Judge {
 
     /// Judges a frame, given the model's input and what the model made of it.
     pub fn step(&mut self, frame: &Frame<'_>, input: &[f32], outputs: Outputs<'_>) -> Verdict {
+        if self.allowances.is_empty() {
+            return self.weigh(frame, input, outputs);
+        }
+        let mut adjusted = std::mem::take(&mut self.adjusted);
+        outputs.checks.clone_into(&mut adjusted);
+        for allowance in &self.allowances {
+            adjusted[allowance.check] -= self.allowed(allowance, input, outputs.checks[allowance.check]);
+        }
+        let verdict = self.weigh(frame, input, Outputs { checks: &adjusted, ..outputs });
+        self.adjusted = adjusted;
+        verdict
+    }
+
+    fn weigh(&mut self, frame: &Frame<'_>, input: &[f32], outputs: Outputs<'_>) -> Verdict {
         self.bridge_gap(frame);
         let masked = self.mask(input);
         if masked > 0 {
@@ -112,7 +131,46 @@ impl Judge {
 
     /// What the model expected of a signal in the frame just judged, if it has an opinion.
     pub fn expected(&self, signal: usize, input: &[f32], outputs: Outputs<'_>) -> Option<f32> {
-        self.ranking.expected(signal, &Findings::new(&self.manifest, input, outputs, &self.bank))
+        self.ranking.suspect(signal, &Findings::new(&self.manifest, input, outputs, &self.bank)).expected
+    }
+
+    /// What the check behind a suspect's expected value makes of that signal in any frame, with today's baseline.
+    pub fn expected_of(&self, suspect: &Suspect, input: &[f32], outputs: Outputs<'_>) -> Option<f32> {
+        let Some(check) = suspect.check else { return outputs.expected.get(suspect.signal).copied() };
+        let allowance = self.allowances.iter().find(|allowance| allowance.check == check);
+        let allowed = allowance.map_or(0.0, |allowance| self.allowed(allowance, input, outputs.checks[check]));
+        let findings = Findings::new(&self.manifest, input, outputs, &self.bank);
+        findings.expected(check, outputs.checks[check] - allowed)
+    }
+
+    /// Replaces all that has been accepted as normal: what checks allow, and how far signals may have drifted.
+    pub fn allow<'a>(&mut self, allowances: impl Iterator<Item = &'a Allowance>, drifts: &[(usize, f32)]) {
+        for old in self.allowances.drain(..) {
+            self.bank.set_evidence(old.check, self.manifest.checks[old.check].evidence.clone());
+        }
+        for allowance in allowances {
+            match self.allowances.iter_mut().find(|known| known.check == allowance.check) {
+                Some(known) => known.merge(allowance, &self.manifest.checks[allowance.check]),
+                None => self.allowances.push(allowance.clone()),
+            }
+        }
+        for allowance in &self.allowances {
+            if let Evidence::Dwell(mut rule) = self.manifest.checks[allowance.check].evidence.clone() {
+                allowance.relax(&mut rule);
+                self.bank.set_evidence(allowance.check, Evidence::Dwell(rule));
+            }
+        }
+        self.advisories.allow(drifts);
+    }
+
+    /// Ends the alarm with this onset at once, and drops the evidence of its checks.
+    pub fn dismiss_alarm(&mut self, onset: Time) {
+        self.causes.retain(|other| other != onset).into_iter().for_each(|check| self.acquit(check));
+        self.suspend_checks_of_broken_sensors();
+    }
+
+    pub fn dismiss_advisory(&mut self, signal: usize) {
+        self.advisories.open.retain(|advisory| advisory.signal != signal);
     }
 
     /// Each check's evidence as a share of its threshold. For a standing check it is that of a further change.
@@ -196,6 +254,14 @@ impl Judge {
         self.bank.unusual_shares().enumerate().filter(|&(_, share)| share > RETRAIN_SHARE).map(|(check, _)| check)
     }
 
+    /// How much of a check's output has been accepted as normal.
+    fn allowed(&self, allowance: &Allowance, input: &[f32], output: f32) -> f32 {
+        let check = &self.manifest.checks[allowance.check];
+        let is_gated = check.is_gated(input, self.manifest.signals.len());
+        let departure = |centre| output - centre - self.bank.baseline(allowance.check);
+        check.evidence.cusum().map_or(0.0, |rule| allowance.nearest(departure(rule.band(is_gated).centre), is_gated))
+    }
+
     /// Drift goes on while no frame comes.
     fn bridge_gap(&mut self, frame: &Frame<'_>) {
         let last = self.last_time.replace(frame.time);
@@ -244,6 +310,7 @@ impl Judge {
         }
         for (index, check) in checks.iter().enumerate() {
             let is_spoilt = |is_erratic| match check.form {
+                Form::Rule => false,
                 _ if !check.is_on_one_signal() => true,
                 Form::Range | Form::Idle => false,
                 Form::Step | Form::Dwell => is_erratic && !self.excursions.is_standing(index),

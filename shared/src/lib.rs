@@ -12,6 +12,8 @@
 pub mod wire;
 
 #[cfg(feature = "std")]
+mod acceptance;
+#[cfg(feature = "std")]
 mod alarm;
 #[cfg(feature = "std")]
 mod calendar;
@@ -46,16 +48,17 @@ pub mod words;
 
 #[cfg(feature = "std")]
 pub use {
-    alarm::{Advisory, Alarm, AlarmRule, Change, Finding, Priority, Suspect},
+    acceptance::{Allowance, AllowanceLearner},
+    alarm::{Advisory, Alarm, AlarmRule, Change, Finding, Priority, Scope, Suspect},
     calendar::CalendarTerm,
-    check::{Check, Form, Gate, Tap, When},
+    check::{Check, Form, Gate, Rule, Tap, When},
     evidence::{Band, Cusum, CusumState, Drift, Dwell, DwellFault, Evidence, EvidenceState, Spell, StateLimits},
     frame::{Frame, Window},
     framer::{Emit, Framer},
     judge::{Judge, JudgeMemory, Outputs, Verdict},
     manifest::{FORMAT_VERSION, Manifest, ManifestError, Provenance, SelfTest},
     reading::{Reading, Value},
-    signal::{Kind, Signal, SignalIndex, nearest_names},
+    signal::{Annotation, Kind, Role, Signal, SignalIndex, nearest_names},
     time::{Now, Time},
     timeline::{Drops, Note, Timeline, TimelineMemory},
 };

@@ -1,6 +1,6 @@
 //! What a model file says about itself.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,9 @@ pub struct Manifest {
     /// One for each column of the model's `checks` output.
     pub checks: Vec<Check>,
     pub alarm: AlarmRule,
+    /// Named sets of signals, such as one PLC's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub groups: BTreeMap<String, Vec<usize>>,
     pub provenance: Provenance,
     pub self_tests: Vec<SelfTest>,
 }
@@ -66,6 +69,7 @@ impl Manifest {
             window: longest_lag.unwrap_or(0) + 1,
             checks,
             alarm: AlarmRule::default(),
+            groups: BTreeMap::new(),
             provenance: Provenance::default(),
             self_tests: Vec::new(),
         }
@@ -93,6 +97,7 @@ impl Manifest {
             require(signal.raw_range.is_none_or(|[low, high]| low <= high), "a signal has no range")?;
             require(signal.hold.is_none_or(|hold| hold <= LONGEST_PERIOD), "a signal is held for over a year")?;
         }
+        require(self.groups.values().flatten().all(|&signal| signal < signals), "a group has an unknown signal")?;
         for check in &self.checks {
             let taps_fit = check.support.iter().all(|tap| tap.signal < signals && tap.lag < self.window);
             require(taps_fit && !check.support.is_empty(), "a check reads a value outside the window")?;

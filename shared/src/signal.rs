@@ -5,7 +5,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{CalendarTerm, Value, words};
+use crate::{CalendarTerm, Priority, Value, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,6 +20,36 @@ pub enum Kind {
     /// One of [`Signal::states`]. Frames carry the state's position.
     Category,
     Calendar(CalendarTerm),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Operators set it, so nothing predicts it, and it may step or keep still.
+    SetPoint,
+    /// It says whether the plant, or a part of it, is running.
+    RunningFlag,
+}
+
+/// What the engineer has said of a signal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Annotation {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub unit: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// Of the alarms that it explains.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<Priority>,
+}
+
+impl Annotation {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +73,8 @@ pub struct Signal {
     /// In a flow record, what it means when this field is left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unset: Option<f32>,
+    #[serde(default, skip_serializing_if = "Annotation::is_empty")]
+    pub about: Annotation,
 }
 
 impl Signal {
@@ -50,8 +82,8 @@ impl Signal {
     pub const UNSEEN: f64 = -1.0;
 
     pub fn new(name: impl Into<String>, kind: Kind, min: f32, max: f32) -> Self {
-        let (raw_range, hold, states, unset) = Default::default();
-        Self { name: name.into(), kind, min, max, raw_range, resolution: 0.0, hold, states, unset }
+        let (raw_range, hold, states, unset, about) = Default::default();
+        Self { name: name.into(), kind, min, max, raw_range, resolution: 0.0, hold, states, unset, about }
     }
 
     /// Whether a source has to send this signal.
@@ -64,16 +96,49 @@ impl Signal {
         matches!(self.kind, Kind::Switch | Kind::Status | Kind::Category)
     }
 
-    /// A value as an operator would read it: a state as a state, and a measurement to about four digits of its range.
-    pub fn spell(&self, value: f32) -> String {
-        if self.kind == Kind::Category {
-            let state = self.states.get(value.round() as usize).filter(|_| value > -0.5);
-            return state.map_or("a state that training never saw", String::as_str).to_owned();
+    /// Its name, and its description if it has one.
+    pub fn title(&self) -> String {
+        match self.about.description.as_str() {
+            "" => self.name.clone(),
+            description => format!("{} ({description})", self.name),
         }
-        let span = if self.max > self.min { self.max - self.min } else { value.abs().max(1.0) };
-        let step = if self.is_discrete() { 1.0 } else { self.resolution.max(span / 1e3) };
-        let decimals = (-step.log10() - 1e-3).ceil().clamp(0.0, 9.0) as usize;
-        if value.abs() < 1e9 { format!("{:.decimals$}", value + 0.0) } else { format!("{value:.3e}") }
+    }
+
+    /// A value as an operator would read it: a state as a state, and a measurement with its unit.
+    pub fn spell(&self, value: f32) -> String {
+        match self.kind {
+            Kind::Category => {
+                let state = self.states.get(value.round() as usize).filter(|_| value > -0.5);
+                state.map_or("a state that training never saw", String::as_str).to_owned()
+            }
+            Kind::Switch if value.abs() < 0.5 => "off".into(),
+            Kind::Switch if (0.5..1.5).contains(&value) => "on".into(),
+            _ => self.spell_amount(value),
+        }
+    }
+
+    /// A number of its units, to about four digits of its range.
+    pub fn spell_amount(&self, value: f32) -> String {
+        let (decimals, space) = (self.decimals(), if self.about.unit.is_empty() { "" } else { " " });
+        let number =
+            if value.abs() < 1e9 { format!("{:.decimals$}", self.round(value)) } else { format!("{value:.3e}") };
+        format!("{number}{space}{}", self.about.unit)
+    }
+
+    /// To the digits that are shown of it.
+    pub fn round(&self, value: f32) -> f32 {
+        let scale = 10_f64.powi(self.decimals() as i32);
+        ((f64::from(value) * scale).round() / scale) as f32 + 0.0
+    }
+
+    /// Of what training saw, and never 0.
+    pub fn span(&self) -> f32 {
+        if self.max > self.min { self.max - self.min } else { self.max.abs().max(1.0) }
+    }
+
+    fn decimals(&self) -> usize {
+        let step = if self.is_discrete() { 1.0 } else { self.resolution.max(self.span() / 1e3) };
+        (-step.log10() - 1e-3).ceil().clamp(0.0, 9.0) as usize
     }
 
     /// The number that stands for `value`; NaN if it is no good value of this signal.
@@ -97,6 +162,7 @@ impl Signal {
         }
         self.state_code(|state| state == text)
             .or_else(|| self.state_code(|state| state.eq_ignore_ascii_case(text)))
+            .or_else(|| self.state_code(|state| Some(state) == text.strip_prefix('\'')))
             .or_else(|| self.code_of_number(words::number(text)?))
             .unwrap_or(if words::is_status(text) { f64::NAN } else { Self::UNSEEN })
     }
@@ -138,8 +204,9 @@ impl SignalIndex {
         *entry = entry.filter(|&other| other == position);
     }
 
+    /// The apostrophe that makes a name safe for spreadsheets is no part of it.
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.exact.get(name).copied().or_else(|| {
+        self.exact.get(name).or_else(|| self.exact.get(name.strip_prefix('\'')?)).copied().or_else(|| {
             let mut lowercase = heapless::String::<256>::try_from(name).ok()?;
             lowercase.make_ascii_lowercase();
             *self.lowercase.get(lowercase.as_str())?

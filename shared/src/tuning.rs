@@ -80,3 +80,19 @@ pub const INPUT_BLAME: f32 = 0.7;
 pub const STRAY_SPANS: f64 = 0.5;
 /// Periods for which such a reading has to last, and less if it is further out. Derived: longer than a tick's jitter.
 pub const STRAY_PERIODS: f64 = 0.05;
+
+/// An alarm is updated when its size has grown this many times. Derived: a few events span any growth.
+pub const SIZE_GROWTH: f32 = 4.0;
+/// In spans of the signal: a departure that is of high priority whatever explains it. Derived: far outside all history.
+pub const GROSS_SPANS: f32 = 1.0;
+/// In spans of the signal: the widest band of a relation that vouches for it. Derived: it tells high from low.
+pub const VOUCHING_SPANS: f32 = 0.25;
+
+/// Level from which a check's departures in an accepted alarm count as seen. Tuned on the built-in plant.
+pub const ACCEPTED_LEVEL: f32 = 0.5;
+/// Frames before an accepted alarm that give its checks' baselines. Derived: their noise is then a sixth as large.
+pub const ACCEPTED_BASELINE_FRAMES: u32 = 32;
+/// Separate ranges of departures that a check keeps in each state of its gate. Derived: more levels than a plant has.
+pub const MAX_ACCEPTED_RANGES: usize = 16;
+/// An accepted spell may last this many times as long next time. Derived: a weekend may be a long one.
+pub const ACCEPTED_SPELL_FACTOR: f32 = 1.5;

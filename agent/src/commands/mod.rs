@@ -1,13 +1,19 @@
 //! The `levee-agent` command line.
 
+mod accept;
+mod alarms;
 mod bench;
 mod check;
+mod outages;
+mod place;
 mod settings;
-mod shelve;
 
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{Control, console, manual, record};
@@ -31,10 +37,20 @@ enum Command {
     Record(record::Args),
     /// Measure a model's latency and memory on this hardware
     Bench(bench::Args),
+    /// List open and recent alarms, or export the frames of one
+    Alarms(alarms::Args),
+    /// Say that an alarm or advisory was normal, so that the same does not alarm again
+    Accept(accept::Accept),
+    /// Take that back
+    Unaccept(accept::Unaccept),
+    /// Set the checks of the plant, or of a group, aside for a stated time
+    Maintenance(outages::Maintenance),
     /// Set a signal's checks aside for a stated time
-    Shelve(shelve::Args),
+    Shelve(outages::Shelve),
     /// End a signal's shelving early
-    Unshelve(shelve::Selection),
+    Unshelve(outages::Unshelve),
+    /// List what operators have decided, or export it for the next training
+    Decisions(accept::List),
     #[command(flatten)]
     Manual(manual::Command),
 }
@@ -50,8 +66,19 @@ fn execute(command: Command) -> Result<()> {
         Command::Check(args) => check::run(args),
         Command::Record(args) => record::run(args),
         Command::Bench(args) => bench::run(args),
-        Command::Shelve(args) => shelve::shelve(args),
-        Command::Unshelve(selection) => shelve::unshelve(selection),
+        Command::Alarms(args) => alarms::run(args),
+        Command::Accept(args) => accept::accept(args),
+        Command::Unaccept(args) => accept::unaccept(args),
+        Command::Maintenance(args) => outages::maintenance(args),
+        Command::Shelve(args) => outages::shelve(args),
+        Command::Unshelve(args) => outages::unshelve(args),
+        Command::Decisions(args) => accept::list(args),
         Command::Manual(command) => command.run(Cli::command()),
     }
+}
+
+/// Never over a file that exists.
+fn write_new(path: &Path, bytes: &[u8]) -> Result<()> {
+    let written = File::create_new(path).and_then(|mut file| file.write_all(bytes));
+    written.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -26,7 +26,7 @@ pub struct Settings {
     id: Option<String>,
     /// Where undelivered and open alarms are kept [default: a folder for this id and broker in ~/.local/state/levee]
     #[arg(long, value_name = "FOLDER")]
-    state_dir: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
     /// Load only models that are signed for this minisign public key
     #[arg(long, value_name = "FILE")]
     public_key: Option<PathBuf>,
@@ -45,6 +45,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn names_an_agent(&self) -> bool {
+        self.config.is_some() || self.model.is_some()
+    }
+
     pub fn to_config(&self) -> Result<Config> {
         let config = match (&self.config, &self.model, &self.broker) {
             (Some(path), ..) => Config::read(path)?,

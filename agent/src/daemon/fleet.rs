@@ -82,7 +82,9 @@ impl Fleet {
     }
 
     /// Swaps in the model files that have changed, or all of them. Whatever fails, the old model stays.
-    pub fn reload(&mut self, all: bool) {
+    /// Returns whether any was swapped.
+    pub fn reload(&mut self, all: bool) -> bool {
+        let swaps = self.outcome.meter.counts.model_swaps;
         for (path, loaded) in self.models.reload(all) {
             match loaded {
                 Ok(scorer) => self.swap(&path, &scorer),
@@ -92,6 +94,7 @@ impl Fleet {
                 }
             }
         }
+        self.outcome.meter.counts.model_swaps > swaps
     }
 
     fn swap(&mut self, path: &Path, scorer: &Rc<Scorer>) {

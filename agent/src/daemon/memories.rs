@@ -87,7 +87,7 @@ impl Memories {
         }
     }
 
-    pub fn save_and_close(mut self, detectors: &[Detector]) {
+    pub fn save_now(&mut self, detectors: &[Detector]) {
         self.writer.take().map(JoinHandle::join);
         self.writing(detectors.iter())();
     }

@@ -3,14 +3,15 @@
 mod clock;
 mod connection;
 mod control;
+mod deciding;
 mod fleet;
 mod link;
 mod memories;
 mod models;
 mod reporter;
 mod service;
-mod shelving;
 pub(crate) mod state_folder;
+mod storage;
 
 use std::time::Duration;
 
@@ -30,11 +31,10 @@ use crate::scada::Bridge;
 use clock::Timer;
 use connection::News;
 use link::Link;
-use memories::Memories;
 use reporter::Reporter;
 use service::Notice;
-use shelving::Shelving;
 use state_folder::StateFolder;
+use storage::Storage;
 
 /// The longest that the loop sleeps, and how often detectors see the time pass.
 const TICK: Duration = Duration::from_millis(50);
@@ -71,9 +71,8 @@ struct Agent {
     outbox: Outbox,
     scada: Bridge,
     reporter: Reporter,
-    shelving: Shelving,
-    memories: Option<Memories>,
-    state_folder: Option<StateFolder>,
+    /// `None` if the state folder cannot be used.
+    storage: Option<Storage>,
 }
 
 impl Agent {
@@ -81,8 +80,8 @@ impl Agent {
         config.validate()?;
         let clock = Clock::start();
         let mut fleet = Fleet::load(config)?;
-        let state_folder = StateFolder::claim(config)?;
-        let outbox = state_folder.as_ref().map(|folder| Outbox::open(&folder.path)).unwrap_or_default();
+        let storage = StateFolder::claim(config)?.map(Storage::new);
+        let outbox = storage.as_ref().map(|storage| Outbox::open(&storage.folder.path)).unwrap_or_default();
         fleet.is_reading_back = !outbox.is_complete();
         let mut agent = Self {
             clock,
@@ -97,13 +96,14 @@ impl Agent {
             link: Link::new(config, !outbox.is_complete()),
             outbox,
             reporter: Reporter::new(config)?,
-            shelving: Shelving::default(),
-            memories: state_folder.as_ref().map(|folder| Memories::new(&folder.path)),
-            state_folder,
+            storage,
         };
         log::info!("agent {} starts with {} detector(s)", config.id, config.detectors.len());
         let now = clock.now();
-        agent.update_shelves(now);
+        if let Some(storage) = &mut agent.storage {
+            storage.deciding.update_outages(now, &mut agent.fleet);
+            agent.fleet.detectors.iter_mut().for_each(Detector::keep_excerpts);
+        }
         agent.fleet.for_each(|detector, outcome| {
             let mut open = agent.outbox.open_events(detector.name());
             for latest in &mut open {
@@ -113,11 +113,15 @@ impl Agent {
                     agent.outbox.keep_open(detector.name(), latest);
                 }
                 agent.scada.alarm(detector.name(), latest);
+                if let Some(storage) = agent.storage.as_mut().filter(|storage| !storage.journal.knows(&latest.id)) {
+                    storage.journal.add_event(detector.name(), detector.can_accept(), latest);
+                }
             }
-            let memory = agent.memories.as_ref().and_then(|memories| memories.load(detector));
+            let memory = agent.storage.as_ref().and_then(|storage| storage.memories.load(detector));
             detector.resume(open, memory, agent.outbox.latest_time(detector.name()), now);
             detector.advance(now, outcome);
         });
+        agent.take_up_decisions(now);
         agent.dispatch();
         Ok(agent)
     }
@@ -136,7 +140,7 @@ impl Agent {
         arrival
     }
 
-    /// An alarm goes to the journal, then to the broker, and only then to the log and the flash.
+    /// An alarm goes to the outbox, then to the broker, and only then to the log, the journal and the flash.
     fn dispatch(&mut self) {
         let mut alarms = Vec::new();
         for (detector, event) in self.fleet.drain() {
@@ -150,6 +154,7 @@ impl Agent {
                     log::warn!("{detector}: the broker has {} {:?} as still open", event.kind.name(), event.id);
                     self.outbox.keep_open(detector, &event);
                     self.scada.alarm(detector, &event);
+                    alarms.push((detector.to_owned(), event));
                 }
                 Event::State(report) => {
                     self.link.retain(self.topics.state(detector), to_json(&report));
@@ -161,23 +166,28 @@ impl Agent {
             }
         }
         self.link.send(&self.outbox, &self.topics, |news| hear(&mut self.fleet, news, self.clock.now()));
-        alarms.iter().for_each(|(detector, event)| log_alarm(detector, event));
-        self.memories.iter_mut().for_each(|memories| memories.has_events |= !alarms.is_empty());
+        for (detector, event) in &alarms {
+            log_alarm(detector, event);
+            self.storage.iter_mut().for_each(|storage| storage.record(&self.fleet, detector, event));
+        }
         self.outbox.start_sync();
     }
 
     fn do_chores(&mut self, now: Now, must_reload: bool) {
-        self.fleet.reload(must_reload);
-        self.update_shelves(now);
+        self.storage.iter_mut().for_each(|storage| storage.record_frames(&mut self.fleet));
+        let has_swapped = self.fleet.reload(must_reload);
+        self.storage.iter_mut().for_each(|storage| storage.deciding.is_stale |= has_swapped);
+        self.take_up_decisions(now);
         self.outbox.maintain(|duration| self.fleet.meter().disk_sync.record(duration));
         self.reporter.refresh_page(now, &mut self.fleet, &self.outbox, &self.link);
-        self.memories.iter_mut().for_each(|memories| memories.save_if_due(&self.fleet.detectors, now));
         service::notify(Notice::Alive);
     }
 
-    fn update_shelves(&mut self, now: Now) {
-        if let Some(folder) = &self.state_folder {
-            self.shelving.update(&folder.path, now, &mut self.fleet);
+    fn take_up_decisions(&mut self, now: Now) {
+        if self.storage.as_mut().is_some_and(|storage| storage.update(&mut self.fleet, now)) {
+            self.fleet.for_each(|detector, outcome| detector.advance(now, outcome));
+            self.dispatch();
+            self.storage.iter().for_each(|storage| storage.deciding.acknowledge());
         }
     }
 
@@ -186,8 +196,9 @@ impl Agent {
         let start = self.clock.now();
         self.reporter.publish(start, &mut self.fleet, &self.outbox, &mut self.link);
         self.dispatch();
-        if let Some(memories) = self.memories.take() {
-            memories.save_and_close(&self.fleet.detectors);
+        if let Some(storage) = &mut self.storage {
+            storage.record_frames(&mut self.fleet);
+            storage.memories.save_now(&self.fleet.detectors);
         }
         while !self.link.is_drained() && self.clock.now().uptime < start.uptime + LAST_CALL {
             self.link.poll(TICK, &mut self.outbox, |_| {});

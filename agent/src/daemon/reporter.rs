@@ -54,8 +54,11 @@ impl Reporter {
 
     pub fn refresh_page(&self, now: Now, fleet: &mut Fleet, outbox: &Outbox, link: &Link) {
         if let Some(prometheus) = &self.prometheus {
-            let states =
-                fleet.detectors.iter().map(|detector| (detector.name().to_owned(), detector.report())).collect();
+            let states = fleet
+                .detectors
+                .iter()
+                .map(|detector| (detector.name().to_owned(), detector.report(), detector.score()))
+                .collect();
             prometheus.show(&Metrics { states, ..self.gather(now, fleet, outbox, link) });
         }
     }

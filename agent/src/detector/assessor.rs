@@ -61,8 +61,8 @@ impl Assessor {
 
     /// Carries on with the alarm or advisory that `latest` left open, unless the judge remembers it.
     pub fn resume(&mut self, latest: &AlarmEvent) {
-        let known = |&NamedSuspect { ref signal, observed, expected }: &NamedSuspect| {
-            Some(Suspect { signal: self.position(signal)?, observed, expected })
+        let known = |&NamedSuspect { ref signal, observed, expected, .. }: &NamedSuspect| {
+            Some(Suspect { signal: self.position(signal)?, observed, expected, check: None })
         };
         let suspects: Vec<_> = latest.suspects.iter().filter_map(known).collect();
         match latest.kind {

@@ -4,7 +4,9 @@
 //! message --Intake--> readings --Timeline--> frames --Watch--> alarm events and states
 //! ```
 
+mod accepted;
 mod assessor;
+mod excerpts;
 mod incident;
 mod sight;
 #[cfg(test)]
@@ -21,13 +23,15 @@ use levee_shared::{Frame, JudgeMemory, Manifest, Now, Signal, Time, Timeline, Ti
 use serde::{Deserialize, Serialize};
 
 pub use assessor::Scorer;
+pub use excerpts::Excerpt;
 
 use crate::DetectorConfig;
+use crate::decisions::{Acceptance, Outage};
 use crate::event::{AlarmEvent, StateReport};
 use crate::mqtt::is_shared;
 use crate::payload::{Intake, Message, Publication, Refusal, Taken};
-use crate::shelves::Shelf;
 use crate::telemetry::Meter;
+use accepted::Accepted;
 use incident::Incident;
 use sight::View;
 use watch::{Arrival, Watch};
@@ -239,8 +243,48 @@ impl Detector {
         Ok(())
     }
 
-    pub fn shelve(&mut self, shelves: Vec<Shelf>) {
-        self.watch.shelve(shelves);
+    /// Replaces the outages that are in force.
+    pub fn set_outages(&mut self, outages: Vec<Outage>) {
+        self.watch.set_outages(outages);
+    }
+
+    /// Only a model of many small checks can move a few of them.
+    pub fn can_accept(&self) -> bool {
+        self.model().manifest().checks.iter().any(|check| check.evidence.cusum().is_some())
+    }
+
+    pub fn has_accepted(&self, id: &str) -> bool {
+        self.watch.accepted.iter().any(|accepted| accepted.id == id)
+    }
+
+    /// Takes what the alarm's `frames` show as normal, and clears the alarm if it is open. A new model forgets it.
+    pub fn accept(&mut self, acceptance: &Acceptance, by: &str, frames: &[u8], outcome: &mut Outcome) -> Result<()> {
+        self.watch.accepted.push(Accepted::learn(acceptance, frames, self.model())?);
+        self.watch.apply_acceptances();
+        self.watch.dismiss(&acceptance.id, by, outcome);
+        self.watch.report_news(outcome);
+        Ok(())
+    }
+
+    pub fn retain_accepted(&mut self, is_kept: impl Fn(&str) -> bool) {
+        if self.watch.accepted.extract_if(.., |accepted| !is_kept(&accepted.id)).count() > 0 {
+            self.watch.apply_acceptances();
+        }
+    }
+
+    /// From now on it gathers the frames around each alarm, for [`Self::take_excerpts`].
+    pub fn keep_excerpts(&mut self) {
+        self.watch.excerpts.is_wanted = self.timeline.is_some();
+    }
+
+    pub fn take_excerpts(&mut self) -> Vec<Excerpt> {
+        let Watch { excerpts, assessor, announcer, .. } = &mut self.watch;
+        excerpts.take(&assessor.manifest().signals, |id| announcer.open().iter().any(|open| open.id == id))
+    }
+
+    /// Of the latest frame; `None` if no check could run.
+    pub fn score(&self) -> Option<f32> {
+        self.watch.score.filter(|_| self.watch.sight.has_data())
     }
 
     /// The connection has broken, so changes may have gone unheard.

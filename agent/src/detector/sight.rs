@@ -5,8 +5,8 @@ use std::time::Duration;
 use levee_shared::words::{list, spell_duration};
 use levee_shared::{Manifest, Note, Time};
 
+use crate::decisions::{Outage, Subject};
 use crate::event::{AlarmEvent, EventKind, State, StateReport};
-use crate::shelves::Shelf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum View {
@@ -30,7 +30,7 @@ pub(super) enum View {
 pub(super) struct Sight {
     view: View,
     missing: Vec<bool>,
-    shelves: Vec<Shelf>,
+    outages: Vec<Outage>,
     is_drifting: bool,
     /// What is wrong with the input, to explain a lack of data.
     problem: Option<String>,
@@ -41,8 +41,8 @@ pub(super) struct Sight {
 
 impl Sight {
     pub fn new() -> Self {
-        let (missing, shelves, notes) = Default::default();
-        Self { view: View::NoDataYet, missing, shelves, notes, is_drifting: false, problem: None, is_news: true }
+        let (missing, outages, notes) = Default::default();
+        Self { view: View::NoDataYet, missing, outages, notes, is_drifting: false, problem: None, is_news: true }
     }
 
     pub fn view(&self) -> View {
@@ -53,8 +53,8 @@ impl Sight {
         matches!(self.view, View::NoCheck | View::SomeChecks | View::EveryCheck)
     }
 
-    pub fn shelves(&self) -> &[Shelf] {
-        &self.shelves
+    pub fn outages(&self) -> &[Outage] {
+        &self.outages
     }
 
     pub fn set_view(&mut self, view: View) {
@@ -68,9 +68,9 @@ impl Sight {
         }
     }
 
-    pub fn set_shelves(&mut self, shelves: Vec<Shelf>) {
-        self.is_news |= self.shelves != shelves;
-        self.shelves = shelves;
+    pub fn set_outages(&mut self, outages: Vec<Outage>) {
+        self.is_news |= self.outages != outages;
+        self.outages = outages;
     }
 
     /// Whether drift has just begun.
@@ -104,7 +104,7 @@ impl Sight {
             _ if self.is_blind() => State::Blind,
             _ if open.iter().any(|event| event.standing) => State::Degraded,
             _ if self.notes.iter().any(|note| note.is_fault) => State::Degraded,
-            _ if self.sees_all() && self.shelves.is_empty() => State::Normal,
+            _ if self.sees_all() && self.outages.is_empty() => State::Normal,
             _ => State::Degraded,
         }
     }
@@ -118,16 +118,23 @@ impl Sight {
         let missing =
             manifest.signals.iter().zip(&self.missing).filter(|&(_, &is_missing)| is_missing && self.has_data());
         let missing: Vec<_> = missing.map(|(signal, _)| signal.name.clone()).collect();
-        let shelved: Vec<_> = self.shelves.iter().map(|shelf| shelf.signal.clone()).collect();
         let (state, blind) = (self.state(open), self.is_blind());
         let mut reasons: Vec<_> = open.iter().filter(|event| event.kind == EventKind::Alarm).map(describe).collect();
         if !missing.is_empty() {
             reasons.push(format!("no good value of {}", list(&missing)));
         }
-        reasons
-            .extend(self.shelves.iter().map(|shelf| format!("{} is shelved until {:.0}", shelf.signal, shelf.until)));
+        let (mut shelved, mut maintenance) = (Vec::new(), Vec::new());
+        for Outage { subject, until, .. } in &self.outages {
+            let (list, name, phrase) = match subject {
+                Subject::Signal(name) => (&mut shelved, &name[..], format!("{name} is shelved")),
+                Subject::Group(name) => (&mut maintenance, &name[..], format!("{name} is in maintenance")),
+                Subject::Plant => (&mut maintenance, "", "the plant is in maintenance".into()),
+            };
+            list.push(name.to_owned());
+            reasons.push(format!("{phrase} until {until:.0}"));
+        }
         let is_standing = open.iter().any(|event| event.standing);
-        let is_explained = is_standing || !missing.is_empty() || !shelved.is_empty();
+        let is_explained = is_standing || !missing.is_empty() || !self.outages.is_empty();
         reasons.extend(self.describe_view(state, is_explained, manifest.period));
         reasons.extend(self.notes.iter().map(|note| note.text.clone()));
         reasons.extend(self.problem.clone().filter(|_| !self.sees_all()));
@@ -139,7 +146,7 @@ impl Sight {
         }
         let retrain = self.is_drifting || is_standing || !drifted.is_empty();
         let (reason, model, open) = (reasons.join("; "), model.to_owned(), open.iter().map(Into::into).collect());
-        StateReport { state, reason, blind, missing, shelved, retrain, model, open }
+        StateReport { state, reason, blind, missing, shelved, retrain, model, open, accepted: Vec::new(), maintenance }
     }
 
     fn describe_view(&self, state: State, is_explained: bool, period: Option<Duration>) -> Option<String> {

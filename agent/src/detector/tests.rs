@@ -8,6 +8,7 @@ use levee_onnx::{Graph, ModelFile};
 use levee_shared::{Change, Check, Kind, Tap};
 
 use super::*;
+use crate::decisions::Subject;
 use crate::event::State;
 
 const START: Duration = Duration::from_secs(1_767_225_600);
@@ -127,11 +128,11 @@ fn an_alarm_keeps_its_id_and_onset_through_a_swap_and_a_restart() {
 #[test]
 fn a_shelved_signal_raises_nothing_and_is_never_normal() {
     let mut bench = Bench::plant();
-    let (since, until, reason) = (bench.now.wall, bench.now.wall + Duration::from_secs(60), String::new());
-    bench.detector.shelve(vec![Shelf { detector: "plant".into(), signal: "a".into(), since, until, reason }]);
+    let (since, until) = (bench.now.wall, bench.now.wall + Duration::from_secs(60));
+    bench.detector.set_outages(vec![Outage { subject: Subject::Signal("a".into()), since, until }]);
     assert_eq!(bench.send(SPOOFED), State::Degraded);
     assert_eq!(bench.report().shelved, ["a"]);
-    bench.detector.shelve(Vec::new());
+    bench.detector.set_outages(Vec::new());
     assert_eq!(bench.detector.report().state, State::Degraded);
     assert_eq!(bench.send(SPOOFED), State::Alarm);
 }

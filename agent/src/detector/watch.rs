@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 use levee_shared::words::{list, spell_duration};
 use levee_shared::{Alarm, Change, Frame, Now, Time, Verdict};
 
+use super::accepted::Accepted;
 use super::assessor::{Assessor, Scorer};
+use super::excerpts::Excerpts;
 use super::incident::Incident;
 use super::sight::{Sight, View};
 use super::{Event, Outcome};
 use crate::announcer::{Announcer, Occasion, of_alarm};
+use crate::decisions::{Outage, Subject};
 use crate::duration::micros;
 use crate::event::{AlarmEvent, EventKind, StateReport, Timing};
-use crate::shelves::Shelf;
 
 /// Drift takes hundreds of frames, so it is looked for once in this many.
 const DRIFT_STRIDE: u64 = 32;
@@ -38,6 +40,9 @@ pub(super) struct Watch {
     pub announcer: Announcer,
     pub assessor: Assessor,
     pub sight: Sight,
+    pub accepted: Vec<Accepted>,
+    pub excerpts: Excerpts,
+    pub score: Option<f32>,
     /// Flows are independent, so their alarm comes from here and not from the judge.
     incident: Option<Incident>,
     /// What the judge made of the latest hostile flow.
@@ -59,6 +64,9 @@ impl Watch {
             announcer,
             assessor,
             sight,
+            accepted: Vec::new(),
+            excerpts: Excerpts::default(),
+            score: None,
             incident,
             last_hostile,
             last_frame,
@@ -81,6 +89,7 @@ impl Watch {
                 }
                 None => self.assessor.resume(&latest),
             }
+            self.excerpts.follow(&latest, &self.announcer.recent, &self.assessor.manifest().signals);
             self.announcer.resume(latest);
         }
         self.sight.is_news = true;
@@ -99,7 +108,12 @@ impl Watch {
         if is_same_model {
             self.assessor.judge = old.judge;
         }
-        self.shelve(self.sight.shelves().to_vec());
+        if !has_same_signals {
+            self.excerpts.stop();
+        }
+        self.accepted.clear();
+        self.apply_acceptances();
+        self.set_outages(self.sight.outages().to_vec());
         if self.incident.is_none() {
             let alarms = self.announcer.open().iter().filter(|latest| latest.kind == EventKind::Alarm);
             alarms.for_each(|latest| self.assessor.resume(latest));
@@ -110,19 +124,44 @@ impl Watch {
         self.sight.is_news = true;
     }
 
-    pub fn shelve(&mut self, mut shelves: Vec<Shelf>) {
-        shelves.retain(|shelf| self.assessor.position(&shelf.signal).is_some());
-        for (shelves, is_shelved) in [(self.sight.shelves(), false), (shelves.as_slice(), true)] {
-            for shelf in shelves {
-                let signal = self.assessor.position(&shelf.signal);
-                signal.into_iter().for_each(|signal| self.assessor.judge.shelve(signal, is_shelved));
-            }
-        }
+    pub fn set_outages(&mut self, mut outages: Vec<Outage>) {
+        let manifest = self.assessor.manifest();
+        let mut is_out = vec![false; manifest.signals.len()];
+        outages.retain(|outage| {
+            let signals = match &outage.subject {
+                Subject::Signal(name) => Vec::from_iter(self.assessor.position(name)),
+                Subject::Group(name) => manifest.groups.get(name).cloned().unwrap_or_default(),
+                Subject::Plant => (0..is_out.len()).collect(),
+            };
+            signals.iter().for_each(|&signal| is_out[signal] = true);
+            !signals.is_empty()
+        });
+        is_out.into_iter().enumerate().for_each(|(signal, is_out)| self.assessor.judge.shelve(signal, is_out));
         // The latest frame does not vouch for checks that are set aside now and put back before the next.
-        if self.sight.view() == View::EveryCheck && !shelves.is_empty() {
+        if self.sight.view() == View::EveryCheck && !outages.is_empty() {
             self.sight.set_view(View::SomeChecks);
         }
-        self.sight.set_shelves(shelves);
+        self.sight.set_outages(outages);
+    }
+
+    pub fn apply_acceptances(&mut self) {
+        let drifts: Vec<_> = self.accepted.iter().filter_map(|accepted| accepted.drift).collect();
+        self.assessor.judge.allow(self.accepted.iter().flat_map(|accepted| &accepted.allowances), &drifts);
+        self.sight.is_news = true;
+    }
+
+    /// Clears an alarm or advisory that has been accepted, without waiting for a frame.
+    pub fn dismiss(&mut self, id: &str, by: &str, outcome: &mut Outcome) {
+        let Some(latest) = self.announcer.open().iter().find(|open| open.id == id).cloned() else { return };
+        match (latest.kind, latest.suspect_names().next().and_then(|name| self.assessor.position(name))) {
+            (EventKind::Alarm, _) => self.assessor.judge.dismiss_alarm(latest.onset),
+            (EventKind::Advisory, Some(signal)) => self.assessor.judge.dismiss_advisory(signal),
+            (EventKind::Advisory, None) => {}
+        }
+        let time = self.announcer.recent.frames().next_back().map_or(latest.time, |frame| frame.time.max(latest.time));
+        let event = AlarmEvent { state: Change::Cleared, time, accepted_by: Some(by.to_owned()), ..latest };
+        self.excerpts.follow(&event, &self.announcer.recent, &self.assessor.manifest().signals);
+        publish(self.announcer.follow(event), &mut self.sight, outcome);
     }
 
     pub fn judge(&mut self, frame: &Frame<'_>, arrival: Arrival<'_>, outcome: &mut Outcome) {
@@ -138,7 +177,7 @@ impl Watch {
                 let end_to_end = arrival.start.elapsed();
                 outcome.meter.record_frame(inference, end_to_end);
                 let [decode, inference, end_to_end] = [arrival.decode, inference, end_to_end].map(micros);
-                self.act_on(verdict, frame.time, Timing { decode, inference, end_to_end }, arrival, outcome);
+                self.act_on(verdict, frame, Timing { decode, inference, end_to_end }, arrival, outcome);
             }
             Err(_) if self.sight.view() == View::ModelFailed => {}
             Err(error) => {
@@ -169,24 +208,30 @@ impl Watch {
     }
 
     pub fn report(&self) -> StateReport {
-        self.sight.report(self.assessor.manifest(), self.assessor.scorer.model().id(), self.announcer.open())
+        let report =
+            self.sight.report(self.assessor.manifest(), self.assessor.scorer.model().id(), self.announcer.open());
+        StateReport { accepted: self.accepted.iter().map(|accepted| accepted.id.clone()).collect(), ..report }
     }
 
-    fn act_on(&mut self, verdict: Verdict, time: Time, timing: Timing, arrival: Arrival<'_>, outcome: &mut Outcome) {
+    fn act_on(
+        &mut self,
+        verdict: Verdict,
+        frame: &Frame<'_>,
+        timing: Timing,
+        arrival: Arrival<'_>,
+        outcome: &mut Outcome,
+    ) {
         self.sight.set_view(match verdict {
             Verdict { score: None, .. } => View::NoCheck,
             Verdict { masked: 0, .. } => View::EveryCheck,
             _ => View::SomeChecks,
         });
-        let (occasion, is_failing) = (Occasion { time, timing }, verdict.score.is_some_and(|score| score > 1.0));
+        let (occasion, is_failing) =
+            (Occasion { time: frame.time, timing }, verdict.score.is_some_and(|score| score > 1.0));
+        self.score = verdict.score;
         let Some(incident) = &mut self.incident else {
             self.look_for_drift(outcome);
-            let Assessor { judge, scorer, .. } = &self.assessor;
-            let mut emit = |event| publish(event, &mut self.sight, outcome);
-            if std::mem::take(&mut self.is_new_model) {
-                self.announcer.clear_advisories(scorer.model(), occasion, &mut emit);
-            }
-            return self.announcer.announce(judge, scorer.model(), occasion, emit);
+            return self.announce(frame, occasion, outcome);
         };
         if verdict.masked > 0 && !is_failing {
             outcome.meter.drops.add("incomplete", 1);
@@ -197,6 +242,20 @@ impl Watch {
         }
         if let Some(change) = incident.observe(arrival.payload, is_failing, arrival.now.uptime) {
             self.announce_incident(change, Some((occasion, verdict.score.unwrap_or(0.0))), outcome);
+        }
+    }
+
+    fn announce(&mut self, frame: &Frame<'_>, occasion: Occasion, outcome: &mut Outcome) {
+        let (Assessor { judge, scorer, .. }, mut events) = (&self.assessor, Vec::new());
+        if std::mem::take(&mut self.is_new_model) {
+            self.announcer.clear_advisories(scorer.model(), occasion, |event| events.push(event));
+        }
+        self.announcer.announce(frame, occasion.timing, judge, scorer.model(), |event| events.push(event));
+        let signals = &scorer.model().manifest().signals;
+        self.excerpts.add(frame, signals);
+        for event in events {
+            self.excerpts.follow(&event, &self.announcer.recent, signals);
+            publish(event, &mut self.sight, outcome);
         }
     }
 
@@ -211,7 +270,7 @@ impl Watch {
             reason: format!("hostile flows: {}", incident.count()),
             count: Some(incident.count()),
             flow: incident.flow(),
-            ..of_alarm(&Alarm { finding: None, ..alarm }, state, self.assessor.scorer.model(), occasion)
+            ..of_alarm(&alarm, state, self.assessor.scorer.model(), occasion)
         };
         publish(self.announcer.follow(event), &mut self.sight, outcome);
     }

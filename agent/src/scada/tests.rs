@@ -54,6 +54,8 @@ fn a_thin_edge_alarm_is_retained_once_and_cleared_by_an_empty_message() {
     let mut condition = after(alarm("raised"));
     condition.apply(Update::State(StateReport {
         open: Vec::new(),
+        accepted: Vec::new(),
+        maintenance: Vec::new(),
         state: State::Normal,
         reason: String::new(),
         blind: false,

@@ -115,9 +115,9 @@ pub struct Metrics {
     pub outbox_pending: usize,
     pub outbox_durable: bool,
     pub connected: bool,
-    /// Each detector's state has a topic of its own, so only Prometheus gets these.
+    /// Each detector's name, state and score. States have topics of their own, so only Prometheus gets these.
     #[serde(skip)]
-    pub states: Vec<(String, StateReport)>,
+    pub states: Vec<(String, StateReport, Option<f32>)>,
 }
 
 /// This process's resident memory; 0 where the system does not tell.

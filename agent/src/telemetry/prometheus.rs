@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use anyhow::{Result, anyhow};
+use levee_shared::Priority;
 use serde::Serialize;
 use tiny_http::{Header, Response, Server};
 
 use super::Metrics;
-use crate::event::State;
+use crate::event::{EventKind, State};
 
 pub struct Prometheus {
     server: Arc<Server>,
@@ -68,17 +69,24 @@ fn render(metrics: &Metrics) -> String {
             .map(|(quantile, micros)| (format!("{{stage=\"{stage}\",quantile=\"{quantile}\"}}"), micros / 1e6))
     });
     family("latency_seconds", "summary", latencies.collect());
-    let (mut states, mut blind, mut retrain) = (Vec::new(), Vec::new(), Vec::new());
-    for (name, report) in &metrics.states {
+    let [mut states, mut blind, mut retrain, mut scores, mut alarms] = [const { Vec::new() }; 5];
+    for (name, report, score) in &metrics.states {
         let detector = format!("detector=\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\""));
         states.extend(
             [State::Normal, State::Alarm, State::Degraded, State::Blind]
                 .map(|state| (format!("{{{detector},state=\"{}\"}}", state.name()), f64::from(state == report.state))),
         );
+        alarms.extend(Priority::ALL.map(|priority| {
+            let open = report.open.iter().filter(|open| open.kind == EventKind::Alarm && open.priority == priority);
+            (format!("{{{detector},priority=\"{}\"}}", priority.name()), open.count() as f64)
+        }));
+        scores.push((format!("{{{detector}}}"), score.map_or(f64::NAN, f64::from)));
         blind.push((format!("{{{detector}}}"), f64::from(report.blind)));
         retrain.push((format!("{{{detector}}}"), f64::from(report.retrain)));
     }
     family("detector_state", "gauge", states);
+    family("detector_score", "gauge", scores);
+    family("detector_open_alarms", "gauge", alarms);
     family("detector_blind", "gauge", blind);
     family("detector_retrain", "gauge", retrain);
     for (name, value) in [

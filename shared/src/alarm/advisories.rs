@@ -34,20 +34,25 @@ impl Advisory {
     }
 
     pub fn suspect(&self) -> Suspect {
-        Suspect { signal: self.signal, observed: self.observed, expected: self.observed.map(|now| now - self.drift) }
+        let expected = self.observed.map(|now| now - self.drift);
+        Suspect { signal: self.signal, observed: self.observed, expected, check: None }
     }
 
     /// One sentence for an operator.
     pub fn reason(&self, manifest: &Manifest) -> String {
         let signal = &manifest.signals[self.signal];
         let way = if self.drift > 0.0 { "up" } else { "down" };
-        format!("{} has drifted {way} by {}, further than training saw", signal.name, signal.spell(self.drift.abs()))
+        format!(
+            "{} has drifted {way} by {}, further than training saw",
+            signal.title(),
+            signal.spell_amount(self.drift.abs())
+        )
     }
 
     fn step(&mut self, age: Duration) {
         if self.score < ADVISORY_DEADBAND && age >= MIN_ADVISORY_TIME {
             self.change = Some(Change::Cleared);
-        } else if self.change.is_some() || self.score >= 2.0 * self.reported_score {
+        } else if self.change.is_some() || self.score >= self.reported_score + 1.0 {
             self.change.get_or_insert(Change::Updated);
             self.reported_score = self.score;
         }
@@ -61,6 +66,8 @@ struct Watched {
     signal: usize,
     limit: f32,
     scale: f32,
+    /// The least and the most that its baseline has been accepted at.
+    accepted: [f32; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -74,20 +81,30 @@ impl Advisories {
     pub fn new(manifest: &Manifest) -> Self {
         let watched = manifest.checks.iter().enumerate().filter_map(|(index, check)| {
             let limit = check.evidence.cusum().map(|rule| rule.drift.advisory_limit).filter(|&limit| limit > 0.0)?;
-            Some(Watched { check: index, signal: check.target?, limit, scale: check.scale })
+            Some(Watched { check: index, signal: check.target?, limit, scale: check.scale, accepted: [0.0; 2] })
         });
         Self { watched: watched.collect(), open: Vec::new() }
+    }
+
+    /// `drifts` are signals, each with a drift in its own units that is normal.
+    pub fn allow(&mut self, drifts: &[(usize, f32)]) {
+        for watched in &mut self.watched {
+            let own =
+                drifts.iter().filter(|(signal, _)| *signal == watched.signal).map(|(_, drift)| drift / watched.scale);
+            watched.accepted = own.fold([0.0; 2], |[low, high], drift| [low.min(drift), high.max(drift)]);
+        }
     }
 
     pub fn step(&mut self, frame: &Frame<'_>, baseline_of: impl Fn(usize) -> f32) {
         self.open.retain(Advisory::is_open);
         self.open.iter_mut().for_each(|advisory| (advisory.change, advisory.score) = (None, 0.0));
-        for &Watched { check, signal, limit, scale } in &self.watched {
+        for &Watched { check, signal, limit, scale, accepted: [low, high] } in &self.watched {
             let baseline = baseline_of(check);
-            if baseline.abs() < ADVISORY_DEADBAND * limit {
+            let beyond = (low - baseline).max(baseline - high);
+            if beyond < ADVISORY_DEADBAND * limit {
                 continue;
             }
-            let score = baseline.abs() / limit;
+            let score = beyond / limit;
             if score > 1.0 && self.open.iter().all(|advisory| advisory.signal != signal) {
                 self.open.push(Advisory { change: Some(Change::Raised), ..Advisory::new(signal, frame.time) });
             }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Alarm, AlarmRule, Change, Findings, Ranking};
 use crate::excursion::{Excursion, Excursions};
-use crate::tuning::{DISTURBANCE_SETTLING, OFF_MODEL_SETTLING, PLATEAU_FRAMES, START_FRAMES, WIDE_CAUSES};
+use crate::tuning::{DISTURBANCE_SETTLING, OFF_MODEL_SETTLING, PLATEAU_FRAMES, SIZE_GROWTH, START_FRAMES, WIDE_CAUSES};
 use crate::{Check, Form};
 
 /// A failing check that may need an alarm.
@@ -33,6 +33,8 @@ pub(super) struct Cause {
     frames_since_event: u32,
     /// The frames for which it stays active if no check fails.
     frames_left: u32,
+    /// The largest that its events have given.
+    reported_size: Option<f32>,
 }
 
 impl Cause {
@@ -49,6 +51,7 @@ impl Cause {
             frames_since_spread: 0,
             frames_since_event: 0,
             frames_left: 0,
+            reported_size: None,
         }
     }
 
@@ -148,11 +151,14 @@ impl Cause {
         }
         let has_spread = is_failing && self.alarm.causes().any(|cause| !self.named.contains(cause));
         let is_due = self.frames_since_event >= findings.manifest.alarm.update_interval;
-        let is_update = self.alarm.is_standing != was_standing || (has_spread && is_due);
+        let size = self.alarm.finding.map_or(1.0, |finding| finding.size);
+        let has_grown = self.reported_size.is_some_and(|reported| size >= SIZE_GROWTH * reported);
+        let is_update = self.alarm.is_standing != was_standing || ((has_spread || has_grown) && is_due);
         self.alarm.change =
             self.alarm.change.or(has_ended.then_some(Change::Cleared)).or(is_update.then_some(Change::Updated));
         if self.alarm.change.is_some() {
             self.frames_since_event = 0;
+            self.reported_size = Some(size.max(self.reported_size.unwrap_or(size)));
             self.alarm.suspects.iter().for_each(|suspect| self.named.insert(suspect.signal));
         }
     }

@@ -1,5 +1,7 @@
 //! What one failing check found, and that in words.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{DwellFault, Form, Gate, Manifest, Signal, Spell, When, words};
@@ -10,19 +12,25 @@ pub struct Finding {
     /// The value of the check's target, and what the check expected of it, where it has either.
     pub observed: Option<f32>,
     pub expected: Option<f32>,
+    /// The end of the normal range that the target has passed, if it has.
+    pub limit: Option<f32>,
+    /// How far out it is: in multiples of what the check tolerates, and in spans of what training saw of the target.
+    pub size: f32,
+    pub spans: f32,
     pub is_gated: bool,
+    pub gate_value: Option<f32>,
     pub spell: Spell,
 }
 
 impl Finding {
     /// One sentence for an operator.
-    pub fn reason(&self, manifest: &Manifest) -> String {
+    pub fn describe(&self, manifest: &Manifest) -> String {
         let check = &manifest.checks[self.check];
         let Some(target) = check.target else {
             return "the signals do not fit together as they did in training".into();
         };
         let signal = &manifest.signals[target];
-        let (name, observed) = (&signal.name, spell(signal, self.observed));
+        let (name, observed) = (signal.title(), spell(signal, self.observed));
         let expected = spell(signal, self.expected);
         let condition = check.gate.map(|gate| self.condition(gate, manifest)).unwrap_or_default();
         let witnesses = || {
@@ -30,15 +38,45 @@ impl Finding {
             words::list(others.map(|other| &manifest.signals[other].name))
         };
         match check.form {
-            Form::Dwell => self.dwell_reason(signal),
-            Form::Range => format!("{name} is {observed}{condition}, outside the range that training saw"),
+            Form::Rule => {
+                let rule = check.rule.as_ref().map_or("", |rule| &rule.text);
+                let gate = check.gate.map(|gate| gate.signal).filter(|&gate| gate != target);
+                let other = gate.map(|gate| &manifest.signals[gate]).zip(self.gate_value);
+                let other = other.map(|(gate, value)| format!(" and {} is {}", gate.title(), gate.spell(value)));
+                format!("{name} is {observed}{}, which breaks the rule \"{rule}\"", other.unwrap_or_default())
+            }
+            Form::Dwell => self.dwell_reason(signal, manifest.period.unwrap_or_default()),
+            Form::Range => {
+                format!("{name} is {observed}{condition}; {}", self.normal_range(signal, !condition.is_empty()))
+            }
             Form::Idle => format!("{name} is {observed}, where in training it was nearly always {expected}"),
             Form::Step => format!("{name} has stepped from {expected} to {observed}"),
-            Form::Balance => format!("the changes of {name} do not add up with {}", witnesses()),
+            Form::Balance => format!("{name} is {observed}, and its changes do not add up with {}", witnesses()),
+            Form::Relation if observed == expected => {
+                format!(
+                    "{name} is {observed}{condition}, and has lately been out of step with {}",
+                    or_itself(witnesses())
+                )
+            }
             Form::Relation if check.is_on_one_signal() => {
                 format!("{name} is {observed}, where its last values lead to {expected}")
             }
-            Form::Relation => format!("{name} is {observed}{condition}, where {} point to {expected}", witnesses()),
+            Form::Relation => format!("{name} is {observed}{condition}, where {expected} would fit {}", witnesses()),
+        }
+    }
+
+    fn normal_range(&self, signal: &Signal, is_conditional: bool) -> String {
+        let then = if is_conditional { " then" } else { "" };
+        match self.limit.zip(self.observed) {
+            Some((limit, _)) if signal.is_discrete() && is_conditional => {
+                format!("in training it was {}{then}", signal.spell(limit))
+            }
+            Some((limit, observed)) if is_conditional => {
+                let side = if observed > limit { "below" } else { "above" };
+                format!("in training it was always {side} {}{then}", signal.spell(limit))
+            }
+            Some(_) => format!("training saw {} to {}", signal.spell(signal.min), signal.spell(signal.max)),
+            None => format!("it has lately been far from its usual {}", spell(signal, self.expected)),
         }
     }
 
@@ -53,19 +91,23 @@ impl Finding {
         }
     }
 
-    fn dwell_reason(&self, signal: &Signal) -> String {
-        let (name, value, frames) = (&signal.name, spell(signal, self.observed), self.spell.frames);
+    fn dwell_reason(&self, signal: &Signal, period: Duration) -> String {
+        let (name, value) = (signal.title(), spell(signal, self.observed));
+        let lasting = |frames: u32| words::spell_duration(period.saturating_mul(frames));
+        let time = lasting(self.spell.frames);
         match self.spell.fault {
             Some(DwellFault::CutShort(frames)) => {
-                format!("{name} went to {value} after only {frames} frames, sooner than in training")
+                format!("{name} went to {value} after only {}, sooner than in training", lasting(frames))
             }
             Some(DwellFault::OutOfOrder) => format!("{name} went to {value} by a step that training never saw"),
-            None if signal.is_discrete() => {
-                format!("{name} has been {value} for {frames} frames, longer than in training")
-            }
-            None => format!("{name} has been frozen at {value} for {frames} frames"),
+            None if signal.is_discrete() => format!("{name} has been {value} for {time}, longer than in training"),
+            None => format!("{name} has been frozen at {value} for {time}"),
         }
     }
+}
+
+fn or_itself(witnesses: String) -> String {
+    if witnesses.is_empty() { "its own last values".into() } else { witnesses }
 }
 
 fn spell(signal: &Signal, value: Option<f32>) -> String {

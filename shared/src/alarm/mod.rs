@@ -14,8 +14,9 @@ pub(crate) use self::causes::Causes;
 pub use self::finding::Finding;
 pub use self::suspects::Suspect;
 pub(crate) use self::suspects::{Findings, Ranking};
-use crate::tuning::{FRAMES_PER_OFF_DELAY, MAX_FIRST_HOLD};
-use crate::{Check, Time};
+use crate::tuning::{FRAMES_PER_OFF_DELAY, GROSS_SPANS, MAX_FIRST_HOLD};
+use crate::words::list;
+use crate::{Check, Manifest, Time};
 
 /// The time scales of a model's alarms, in frames. By default every failure belongs to one alarm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +91,28 @@ pub enum Priority {
     High,
 }
 
+impl Priority {
+    pub const ALL: [Self; 3] = [Self::High, Self::Medium, Self::Low];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
+}
+
+/// What it takes to explain an alarm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    /// One signal that reads wrong would.
+    Instrument,
+    /// Several signals are involved, or others vouch for the one that is.
+    Plant,
+}
+
 /// One cause, from its raising to its clearing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alarm {
@@ -108,12 +131,15 @@ pub struct Alarm {
     pub causes: usize,
     /// What its most telling check found in that frame.
     pub finding: Option<Finding>,
+    /// `None` from a model that cannot tell.
+    pub scope: Option<Scope>,
 }
 
 impl Alarm {
     /// One that is open, and knows nothing yet of its cause.
     pub fn new(onset: Time) -> Self {
-        Self { onset, change: None, is_standing: false, score: 0.0, suspects: Vec::new(), causes: 0, finding: None }
+        let (change, suspects, finding, scope) = Default::default();
+        Self { onset, change, is_standing: false, score: 0.0, suspects, causes: 0, finding, scope }
     }
 
     pub fn is_open(&self) -> bool {
@@ -130,12 +156,26 @@ impl Alarm {
         self.suspects.iter().take(self.causes).map(|suspect| suspect.signal)
     }
 
-    /// High when no single instrument explains it, so that the plant itself is disturbed.
-    pub fn priority(&self) -> Priority {
-        match self.causes {
-            _ if self.is_standing => Priority::Low,
-            0 | 1 => Priority::Medium,
-            _ => Priority::High,
-        }
+    /// The engineer's, for its rule or its signals. Otherwise high if the plant is disturbed or the departure is gross.
+    pub fn priority(&self, manifest: &Manifest) -> Priority {
+        let is_gross = self.finding.is_some_and(|finding| finding.spans > GROSS_SPANS);
+        let usual = if is_gross || self.scope == Some(Scope::Plant) { Priority::High } else { Priority::Medium };
+        let of_rule = self.finding.and_then(|finding| manifest.checks[finding.check].rule.as_ref());
+        let of_signals = self.causes().map(|signal| manifest.signals[signal].about.priority.unwrap_or(usual)).max();
+        if self.is_standing { Priority::Low } else { of_rule.map(|rule| rule.priority).or(of_signals).unwrap_or(usual) }
+    }
+
+    /// What was found and what that points to, for an operator.
+    pub fn reason(&self, manifest: &Manifest) -> Option<String> {
+        let finding = self.finding?.describe(manifest);
+        let names = || list(self.causes().map(|signal| &manifest.signals[signal].name));
+        Some(match self.scope {
+            None => finding,
+            Some(Scope::Instrument) => format!("{finding}. A fault of {} alone would explain this", names()),
+            Some(Scope::Plant) if self.causes == 1 => {
+                format!("{finding}. Other instruments agree with {}, so the plant itself is disturbed", names())
+            }
+            Some(Scope::Plant) => format!("{finding}. It involves {}, so the plant itself is disturbed", names()),
+        })
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alarm, Finding};
+use super::{Alarm, Finding, Scope};
 use crate::evidence::EvidenceBank;
-use crate::tuning::INPUT_BLAME;
-use crate::{Check, Manifest, Outputs};
+use crate::tuning::{INPUT_BLAME, VOUCHING_SPANS};
+use crate::{Band, Check, Evidence, Form, Manifest, Outputs};
 
 /// An alarm names at least this many suspects where its checks hold as many, and never more than the most.
 const MIN_SUSPECTS: usize = 3;
@@ -21,6 +21,8 @@ pub struct Suspect {
     pub observed: Option<f32>,
     /// `None` where the model has no opinion.
     pub expected: Option<f32>,
+    /// The check that expects that.
+    pub check: Option<usize>,
 }
 
 /// What the ranking needs of one judged frame.
@@ -39,34 +41,68 @@ impl<'a> Findings<'a> {
         Self { manifest, levels: bank.levels(), input, observed, outputs, bank }
     }
 
-    fn opinion(&self, index: usize) -> Option<Opinion> {
+    /// What a check that gives `output` expects of its target.
+    pub fn expected(&self, index: usize, output: f32) -> Option<f32> {
+        self.target_value(index, output, self.band(index)?.centre)
+    }
+
+    fn band(&self, index: usize) -> Option<&Band> {
         let check = &self.manifest.checks[index];
-        let band = check.evidence.cusum()?.band(check.is_gated(self.input, self.observed.len()));
-        let (target, baseline) = (check.target?, self.bank.baseline(index));
-        let residual = self.outputs.checks[index] - baseline;
-        let expected = finite(self.observed[target] - (residual - band.centre) * check.scale)?;
+        Some(check.evidence.cusum()?.band(check.is_gated(self.input, self.observed.len())))
+    }
+
+    /// The value of its target at which a check that gives `output` would have the residual `wanted`.
+    fn target_value(&self, index: usize, output: f32, wanted: f32) -> Option<f32> {
+        let (check, baseline) = (&self.manifest.checks[index], self.bank.baseline(index));
+        let value = finite(self.observed[check.target?] - (output - baseline - wanted) * check.scale)?;
         // Beside an absurd value the subtraction is all rounding error.
-        let (signal, drift) = (&self.manifest.signals[target], (baseline * check.scale).abs());
+        let (signal, drift) = (&self.manifest.signals[check.target?], (baseline * check.scale).abs());
+        Some(value.clamp(signal.min - drift, signal.max + drift))
+    }
+
+    fn residual(&self, index: usize) -> f32 {
+        self.outputs.checks[index] - self.bank.baseline(index)
+    }
+
+    fn opinion(&self, index: usize) -> Option<Opinion> {
+        let band = self.band(index).filter(|_| self.manifest.checks[index].form != Form::Rule)?;
         Some(Opinion {
-            rank: (self.levels[index] <= 1.0, band.excess(residual) <= 0.0, band.width()),
-            expected: expected.clamp(signal.min - drift, signal.max + drift),
+            check: index,
+            rank: (self.levels[index] <= 1.0, band.excess(self.residual(index)) <= 0.0, band.width()),
+            expected: self.expected(index, self.outputs.checks[index])?,
         })
     }
 
     fn finding(&self, index: usize) -> Finding {
-        let check = &self.manifest.checks[index];
+        let (check, spell) = (&self.manifest.checks[index], self.bank.state(index).spell);
+        let (band, residual) = (self.band(index), self.residual(index));
+        let edge = band.map(|band| band.edges[usize::from(residual > band.centre)]);
+        let departure = band.map_or(0.0, |band| (residual - band.centre).abs());
+        let size = match (&check.evidence, band.zip(edge)) {
+            (_, Some((band, edge))) => departure / (edge - band.centre).abs(),
+            (Evidence::Dwell(rule), _) => spell.frames as f32 / rule.max_frames_at(spell.value),
+            _ => self.levels[index],
+        };
+        let passed = edge.filter(|_| band.is_some_and(|band| band.excess(residual) > 0.0));
         Finding {
             check: index,
             observed: check.target.and_then(|target| finite(self.observed[target])),
             expected: self.opinion(index).map(|opinion| opinion.expected),
+            limit: passed.and_then(|edge| self.target_value(index, self.outputs.checks[index], edge)),
+            size: size.min(f32::MAX).max(1.0),
+            spans: check
+                .target
+                .map_or(0.0, |target| departure * check.scale.abs() / self.manifest.signals[target].span()),
             is_gated: check.is_gated(self.input, self.observed.len()),
-            spell: self.bank.state(index).spell,
+            gate_value: check.gate.and_then(|gate| finite(self.observed[gate.signal])),
+            spell,
         }
     }
 }
 
 /// What one check expects of its target.
 struct Opinion {
+    check: usize,
     /// Lower for a check that objects, and then for a tighter one.
     rank: (bool, bool, f32),
     expected: f32,
@@ -148,9 +184,34 @@ impl Ranking {
         let first = suspects.first().map(|suspect| suspect.signal);
         let plainness = |&check: &usize| {
             let is_elsewhere = first.is_some_and(|signal| !self.reads(check, signal));
-            (is_elsewhere, findings.manifest.checks[check].target != first, self.supports[check].len())
+            let Check { form, target, .. } = findings.manifest.checks[check];
+            (form != Form::Rule, is_elsewhere, target != first, self.supports[check].len())
         };
-        alarm.finding = failing.min_by_key(plainness).map(|check| findings.finding(check));
+        alarm.finding = failing.clone().min_by_key(plainness).map(|check| findings.finding(check));
+        alarm.scope = match first {
+            _ if findings.manifest.checks[0].target.is_none() => None,
+            Some(signal) if alarm.causes == 1 && !self.is_vouched_for(signal, failing, findings) => {
+                Some(Scope::Instrument)
+            }
+            _ => Some(Scope::Plant),
+        };
+    }
+
+    /// Whether other instruments agree with a signal that is out of its range, so that it really is.
+    fn is_vouched_for(&self, signal: usize, mut failing: impl Iterator<Item = usize>, findings: &Findings<'_>) -> bool {
+        let (checks, span) = (&findings.manifest.checks, findings.manifest.signals[signal].span());
+        let is_witness = |&index: &usize| {
+            let is_by_others = checks[index].support.iter().filter(|tap| tap.signal == signal).count() == 1;
+            checks[index].form == Form::Relation && is_by_others && findings.residual(index).is_finite()
+        };
+        let mut witnesses = self.predictors[signal].iter().copied().filter(is_witness);
+        let bands = |index: usize| findings.band(index).map(|band| (band, findings.residual(index)));
+        let is_tight = |index: usize| {
+            bands(index).is_some_and(|(band, _)| band.width() * checks[index].scale < VOUCHING_SPANS * span)
+        };
+        failing.all(|index| matches!(checks[index].form, Form::Range | Form::Idle | Form::Rule))
+            && witnesses.clone().any(is_tight)
+            && witnesses.all(|index| bands(index).is_some_and(|(band, residual)| band.excess(residual) <= 0.0))
     }
 
     /// Blame is high for a signal that is in many failing checks and few that hold (the Ochiai coefficient).
@@ -173,17 +234,21 @@ impl Ranking {
         suspects.iter().for_each(|suspect| self.blames[suspect.signal] = 0.0);
         let most = self.blames.iter().copied().fold(0.0, f32::max);
         let signal = self.blames.iter().position(|&blame| blame == most).filter(|_| most > 0.0)?;
-        let observed = finite(findings.observed[signal]);
-        suspects.push(Suspect { signal, observed, expected: self.expected(signal, findings) });
+        suspects.push(self.suspect(signal, findings));
         Some(signal)
     }
 
-    /// What the tightest check that predicts the signal expects of it: one that objects, if any does.
-    pub fn expected(&self, signal: usize, findings: &Findings<'_>) -> Option<f32> {
+    /// With what the tightest check that predicts the signal expects of it: one that objects, if any does.
+    pub fn suspect(&self, signal: usize, findings: &Findings<'_>) -> Suspect {
         let opinions = self.predictors[signal].iter().filter_map(|&check| findings.opinion(check));
-        match opinions.reduce(|best, next| if next.rank < best.rank { next } else { best }) {
-            Some(opinion) => Some(opinion.expected),
-            None => findings.outputs.expected.get(signal).copied().and_then(finite),
+        let best = opinions.reduce(|best, next| if next.rank < best.rank { next } else { best });
+        let reconstructed = || findings.outputs.expected.get(signal).copied().and_then(finite);
+        let (check, expected) = best.map(|opinion| (opinion.check, opinion.expected)).unzip();
+        Suspect {
+            signal,
+            observed: finite(findings.observed[signal]),
+            expected: expected.or_else(reconstructed),
+            check,
         }
     }
 }

@@ -256,6 +256,11 @@ impl EvidenceBank {
         }
     }
 
+    /// Replaces the rule of a check whose evidence is no CUSUM.
+    pub fn set_evidence(&mut self, check: usize, evidence: Evidence) {
+        self.single(check).into_iter().zip([evidence]).for_each(|(single, new)| self.singles[single].evidence = new);
+    }
+
     /// For each check, the recent share of outputs that normal running rarely gives.
     pub fn unusual_shares(&self) -> impl Iterator<Item = f32> {
         self.blocks.iter().flat_map(|block| block.unusual_share).take(self.checks)

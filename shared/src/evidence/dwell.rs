@@ -71,6 +71,23 @@ impl Dwell {
         self.position(value).map_or(self.max_frames, |state| self.states[state].max_frames)
     }
 
+    /// Makes a spell that has failed normal, and one that is up to `factor` times as long.
+    pub(crate) fn allow(&mut self, spell: &Spell, factor: f32) {
+        let state = self.position(spell.value).unwrap_or_else(|| {
+            let (value, max_frames) = (spell.value, self.max_frames);
+            self.states.push(StateLimits { value, min_frames: 0.0, max_frames, never_next: Vec::new() });
+            self.states.len() - 1
+        });
+        self.states[state].max_frames = self.states[state].max_frames.max(factor * spell.frames as f32);
+        for other in self.states.iter_mut().filter(|other| other.value != spell.value) {
+            match spell.fault {
+                Some(DwellFault::CutShort(frames)) => other.min_frames = other.min_frames.min(frames as f32),
+                Some(DwellFault::OutOfOrder) => other.never_next.retain(|&next| next != state),
+                None => {}
+            }
+        }
+    }
+
     fn position(&self, value: f32) -> Option<usize> {
         let distances = self.states.iter().map(|state| (state.value - value).abs()).enumerate();
         let near = distances.filter(|&(_, distance)| distance <= self.tolerance);

@@ -226,6 +226,6 @@ fn is_sudden(check: &Check, cusum: &Cusum, departure: f32) -> bool {
     match check.form {
         Form::Step => true,
         Form::Range | Form::Idle => check.is_on_one_signal() && departure / edge > SUDDEN_EDGES,
-        Form::Relation | Form::Balance | Form::Dwell => false,
+        Form::Relation | Form::Balance | Form::Dwell | Form::Rule => false,
     }
 }

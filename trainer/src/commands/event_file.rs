@@ -5,7 +5,8 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use levee_agent::announcer::{Announcer, Occasion};
+use levee_agent::announcer::Announcer;
+use levee_agent::event::Timing;
 use levee_onnx::Model;
 
 use crate::scoring::Judged;
@@ -31,8 +32,7 @@ impl<'a> EventFile<'a> {
 
     pub fn add(&mut self, judged: &Judged<'_>) -> Result<()> {
         let mut events = Vec::new();
-        let occasion = Occasion { time: judged.frame.time, ..Occasion::default() };
-        self.announcer.announce(judged.judge, self.model, occasion, |event| events.push(event));
+        self.announcer.announce(&judged.frame, Timing::default(), judged.judge, self.model, |event| events.push(event));
         for event in events {
             writeln!(self.file, "{}", serde_json::to_string(&event)?).with_context(|| self.failure())?;
         }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use levee_agent::event::{AlarmEvent, EventKind, NamedSuspect, Topics};
+use levee_agent::event::{AlarmEvent, EventKind, Topics};
 use levee_agent::mqtt::{Broker, Client, Delivery, Incoming, Session};
 use levee_agent::payload::{Encoder, Format};
 use levee_shared::{Change, Time, Value};
@@ -91,14 +91,14 @@ fn minute(time: Time) -> String {
 fn describe(event: &AlarmEvent) -> String {
     let state = match event.state {
         Change::Raised => "ALARM  ",
-        Change::Updated => "spreads",
+        Change::Updated => "goes on",
         Change::Cleared => return "cleared".into(),
     };
-    let suspect = |suspect: &NamedSuspect| match (suspect.observed, suspect.expected) {
-        (Some(observed), Some(expected)) => format!("{} {observed:.2} (expected {expected:.2})", suspect.signal),
-        _ => suspect.signal.clone(),
-    };
-    let suspects: Vec<_> = event.suspects.iter().take(2).map(suspect).collect();
-    let (inference, total) = (event.timing_us.inference, event.timing_us.end_to_end);
-    format!("{state}  {}  [inference {inference:.0} µs, end to end {total:.0} µs]", suspects.join(", "))
+    let (priority, inference, total) = (event.priority.name(), event.timing_us.inference, event.timing_us.end_to_end);
+    let indent = " ".repeat(minute(event.time).len() + state.len() + 4);
+    let lines = event.reason.replace(". ", &format!(".\n{indent}"));
+    format!(
+        "{state}  {lines}.\n{indent}[{priority}, size {:.1}; inference {inference:.0} µs, end to end {total:.0} µs]",
+        event.size
+    )
 }

@@ -30,6 +30,7 @@ pub fn model_file(
         support: spec.taps(),
         gate: spec.gate.map(in_own_units),
         evidence: evidence.clone(),
+        rule: None,
         hold: spec.gate.is_some_and(Gate::is_about_switching).then(|| switch_hold(spec, history, scales)),
         patience: Some(match evidence.cusum() {
             Some(rule) if !rule.drift.is_fixed() => scales.patience,

@@ -25,6 +25,8 @@ pub fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
 pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
     match check.spec.form {
         Form::Relation | Form::Range | Form::Idle | Form::Balance => residual::calibrate(check, context),
+        // Its limits are the engineer's.
+        Form::Rule => None,
         Form::Step => step::calibrate(check, context),
         Form::Dwell => dwell::calibrate(check, context),
     }

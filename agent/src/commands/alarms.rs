@@ -1,0 +1,78 @@
+//! `levee-agent alarms`: open and recent alarms, from the gateway's own journal.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use levee_shared::Change;
+
+use super::place::Place;
+use crate::decisions;
+use crate::event::{AlarmEvent, to_json};
+use crate::journal::{Entry, Folder};
+
+/// Alarms that have cleared, in a list that is not asked to be whole.
+const RECENT: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show each event of this alarm
+    #[arg(value_name = "ID")]
+    alarm: Option<String>,
+    /// Write its frames, from before it to after it, as a file that `levee` reads
+    #[arg(long, value_name = "FILE.csv", requires = "alarm")]
+    export: Option<PathBuf>,
+    /// List all that the journal has, and not only the open and the last 20
+    #[arg(long, conflicts_with = "alarm")]
+    all: bool,
+    /// Print events as JSON, one a line
+    #[arg(long, conflicts_with = "export")]
+    json: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let state_folder = args.place.state_folder()?;
+    let (journal, log) = (Folder::within(&state_folder), decisions::read(&state_folder)?);
+    let accepted = decisions::acceptances(&log);
+    let events = match (&args.alarm, &args.export) {
+        (Some(id), Some(path)) => {
+            journal.entry(id)?;
+            return super::write_new(path, &fs::read(journal.frames(id)).context("the journal has no frames of it")?);
+        }
+        (Some(id), None) => journal.entry(id)?.events,
+        (None, _) => latest_events(journal.entries(), if args.all { usize::MAX } else { RECENT }),
+    };
+    if events.is_empty() {
+        log::info!("the journal has no alarms");
+    }
+    for event in &events {
+        let is_accepted = args.alarm.is_none() && accepted.iter().any(|(_, acceptance)| acceptance.id == event.id);
+        writeln!(io::stdout(), "{}", if args.json { to_json(event) } else { describe(event, is_accepted) })?;
+    }
+    Ok(())
+}
+
+/// The open ones come last, where a terminal leaves them in view.
+fn latest_events(entries: Vec<Entry>, most_cleared: usize) -> Vec<AlarmEvent> {
+    let (open, mut cleared): (Vec<_>, Vec<_>) = entries.iter().map(Entry::latest).partition(|event| event.is_open());
+    cleared.drain(..cleared.len().saturating_sub(most_cleared));
+    cleared.into_iter().chain(open).cloned().collect()
+}
+
+fn describe(event: &AlarmEvent, is_accepted: bool) -> String {
+    let state = match event.state {
+        _ if is_accepted || event.accepted_by.is_some() => "accepted",
+        Change::Cleared => "cleared",
+        _ if event.standing => "standing",
+        Change::Raised | Change::Updated => "open",
+    };
+    let (kind, priority, time, size) = (event.kind.name(), event.priority.name(), event.time, event.size);
+    let mut lines = vec![format!("{}  {kind}, {priority}, size {size:.1}, {state} at {time}", event.id)];
+    lines.push(format!("    {}", event.reason));
+    lines.extend(event.suspects.iter().take(3).map(|suspect| format!("    {}: {}", suspect.signal, suspect.text)));
+    // A name from a file must not be able to steer the terminal.
+    lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect()
+}

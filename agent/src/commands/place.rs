@@ -1,0 +1,67 @@
+//! How a command finds the agent that it is about, and leaves a decision for it.
+
+use std::env;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Arg;
+use clap::builder::Resettable::Reset;
+
+use super::Settings;
+use crate::Config;
+use crate::daemon::{Clock, state_folder};
+use crate::decisions::{self, Action, Decision};
+
+/// Where the package puts it.
+const USUAL_CONFIG: &str = "/etc/levee/agent.toml";
+
+/// The settings that the agent runs with; or only its state folder; or nothing, for the packaged agent.
+#[derive(clap::Args)]
+#[command(mut_args(|arg: Arg| arg.required_unless_present(Reset)))]
+pub struct Place {
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Place {
+    pub fn config(&self) -> Result<Config> {
+        let is_packaged = !self.settings.names_an_agent() && Path::new(USUAL_CONFIG).exists();
+        if is_packaged { Config::read(Path::new(USUAL_CONFIG)) } else { self.settings.to_config() }
+    }
+
+    pub fn state_folder(&self) -> Result<PathBuf> {
+        let folder = match self.settings.state_dir.clone() {
+            Some(folder) => folder,
+            None => state_folder::locate(&self.config()?)?,
+        };
+        ensure!(folder.is_dir(), "no agent has run in {}; give the settings that it runs with", folder.display());
+        Ok(folder)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Signature {
+    /// Who decides, for the log [default: your login name]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl Signature {
+    pub fn decide(&self, detector: Option<String>, reason: &str, action: Action) -> Decision {
+        let login = || ["SUDO_USER", "USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| env::var(name).ok());
+        let by = self.by.clone().or_else(login).unwrap_or_else(|| "unknown".into());
+        Decision { time: Clock::wall(), by, reason: reason.to_owned(), detector, action }
+    }
+}
+
+/// Logs the decisions, and returns once a running agent has acted on them.
+pub fn submit(folder: &Path, decisions: &[Decision]) -> Result<()> {
+    decisions::append(folder, decisions)?;
+    if !state_folder::is_claimed(folder) {
+        log::info!("the agent is not running, and will act on this when it starts");
+    } else if !decisions::wait_until_taken_up(folder)? {
+        log::warn!("the agent has not acted on this yet; see its log");
+    }
+    decisions.iter().try_for_each(|decision| Ok(writeln!(io::stdout(), "{}", decision.describe())?))
+}

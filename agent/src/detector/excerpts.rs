@@ -1,0 +1,113 @@
+//! The frames before, during and after each alarm, as rows of a CSV file that `levee` reads.
+
+use std::fmt::Write;
+
+use levee_shared::words::spreadsheet_safe;
+use levee_shared::{Change, Frame, Kind, Signal};
+
+use crate::event::{AlarmEvent, EventKind};
+use crate::recent::Recent;
+
+const FRAMES_AFTER: usize = 32;
+/// Of one alarm in one run: a day of a frame every few seconds, or less of a wide plant.
+const MAX_FRAMES: usize = 20_000;
+const MAX_VALUES: usize = 500_000;
+/// Further alarms get only their first frames, so that a storm of them cannot swamp the gateway.
+const MAX_WHOLE_EXCERPTS: usize = 8;
+
+/// More of one alarm's frames.
+pub struct Excerpt {
+    pub id: String,
+    pub header: String,
+    pub rows: String,
+}
+
+struct Capture {
+    id: String,
+    rows: String,
+    frames_left: usize,
+    /// Frames carry a counter's increase, and files its total.
+    totals: Vec<f64>,
+}
+
+#[derive(Default)]
+pub(super) struct Excerpts {
+    /// Without a journal to take them, none are made.
+    pub is_wanted: bool,
+    captures: Vec<Capture>,
+}
+
+impl Excerpts {
+    /// Call it before the frame's events.
+    pub fn add(&mut self, frame: &Frame<'_>, signals: &[Signal]) {
+        self.captures.iter_mut().for_each(|capture| capture.add(frame, signals));
+    }
+
+    pub fn follow(&mut self, event: &AlarmEvent, recent: &Recent, signals: &[Signal]) {
+        let capture = self.captures.iter_mut().find(|capture| capture.id == event.id);
+        match (capture, event.state) {
+            (Some(capture), Change::Cleared) => capture.frames_left = capture.frames_left.min(FRAMES_AFTER),
+            (None, Change::Raised | Change::Updated) if self.is_wanted => {
+                let mut capture = Capture {
+                    id: event.id.clone(),
+                    rows: String::new(),
+                    frames_left: usize::MAX,
+                    totals: vec![0.0; signals.len()],
+                };
+                if event.sequence == 0 {
+                    recent.frames().for_each(|frame| capture.add(&frame, signals));
+                }
+                let running = self.captures.iter().filter(|capture| capture.frames_left > FRAMES_AFTER).count();
+                let is_whole = event.kind == EventKind::Alarm && running < MAX_WHOLE_EXCERPTS;
+                capture.frames_left = if is_whole { MAX_FRAMES.min(MAX_VALUES / signals.len()) } else { FRAMES_AFTER };
+                self.captures.push(capture);
+            }
+            _ => {}
+        }
+    }
+
+    /// What has been gathered since the last call. Alarms that are not `is_open` are then let go, once they are whole.
+    pub fn take(&mut self, signals: &[Signal], is_open: impl Fn(&str) -> bool) -> Vec<Excerpt> {
+        let header = || {
+            let names = signals.iter().filter(|signal| signal.is_measured()).map(|signal| quoted(&signal.name));
+            format!("time,{}\n", names.collect::<Vec<_>>().join(","))
+        };
+        let excerpt = |capture: &mut Capture| Excerpt {
+            id: capture.id.clone(),
+            header: header(),
+            rows: std::mem::take(&mut capture.rows),
+        };
+        let excerpts = self.captures.iter_mut().filter(|capture| !capture.rows.is_empty()).map(excerpt).collect();
+        self.captures.retain(|capture| capture.frames_left > 0 || is_open(&capture.id));
+        excerpts
+    }
+
+    /// The signals have changed.
+    pub fn stop(&mut self) {
+        self.captures.clear();
+    }
+}
+
+impl Capture {
+    fn add(&mut self, frame: &Frame<'_>, signals: &[Signal]) {
+        let Some(frames_left) = self.frames_left.checked_sub(1) else { return };
+        self.frames_left = frames_left;
+        _ = write!(self.rows, "{}", frame.time);
+        for ((signal, &value), total) in signals.iter().zip(frame.values).zip(&mut self.totals) {
+            _ = match signal.kind {
+                Kind::Calendar(_) => continue,
+                Kind::Category if !value.is_nan() => write!(self.rows, ",{}", quoted(&signal.spell(value))),
+                Kind::Counter if !value.is_nan() => {
+                    *total += f64::from(value);
+                    write!(self.rows, ",{total}")
+                }
+                _ => write!(self.rows, ",{value}"),
+            };
+        }
+        self.rows.push('\n');
+    }
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", spreadsheet_safe(text).replace('"', "\"\""))
+}

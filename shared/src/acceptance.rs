@@ -1,0 +1,159 @@
+//! What a check allows once an operator has said that an alarm was normal: what it saw then, and nothing between.
+//!
+//! It is learnt from the alarm's frames, so that any model can learn it afresh. A check's allowance depends only on the
+//! check's own outputs.
+
+use crate::tuning::{ACCEPTED_BASELINE_FRAMES, ACCEPTED_LEVEL, ACCEPTED_SPELL_FACTOR, MAX_ACCEPTED_RANGES};
+use crate::{Check, Cusum, Dwell, Evidence, EvidenceState, Form, Manifest, Spell};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Allowance {
+    pub check: usize,
+    /// For each state of the gate, in order: the ranges of departures from the band's centre that are normal too.
+    departures: [Vec<[f32; 2]>; 2],
+    /// Each spell that failed, at its longest.
+    spells: Vec<Spell>,
+}
+
+impl Allowance {
+    /// The nearest departure that is normal.
+    pub(crate) fn nearest(&self, departure: f32, is_gated: bool) -> f32 {
+        let nearest = self.departures[usize::from(is_gated)].iter().map(|&[low, high]| departure.clamp(low, high));
+        nearest.fold(0.0, |best, next| if (departure - next).abs() < (departure - best).abs() { next } else { best })
+    }
+
+    pub(crate) fn relax(&self, rule: &mut Dwell) {
+        self.spells.iter().for_each(|spell| rule.allow(spell, ACCEPTED_SPELL_FACTOR));
+    }
+
+    /// Adds another for the same check.
+    pub(crate) fn merge(&mut self, other: &Self, check: &Check) {
+        self.spells.extend(&other.spells);
+        let Some(rule) = check.evidence.cusum() else { return };
+        for is_gated in [false, true] {
+            other.departures[usize::from(is_gated)].iter().for_each(|&range| self.add(range, is_gated, rule));
+        }
+    }
+
+    /// Ranges become one where the band would bridge the gap between them anyway.
+    fn add(&mut self, range: [f32; 2], is_gated: bool, rule: &Cusum) {
+        let ranges = &mut self.departures[usize::from(is_gated)];
+        ranges.insert(ranges.partition_point(|other| other[0] < range[0]), range);
+        loop {
+            let gaps = ranges.array_windows().map(|[before, after]| after[0] - before[1]).enumerate();
+            let is_due = |&(_, gap): &(usize, f32)| {
+                gap <= rule.band(is_gated).width() / 2.0 || ranges.len() > MAX_ACCEPTED_RANGES
+            };
+            let Some((at, _)) = gaps.min_by(|a, b| a.1.total_cmp(&b.1)).filter(is_due) else { return };
+            let [_, high] = ranges.remove(at + 1);
+            ranges[at][1] = ranges[at][1].max(high);
+        }
+    }
+}
+
+/// Goes through the frames before and during an alarm.
+pub struct AllowanceLearner<'a> {
+    manifest: &'a Manifest,
+    followed: Vec<Followed>,
+}
+
+struct Followed {
+    allowance: Allowance,
+    state: EvidenceState,
+    baseline_frames: u32,
+    is_in_failing_spell: bool,
+}
+
+impl<'a> AllowanceLearner<'a> {
+    /// Only checks that read one of the alarm's `signals` are concerned, and never the engineer's own rules.
+    pub fn new(manifest: &'a Manifest, signals: &[usize]) -> Self {
+        let is_concerned = |(_, check): &(usize, &Check)| {
+            check.form != Form::Rule && check.support.iter().any(|tap| signals.contains(&tap.signal))
+        };
+        let follow = |(check, _)| Followed {
+            allowance: Allowance { check, ..Allowance::default() },
+            state: EvidenceState::default(),
+            baseline_frames: 0,
+            is_in_failing_spell: false,
+        };
+        Self { manifest, followed: manifest.checks.iter().enumerate().filter(is_concerned).map(follow).collect() }
+    }
+
+    /// Takes a model's input and its checks' outputs. Earlier frames only set the scene for those that `is_accepted`.
+    pub fn observe(&mut self, input: &[f32], outputs: &[f32], is_accepted: bool) {
+        let (window, signals) = (self.manifest.window, self.manifest.signals.len());
+        for followed in &mut self.followed {
+            let (check, output) = (&self.manifest.checks[followed.allowance.check], outputs[followed.allowance.check]);
+            if output.is_finite() && check.support.iter().all(|tap| !input[tap.position(window, signals)].is_nan()) {
+                followed.observe(&check.evidence, output, check.is_gated(input, signals), is_accepted);
+            }
+        }
+    }
+
+    /// `is_ongoing` says that the alarm was still open: a signal that was keeping still may then do so for ever.
+    pub fn finish(mut self, is_ongoing: bool) -> Vec<Allowance> {
+        for followed in self.followed.iter_mut().filter(|followed| is_ongoing && followed.is_in_failing_spell) {
+            followed.allowance.spells.last_mut().into_iter().for_each(|spell| spell.frames = u32::MAX);
+        }
+        let is_needed =
+            |allowance: &Allowance| *allowance != Allowance { check: allowance.check, ..Allowance::default() };
+        self.followed.into_iter().map(|followed| followed.allowance).filter(is_needed).collect()
+    }
+}
+
+impl Followed {
+    fn observe(&mut self, evidence: &Evidence, output: f32, is_gated: bool, is_accepted: bool) {
+        let Some(rule) = evidence.cusum() else {
+            let is_failing = evidence.observe(&mut self.state, output, is_gated) > 1.0 && is_accepted;
+            if is_failing && matches!(evidence, Evidence::Dwell(_)) {
+                let is_same = |last: &mut Spell| last.frames + 1 == self.state.spell.frames && last.fault.is_none();
+                self.allowance.spells.pop_if(is_same);
+                self.allowance.spells.push(self.state.spell);
+            }
+            self.is_in_failing_spell = is_failing && self.state.spell.fault.is_none();
+            return;
+        };
+        let band = rule.band(is_gated);
+        let departure = output - band.centre - self.state.cusum.baseline;
+        if !is_accepted && !rule.drift.is_fixed() && self.baseline_frames < ACCEPTED_BASELINE_FRAMES {
+            self.baseline_frames += 1;
+            self.state.cusum.baseline += departure / self.baseline_frames as f32;
+            self.state.cusum.anchor = self.state.cusum.baseline;
+            return;
+        }
+        let excess = rule.observe(&mut self.state.cusum, output, is_gated);
+        let is_biased = self.state.cusum.mean.abs() > ACCEPTED_LEVEL * rule.ewma_limit;
+        if is_accepted && (excess > 0.0 || is_biased || self.state.cusum.sum > 0.0) {
+            self.allowance.add([departure; 2], is_gated, rule);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Band, Drift, Kind, Signal};
+
+    #[test]
+    fn only_what_was_seen_becomes_normal() {
+        let rule = Cusum {
+            bands: [Band { centre: 0.0, edges: [-1.0, 1.0], gains: [1.0; 2] }; 2],
+            threshold: 3.0,
+            outlier_limit: 9.0,
+            outlier_step: 2.0,
+            usual: 0.0,
+            smoothing: 0.0,
+            ewma_limit: 1.0,
+            drift: Drift::default(),
+        };
+        let check = Check { evidence: Evidence::Cumulative(rule), ..Check::over_all(1, 1.0) };
+        let manifest = Manifest::new("", vec![Signal::new("a", Kind::Analog, 0.0, 1.0)], None, vec![check]);
+        let mut learner = AllowanceLearner::new(&manifest, &[0]);
+        for (output, is_accepted) in [(-7.0, false), (5.0, true), (5.5, true), (100.0, true)] {
+            learner.observe(&[output], &[output], is_accepted);
+        }
+        let [allowance] = &learner.finish(false)[..] else { panic!() };
+        let nearest = [-7.0, 1.0, 5.2, 40.0, 99.0].map(|departure| allowance.nearest(departure, false));
+        assert_eq!(nearest, [0.0, 0.0, 5.2, 5.5, 100.0]);
+    }
+}
