@@ -34,6 +34,7 @@ mod time;
 
 pub use frames::{Frames, Label};
 pub use history::History;
+pub use names::find_signals;
 pub use notes::counted;
 pub use options::{DateOrder, DecimalMark, Options, TimeRange};
 pub use survey::{Part, Survey};

@@ -1,6 +1,6 @@
 //! Finds columns and tags by what they are called.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 use levee_shared::words::{flow_field, list};
 use levee_shared::{Signal, SignalIndex, nearest_names};
@@ -40,8 +40,27 @@ pub fn with_nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) 
     }
 }
 
+/// The positions of the signals that a user has named, in order, each once.
+pub fn find_signals(names: &[String], signals: &[Signal]) -> Result<Vec<usize>> {
+    let index = SignalIndex::new(signals);
+    let find = |name: &String| {
+        let measured = signals.iter().filter(|signal| signal.is_measured()).map(|signal| signal.name.as_str());
+        let found = index.find(name.trim()).or_else(|| index.find(flow_field(name.trim())));
+        found.with_context(|| format!("the model has no measured signal {}", with_nearest(name, measured)))
+    };
+    let mut found = names.iter().map(find).collect::<Result<Vec<_>>>()?;
+    found.sort_unstable();
+    found.dedup();
+    Ok(found)
+}
+
 /// Which of a model's signals each of a file's names stands for. Every measured signal must have one.
-pub fn match_signals<'a>(names: &[&'a str], signals: &[Signal], is_zeek: bool) -> Result<HashMap<&'a str, usize>> {
+pub fn match_signals<'a>(
+    names: &[&'a str],
+    signals: &[Signal],
+    is_zeek: bool,
+    map: &[(String, String)],
+) -> Result<HashMap<&'a str, usize>> {
     let index = SignalIndex::new(signals);
     let mut sources: Vec<Option<&str>> = vec![None; signals.len()];
     for &name in names {
@@ -50,6 +69,18 @@ pub fn match_signals<'a>(names: &[&'a str], signals: &[Signal], is_zeek: bool) -
         {
             sources[signal] = Some(name);
         }
+    }
+    for (signal, typed) in map {
+        let (signal, name) =
+            (find_signals(std::slice::from_ref(signal), signals)?[0], names.iter().find(|name| means(typed, name)));
+        // A file from before the renaming still has the old name.
+        ensure!(
+            name.is_some() || sources[signal].is_some(),
+            "it has no {}",
+            with_nearest(typed, names.iter().copied())
+        );
+        sources.iter_mut().filter(|source| name.is_some() && source.as_ref() == name).for_each(|source| *source = None);
+        sources[signal] = name.copied().or(sources[signal]);
     }
     let matched: HashMap<_, _> = (0..signals.len()).filter_map(|signal| Some((sources[signal]?, signal))).collect();
     let unused = names.iter().filter(|&name| !matched.contains_key(name));
@@ -62,7 +93,7 @@ pub fn match_signals<'a>(names: &[&'a str], signals: &[Signal], is_zeek: bool) -
     };
     ensure!(
         lacking.is_empty(),
-        "it lacks {} of the model's signals: {}",
+        "it lacks {} of the model's signals: {}; --map pairs a signal with a new name",
         lacking.len(),
         list(lacking.iter().enumerate().map(describe))
     );

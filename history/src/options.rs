@@ -28,6 +28,10 @@ pub struct Options {
     #[arg(long, value_name = "COLUMN,...", value_delimiter = ',', help_heading = HEADING)]
     pub ignore: Vec<String>,
 
+    /// The column or tag that holds one of the model's signals, if it has been renamed; may be repeated
+    #[arg(long, value_name = "SIGNAL=NAME", value_parser = mapping, help_heading = HEADING)]
+    pub map: Vec<(String, String)>,
+
     /// A time range to leave out, ends included, such as 2026-03-01..2026-03-04T12:00
     #[arg(long, value_name = "FROM..TO", help_heading = HEADING)]
     pub exclude: Vec<TimeRange>,
@@ -97,6 +101,11 @@ impl FromStr for TimeRange {
         let (from, to) = text.split_once("..").ok_or("write a range as FROM..TO")?;
         Ok(Self { from: from.trim().into(), to: to.trim().into() })
     }
+}
+
+fn mapping(text: &str) -> Result<(String, String), &'static str> {
+    let (signal, name) = text.split_once('=').ok_or("write the model's signal, then =, then its name in the file")?;
+    Ok((signal.to_owned(), name.to_owned()))
 }
 
 fn period(text: &str) -> Result<Duration, &'static str> {

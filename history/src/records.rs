@@ -7,7 +7,7 @@ use levee_shared::{Frame, Kind, Signal, Time, Value};
 use crate::layout::Role;
 use crate::rows::{Row, Timing};
 use crate::sheet::Sheet;
-use crate::{History, Label, names};
+use crate::{History, Label, Options, names};
 
 impl History {
     /// Visits the rows of one sheet that are not excluded. `start` is the time of the next row that has none.
@@ -35,7 +35,8 @@ impl History {
         signals: &[Signal],
         visit: &mut dyn FnMut(&Frame<'_>, Label) -> Result<()>,
     ) -> Result<()> {
-        let columns = self.sheets.iter().map(|sheet| columns_of(sheet, signals)).collect::<Result<Vec<_>>>()?;
+        let columns =
+            self.sheets.iter().map(|sheet| columns_of(sheet, signals, &self.options)).collect::<Result<Vec<_>>>()?;
         let mut start = Time::EPOCH;
         let mut values = vec![f32::NAN; signals.len()];
         let mut missing = vec![0_u64; signals.len()];
@@ -65,11 +66,11 @@ impl History {
 }
 
 /// The column of each signal that is measured.
-pub fn columns_of(sheet: &Sheet, signals: &[Signal]) -> Result<Vec<Option<usize>>> {
+pub fn columns_of(sheet: &Sheet, signals: &[Signal], options: &Options) -> Result<Vec<Option<usize>>> {
     let usable = || sheet.layout.columns(Role::Value).chain(sheet.layout.columns(Role::Time));
     let names: Vec<_> = usable().map(|(_, name)| name).collect();
-    let slots =
-        names::match_signals(&names, signals, sheet.layout.is_zeek).with_context(|| sheet.source.name.clone())?;
+    let slots = names::match_signals(&names, signals, sheet.layout.is_zeek, &options.map)
+        .with_context(|| sheet.source.name.clone())?;
     let mut columns = vec![None; signals.len()];
     for (column, name) in usable() {
         slots.get(name).into_iter().for_each(|&signal| columns[signal] = Some(column));

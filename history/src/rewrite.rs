@@ -54,7 +54,7 @@ impl History {
     }
 
     fn record_edits(&self, change: &Change<'_>) -> Result<Edits> {
-        let columns = columns_of(change.sheet, change.signals)?;
+        let columns = columns_of(change.sheet, change.signals, &self.options)?;
         let (mut edits, mut frames, mut start) = (Edits::new(), 0..change.original.len(), Time::EPOCH);
         self.for_each_record(0, &mut start, |row, _| {
             let frame = frames.next().context("the file has grown since it was read")?;
@@ -156,24 +156,43 @@ impl Change<'_> {
 
 fn write(sheet: &Sheet, edits: &Edits, out: &Path) -> Result<()> {
     let (mut text, mut out) = (sheet.source.text()?, BufWriter::new(File::create(out)?));
-    io::copy(&mut text.by_ref().take(sheet.start.0), &mut out)?;
+    let mut head = Vec::new();
+    text.by_ref().take(sheet.start.0).read_to_end(&mut head)?;
+    copy_cells(&head, sheet.dialect.separator, 0, &Edits::new(), &mut out)?;
     let mut first_line = sheet.source.first_line() + sheet.start.1;
     for chunk in Chunks::new(text) {
-        let chunk = chunk?;
-        let mut cursor = Cursor::new(&chunk, sheet.dialect.separator);
-        let (mut copied, mut place) = (0, (first_line, 0));
-        while !cursor.rest().is_empty() || place.1 > 0 {
-            let start = chunk.len() - cursor.rest().len();
-            cursor.text();
-            if let Some(edit) = edits.get(&place) {
-                out.write_all(&chunk[copied..start])?;
-                out.write_all(edit.as_bytes())?;
-                copied = chunk.len() - cursor.rest().len();
-            }
-            place = if cursor.advance() { (place.0, place.1 + 1) } else { (first_line + cursor.lines, 0) };
-        }
-        out.write_all(&chunk[copied..])?;
-        first_line += cursor.lines;
+        first_line += copy_cells(&chunk?, sheet.dialect.separator, first_line, edits, &mut out)?;
     }
     Ok(out.flush()?)
+}
+
+/// Copies whole lines with their edits, and with no cell left as a formula. Returns how many lines there were.
+fn copy_cells(lines: &[u8], separator: u8, first_line: u64, edits: &Edits, out: &mut impl Write) -> io::Result<u64> {
+    let mut cursor = Cursor::new(lines, separator);
+    let (mut copied, mut place) = (0, (first_line, 0));
+    while !cursor.rest().is_empty() || place.1 > 0 {
+        let start = lines.len() - cursor.rest().len();
+        cursor.text();
+        let end = lines.len() - cursor.rest().len();
+        let content = start + usize::from(lines.get(start) == Some(&b'"'));
+        if let Some(edit) = edits.get(&place) {
+            out.write_all(&lines[copied..start])?;
+            out.write_all(edit.as_bytes())?;
+            copied = end;
+        } else if is_formula(&String::from_utf8_lossy(&lines[content.min(end)..end])) {
+            out.write_all(&lines[copied..content])?;
+            out.write_all(b"'")?;
+            copied = content;
+        }
+        place = if cursor.advance() { (place.0, place.1 + 1) } else { (first_line + cursor.lines, 0) };
+    }
+    out.write_all(&lines[copied..])?;
+    Ok(cursor.lines)
+}
+
+/// A signed number, a lone dash and `-inf` can call nothing, and stay as they are.
+fn is_formula(cell: &str) -> bool {
+    let is_number = cell.trim_end_matches('"').trim().parse::<f64>().is_ok()
+        || cell.chars().all(|letter| letter.is_ascii_digit() || "+-.,eE \"".contains(letter));
+    !is_number && spreadsheet_safe(cell) != cell
 }

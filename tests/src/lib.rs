@@ -1,5 +1,6 @@
 //! What the end-to-end tests share. Everything here panics on failure, saying why.
 
+mod faults;
 mod folder;
 mod mosquitto;
 mod process;
@@ -11,6 +12,7 @@ use std::path::{self, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+pub use faults::with_faults;
 pub use folder::{Folder, Outcome, Output};
 pub use mosquitto::Mosquitto;
 pub use process::{Agent, Process};

@@ -22,6 +22,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Learn a plant from its history and write one ONNX file
     Train(train::Args),
+    /// Say what a model has learnt, in words
+    Explain(explain::Args),
     /// Write a score, an alarm flag and suspects for each frame, as CSV
     Score(score::Args),
     /// Measure detection on labelled data
@@ -52,6 +54,7 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Train(args) => train::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Score(args) => score::run(args),
         Command::Evaluate(args) => evaluate::run(args),
         Command::Attack(args) => attack::run(args),

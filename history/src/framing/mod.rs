@@ -33,7 +33,8 @@ impl<'a> Framing<'a> {
         let tally = &stream.tally;
         let names: Vec<_> = tally.series.iter().map(|series| series.name.as_str()).collect();
         let is_zeek = history.sheets[stream.sheets[0]].layout.is_zeek;
-        let slots = names::match_signals(&names, signals, is_zeek).with_context(|| stream.name.clone())?;
+        let slots = names::match_signals(&names, signals, is_zeek, &history.options.map)
+            .with_context(|| stream.name.clone())?;
         let mut by_exception = vec![false; signals.len()];
         for (name, &holds) in names.iter().zip(&tally.by_exception) {
             slots.get(name).into_iter().for_each(|&signal| by_exception[signal] = holds);

@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long, value_name = "K,...", value_delimiter = ',', value_parser = count)]
     signals: Vec<usize>,
 
-    /// The very signals that the attacker controls, such as one PLC's
+    /// The very signals that the attacker controls, such as one PLC's; or a group of the plant file
     #[arg(long, value_name = "SIGNAL,...", value_delimiter = ',', conflicts_with = "signals")]
     group: Vec<String>,
 

@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use super::outputs;
 use crate::episodes::{Failures, MOST_CERTIFIED};
+use crate::metrics::share;
 use crate::report::Table;
 
 #[derive(clap::Args)]
@@ -48,7 +49,16 @@ struct Certificate<'a> {
     certified_recall: BTreeMap<usize, f64>,
     /// For each k, the attacks that no k signals can hide from start to end.
     certified_attacks: BTreeMap<usize, usize>,
+    /// What is left if one group of the plant file is taken over.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    groups: BTreeMap<&'a str, Takeover>,
     episodes: Vec<Proof<'a>>,
+}
+
+#[derive(Serialize)]
+struct Takeover {
+    certified_recall: f64,
+    certified_attacks: usize,
 }
 
 /// About an episode, or one frame.
@@ -78,6 +88,13 @@ pub fn run(args: Args) -> Result<()> {
     let failures = Failures::new(&model, &frames)?;
     let prove = |span| prove(&model, &frames, &failures, span);
     let by_frame: Vec<_> = episodes.par_iter().flat_map(Range::clone).map(|frame| prove(frame..frame + 1)).collect();
+    let takeover = |signals: &[usize]| {
+        let stands = |frame: &usize| failures.stands_against(*frame, signals);
+        let frames: Vec<_> = episodes.iter().map(|episode| episode.clone().filter(stands).count()).collect();
+        let certified_recall = share(frames.iter().sum(), by_frame.len());
+        Takeover { certified_recall, certified_attacks: frames.iter().filter(|&&count| count > 0).count() }
+    };
+    let groups = manifest.groups.iter().map(|(name, signals)| (name.as_str(), takeover(signals))).collect();
     let by_episode: Vec<_> = episodes.into_par_iter().map(prove).collect();
 
     let withstanding = |proofs: &[Proof<'_>], k| proofs.iter().filter(|proof| proof.signals_needed > k).count();
@@ -88,6 +105,7 @@ pub fn run(args: Args) -> Result<()> {
         in_alarm: failures.normal_time_in_alarm(),
         certified_recall: sizes.clone().map(|k| (k, recall(k))).collect(),
         certified_attacks: sizes.map(|k| (k, withstanding(&by_episode, k))).collect(),
+        groups,
         episodes: by_episode,
     };
     if let Some(path) = &args.frames {
@@ -139,7 +157,18 @@ impl Certificate<'_> {
             };
             episodes.row([proof.start.to_string(), proof.end.to_string(), proof.signals_needed.to_string(), set]);
         }
+        let mut groups = Table::new(["If this group is taken", "Certified recall", "Attacks certain to be caught"]);
+        for (&name, Takeover { certified_recall, certified_attacks }) in &self.groups {
+            groups.row([
+                name.into(),
+                format!("{certified_recall:.3}"),
+                format!("{certified_attacks} of {}", self.episodes.len()),
+            ]);
+        }
+        let groups = if self.groups.is_empty() { String::new() } else { format!("{groups}\n") };
         let (recall, in_alarm) = (self.recall, 100.0 * self.in_alarm);
-        format!("Recall with no attacker: {recall:.3}\nNormal time in alarm: {in_alarm:.1}%\n\n{curve}\n{episodes}")
+        format!(
+            "Recall with no attacker: {recall:.3}\nNormal time in alarm: {in_alarm:.1}%\n\n{curve}\n{groups}{episodes}"
+        )
     }
 }

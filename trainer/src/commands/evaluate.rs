@@ -1,5 +1,6 @@
 //! `levee evaluate`: how well a model's alarms match labelled attacks.
 
+mod alarm_file;
 mod evaluation;
 mod figures;
 pub(super) mod page;
@@ -15,12 +16,16 @@ use self::evaluation::file_name;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The model file
+    /// The model file; with --alarms, the first recording
     model: PathBuf,
 
     /// Recordings, with labels or taken as normal: files or folders. Each is judged from a clean start, and the counts are pooled
-    #[arg(required = true)]
+    #[arg(required_unless_present = "alarms")]
     data: Vec<PathBuf>,
+
+    /// Measure another detector instead, from a file with the columns time and alarm
+    #[arg(long, value_name = "FILE.csv", conflicts_with = "report")]
+    alarms: Option<PathBuf>,
 
     /// Another model to measure on the same data, such as the one now deployed
     #[arg(long, value_name = "OLD.onnx")]
@@ -38,10 +43,16 @@ pub struct Args {
     history: Options,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(mut args: Args) -> Result<()> {
+    if args.alarms.is_some() {
+        args.data.insert(0, args.model.clone());
+    }
     args.report.as_deref().map(crate::report::verify_place).transpose()?;
     let evaluate = |model: &PathBuf| Evaluation::new(model, &args.data, &args.history);
-    let evaluation = evaluate(&args.model)?;
+    let evaluation = match &args.alarms {
+        Some(alarms) => Evaluation::of_alarms(alarms, &args.data, &args.history)?,
+        None => evaluate(&args.model)?,
+    };
     ensure!(
         evaluation.metrics.unlabelled < evaluation.frames.len() || args.against.is_some() || args.report.is_some(),
         "the rows have no labels: name their column with --label; `levee score`, --report and --against work without any"

@@ -3,15 +3,16 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use levee_history::{History, Options, Survey, counted};
-use levee_onnx::Model;
+use levee_onnx::{Model, write_atomically};
 use levee_shared::words::spell_duration;
 use levee_shared::{Kind, Signal};
 use log::{Level, LevelFilter};
 
 use crate::config::ModelKind;
+use crate::plant_file;
 use crate::report::Table;
 
 #[derive(clap::Args)]
@@ -19,6 +20,10 @@ pub struct Args {
     /// History files, folders of them or - for standard input; or a model that ends in .onnx
     #[arg(required = true, value_name = "DATA")]
     data: Vec<PathBuf>,
+
+    /// Also write a first draft of a plant file, for `levee train --plant`
+    #[arg(long, value_name = "PLANT.toml")]
+    draft_plant: Option<PathBuf>,
 
     #[command(flatten)]
     history: Options,
@@ -28,6 +33,10 @@ pub fn run(args: Args) -> Result<()> {
     let out = &mut io::stdout().lock();
     let is_model = |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"));
     let (models, data): (Vec<_>, Vec<_>) = args.data.into_iter().partition(is_model);
+    if let Some(path) = &args.draft_plant {
+        ensure!(!data.is_empty(), "--draft-plant needs history, and not a model");
+        ensure!(!path.exists(), "{} exists and may hold your work; name another file", path.display());
+    }
     for model in &models {
         show_model(out, model)?;
     }
@@ -35,8 +44,12 @@ pub fn run(args: Args) -> Result<()> {
         // Here the notes are part of the result.
         log::set_max_level(LevelFilter::Error);
         let history = History::open(&data, &args.history)?;
-        show_survey(out, &history.survey()?)?;
+        let survey = history.survey()?;
+        show_survey(out, &survey)?;
         show_notes(out, &history.notes())?;
+        if let Some(path) = &args.draft_plant {
+            write_atomically(path, plant_file::draft(&survey.signals).as_bytes())?;
+        }
     }
     Ok(())
 }
@@ -104,7 +117,11 @@ fn show_model(out: &mut impl Write, path: &Path) -> Result<()> {
         ),
         (
             "Checks",
-            format!("{}, with {} passed", manifest.checks.len(), counted(manifest.self_tests.len(), "self-test")),
+            format!(
+                "{}, with {} passed; `levee explain` puts them into words",
+                manifest.checks.len(),
+                counted(manifest.self_tests.len(), "self-test")
+            ),
         ),
         ("Alarm", format!("clears after {}", counted(manifest.alarm.off_delay, "quiet frame"))),
         ("Trainer", format!("{}, seed {}", provenance.trainer, provenance.seed)),

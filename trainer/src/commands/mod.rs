@@ -2,9 +2,11 @@
 
 pub mod attack;
 pub mod certify;
+mod decisions;
 pub mod demo;
 pub mod evaluate;
 mod event_file;
+pub mod explain;
 pub mod import;
 pub mod inspect;
 pub mod keygen;

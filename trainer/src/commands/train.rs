@@ -3,15 +3,16 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use levee_history::{History, Options, counted};
 use levee_onnx::write_atomically;
 
-use super::outputs;
+use super::{decisions, outputs};
 use crate::config::{self, Config, Hardening, ModelKind};
 use crate::models::budget::Budget;
 use crate::models::{self, TrainingSet};
 use crate::nn::DeviceChoice;
+use crate::plant_file::PlantFile;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,6 +44,14 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
+    /// What you know of the plant: units, groups, limits and rules. `levee inspect --draft-plant` writes a first one
+    #[arg(long, value_name = "PLANT.toml")]
+    plant: Option<PathBuf>,
+
+    /// From `levee-agent decisions --export`: what was accepted is learnt, and what was in maintenance is left out
+    #[arg(long, value_name = "FILE.jsonl")]
+    decisions: Option<PathBuf>,
+
     #[command(flatten)]
     device: DeviceChoice,
 
@@ -69,21 +78,38 @@ pub fn run(args: Args) -> Result<()> {
     if let (Some(_), Err(error)) = (args.harden, models::verify_hardening(&config)) {
         clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{error}\n")).exit();
     }
-    outputs::verify([&args.output], args.data.iter().chain(&args.config).chain(&args.history.labels))?;
+    let settings = [&args.config, &args.plant, &args.decisions, &args.history.labels].into_iter().flatten();
+    outputs::verify([&args.output], args.data.iter().chain(settings))?;
+    ensure!(options.map.is_empty(), "--map is for a model that exists; a new one takes the names that the files have");
     args.device.select()?;
+    let plant = args.plant.as_deref().map(PlantFile::read).transpose()?;
+    ensure!(
+        config.model == ModelKind::Consistency || !plant.as_ref().is_some_and(PlantFile::has_rules),
+        "only the consistency model can hold the plant file's limits and rules"
+    );
 
-    let data = TrainingSet::read(&History::open(&args.data, &options)?, &config)?;
+    let mut data = TrainingSet::read(&History::open(&args.data, &options)?, &config)?;
+    let mut notes = Vec::new();
+    if let Some(path) = &args.decisions {
+        let groups = plant.as_ref().map(|plant| plant.groups(&data.signals)).transpose()?.unwrap_or_default();
+        notes.extend(decisions::apply(path, &groups, &mut data, &mut config)?);
+    }
+    notes.extend(plant.as_ref().map(|plant| plant.prepare(&mut data)).transpose()?.into_iter().flatten());
     log::info!(
         "Training the {} model on {} of {}",
         config.model.name(),
         counted(data.frames.len(), "row"),
         counted(data.signals.len(), "signal")
     );
-    let trained = models::train(&data, &config)?;
+    let mut trained = models::train(&data, &config)?;
+    if let Some(plant) = &plant {
+        plant.complete(&mut trained.file)?;
+        trained.file = models::seal(trained.file, &data.frames, &config)?;
+    }
     let bytes = trained.file.to_bytes()?;
     write_atomically(&args.output, &bytes)?;
 
     let mut out = io::stdout().lock();
-    trained.summary.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    notes.iter().chain(&trained.summary).try_for_each(|line| writeln!(out, "{line}"))?;
     Ok(writeln!(out, "Wrote {} ({} kB).", args.output.display(), bytes.len().div_ceil(1_000))?)
 }

@@ -79,6 +79,7 @@ pub fn seal(mut file: ModelFile, frames: &Frames, config: &Config) -> Result<Mod
         config: toml::to_string(config)?,
         seed: config.seed,
     };
+    file.manifest.self_tests.clear();
     let (signals, width) = (&file.manifest.signals, file.manifest.inputs());
     let input_from = |start: usize| -> Vec<f32> {
         let values = frames.values.iter().cycle().skip(start * frames.width).zip(signals.iter().cycle());

@@ -25,12 +25,12 @@ pub struct Attack {
 }
 
 /// Each kind in turn, for 12 to 16 hours from the second day of its stretch.
-pub(super) fn schedule(days: usize, rng: &mut impl Rng) -> Vec<Attack> {
+pub(super) fn schedule(days: Range<usize>, rng: &mut impl Rng) -> Vec<Attack> {
     let attack = |(stretch, kind): (usize, AttackKind)| {
-        let start = (stretch * DAYS_AN_ATTACK + 1) * FRAMES_A_DAY + rng.random_range(0..FRAMES_A_DAY);
+        let start = (days.start + stretch * DAYS_AN_ATTACK + 1) * FRAMES_A_DAY + rng.random_range(0..FRAMES_A_DAY);
         Attack { kind, frames: start..start + rng.random_range(FRAMES_A_DAY / 2..=FRAMES_A_DAY * 2 / 3) }
     };
-    (0..days / DAYS_AN_ATTACK).zip(AttackKind::ALL.into_iter().cycle()).map(attack).collect()
+    (0..days.len() / DAYS_AN_ATTACK).zip(AttackKind::ALL.into_iter().cycle()).map(attack).collect()
 }
 
 impl AttackKind {
@@ -55,15 +55,21 @@ impl AttackKind {
     }
 }
 
-/// How the plant is being interfered with. The default is not at all.
-#[derive(Default)]
+/// How the plant is being interfered with or has changed. The default is not at all.
 pub(super) struct Tampering {
     /// Added to each level before the PLC or anyone else sees it.
     pub level_offsets: [f64; 3],
-    set_point_shifts: [f64; 4],
+    pub rules: [Rule; 4],
+    pub is_shut_down: bool,
     forced: [Option<bool>; 4],
     /// The signals that report what they did a day earlier.
     pub replayed: &'static [&'static str],
+}
+
+impl Default for Tampering {
+    fn default() -> Self {
+        Self { level_offsets: [0.0; 3], rules: RULES, is_shut_down: false, forced: [None; 4], replayed: &[] }
+    }
 }
 
 impl Tampering {
@@ -72,7 +78,7 @@ impl Tampering {
         match kind {
             AttackKind::SpoofedLevel => tampering.level_offsets[1] = 0.6,
             AttackKind::ForcedPump => tampering.forced[PU3] = Some(true),
-            AttackKind::ChangedSetPoint => tampering.set_point_shifts[PU1..=PU2].fill(-1.8),
+            AttackKind::ChangedSetPoint => tampering.rules[PU1..=PU2].iter_mut().for_each(|rule| rule.shift(-1.8)),
             AttackKind::ReplayConcealment => {
                 (tampering.forced[PU3], tampering.replayed) = (Some(false), kind.signals())
             }
@@ -82,10 +88,8 @@ impl Tampering {
 
     /// One scan of the PLC, on the levels that it is told.
     pub fn control(&self, settings: &mut Settings, levels: &[f64; 3]) {
-        for (actuator, (is_on, rule)) in settings.iter_mut().zip(RULES).enumerate() {
-            let shift = self.set_point_shifts[actuator];
-            let rule = Rule { start: rule.start + shift, stop: rule.stop + shift, ..rule };
-            *is_on = self.forced[actuator].unwrap_or(rule.decide(*is_on, levels));
+        for ((is_on, rule), forced) in settings.iter_mut().zip(self.rules).zip(self.forced) {
+            *is_on = forced.unwrap_or(!self.is_shut_down && rule.decide(*is_on, levels));
         }
     }
 }

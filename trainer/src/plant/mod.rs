@@ -1,6 +1,7 @@
 //! A small simulated water network with labelled attacks, for the demo and for tests.
 
 mod attacks;
+mod changes;
 mod demand;
 mod network;
 mod sensors;
@@ -19,6 +20,7 @@ use rand_distr::StandardNormal;
 
 use self::attacks::Tampering;
 pub use self::attacks::{Attack, AttackKind};
+pub use self::changes::Change;
 use self::demand::Demand;
 use self::network::{Hydraulics, Settings};
 use self::sensors::{SENSORS, read_level};
@@ -40,14 +42,29 @@ pub struct Simulation {
 
 /// Runs with and without attacks share neither times nor noise, even under one seed.
 pub fn simulate(seed: u64, days: u32, with_attacks: bool) -> Simulation {
+    simulate_changing(seed, days, with_attacks.then_some(0), None)
+}
+
+/// With attacks from one day on, and a change from another.
+pub fn simulate_changing(
+    seed: u64,
+    days: u32,
+    attacks_from: Option<usize>,
+    change: Option<(Change, usize)>,
+) -> Simulation {
+    let with_attacks = attacks_from.is_some();
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(if with_attacks { !seed } else { seed });
-    let attacks = if with_attacks { attacks::schedule(days as usize, &mut rng) } else { Vec::new() };
+    let attacks = attacks_from.map(|day| attacks::schedule(day..days as usize, &mut rng)).unwrap_or_default();
     let start = Time::EPOCH + Duration::from_secs(FIRST_MONDAY + u64::from(with_attacks) * 52 * 7 * 86_400);
     let mut plant = Plant { levels: [4.2, 3.3, 2.8], settings: Settings::default(), demand: Demand::default(), rng };
     let mut frames = Frames::new(SENSORS.len());
     for index in 0..days as usize * FRAMES_A_DAY {
         let attack = attacks.iter().find(|attack| attack.frames.contains(&index));
-        let values = plant.step(&frames, &attack.map(|attack| Tampering::of(attack.kind)).unwrap_or_default());
+        let mut tampering = attack.map(|attack| Tampering::of(attack.kind)).unwrap_or_default();
+        if let Some((change, _)) = change.filter(|&(_, day)| index >= day * FRAMES_A_DAY) {
+            change.apply(index, &mut tampering);
+        }
+        let values = plant.step(&frames, &tampering);
         let skipped = if index == 0 { Frame::RESTART } else { 0 };
         let label = if attack.is_some() { Label::Attack } else { Label::Normal };
         frames.push(&Frame { time: start + PERIOD * index as u32, values: &values, skipped }, label);
@@ -70,7 +87,9 @@ impl Plant {
         let mut noise = || self.rng.sample::<f64, _>(StandardNormal);
         let told = array::from_fn(|tank| read_level(self.levels[tank] + tampering.level_offsets[tank], noise()));
         tampering.control(&mut self.settings, &told);
-        let state = Hydraulics::solve(self.levels, self.settings, self.demand.at(so_far.len(), &mut noise));
+        let demands =
+            self.demand.at(so_far.len(), &mut noise).map(|demand| if tampering.is_shut_down { 0.0 } else { demand });
+        let state = Hydraulics::solve(self.levels, self.settings, demands);
         self.levels = state.next_levels();
         array::from_fn(|signal| {
             let (name, sensor) = SENSORS[signal];

@@ -41,6 +41,10 @@ pub const RULES: [Rule; 4] = [
 ];
 
 impl Rule {
+    pub fn shift(&mut self, metres: f64) {
+        (self.start, self.stop) = (self.start + metres, self.stop + metres);
+    }
+
     pub fn decide(&self, is_on: bool, levels: &[f64; 3]) -> bool {
         levels[self.tank] < if is_on { self.stop } else { self.start }
     }

@@ -12,6 +12,7 @@ use crate::attack::{Judged, Method, Outcome};
 use crate::episodes::SlowRamp;
 use crate::report::Table;
 
+pub const GROUPS_TITLE: &str = "If one group is taken over";
 pub const RAMPS_TITLE: &str = "A ramp slow enough to be followed";
 /// A longer list of signals is cut short in a table.
 const MOST_NAMES: usize = 10;
@@ -37,6 +38,9 @@ pub struct Findings {
     /// The attacker keeps one set of signals for each attack.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub whole_episodes: Vec<Level>,
+    /// The attacker holds one group of the plant file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Level>,
     /// The attacker moves one signal so slowly that its checks follow.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub slow_ramps: Vec<SlowRamp>,
@@ -45,6 +49,8 @@ pub struct Findings {
 /// One strength of attacker.
 #[derive(Debug, Serialize)]
 pub struct Level {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
     pub signals: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<f32>,
@@ -93,6 +99,7 @@ impl Findings {
             clean_attacks_caught: manifest.period.map(|_| before.metrics.credited_attacks()),
             each_row: Vec::new(),
             whole_episodes: Vec::new(),
+            groups: Vec::new(),
             slow_ramps: Vec::new(),
         }
     }
@@ -157,6 +164,9 @@ impl fmt::Display for Findings {
         for (title, levels) in self.curves() {
             write!(f, "\n{title}\n{}", self.table(levels))?;
         }
+        if !self.groups.is_empty() {
+            write!(f, "\n{GROUPS_TITLE}\n{}", self.table(&self.groups))?;
+        }
         self.takeovers().map_or(Ok(()), |table| write!(f, "\n{table}"))?;
         self.ramps().map_or(Ok(()), |table| write!(f, "\n{RAMPS_TITLE}\n{table}"))
     }
@@ -177,6 +187,7 @@ impl Level {
 
     pub fn of_episodes(signals: usize, outcome: &Outcome, episodes: Vec<Takeover>) -> Self {
         Self {
+            group: None,
             signals,
             budget: None,
             recall: outcome.recall,
@@ -193,6 +204,7 @@ impl Level {
     /// A heading and a value for each figure that this level has.
     fn cells(&self, attacks: Option<usize>) -> Vec<(&'static str, String)> {
         let mut cells = Vec::from_iter(self.budget.map(|budget| ("Budget", budget.to_string())));
+        cells.extend(self.group.clone().map(|group| ("Group", group)));
         cells.extend([("Signals", self.signals.to_string()), ("Recall", format!("{:.3}", self.recall))]);
         let caught = self.attacks_caught.zip(attacks);
         cells.extend(caught.map(|(caught, attacks)| ("Attacks caught", format!("{caught} of {attacks}"))));

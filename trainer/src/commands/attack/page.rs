@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use maud::html;
 
-use super::findings::{Findings, Level, RAMPS_TITLE};
+use super::findings::{Findings, GROUPS_TITLE, Level, RAMPS_TITLE};
 use crate::report::{self, Axis, Line, LineChart, Size};
 
 pub fn write(path: &Path, findings: &Findings) -> Result<()> {
@@ -30,6 +30,7 @@ pub fn write(path: &Path, findings: &Findings) -> Result<()> {
         @if let Some(reach) = findings.describe_reach() { p { (reach) } }
         div.charts { (recall) @if let Some(caught) = caught { (caught) } }
         @for (title, levels) in findings.curves() { h2 { (title) } (findings.table(levels)) }
+        @if !findings.groups.is_empty() { h2 { (GROUPS_TITLE) } (findings.table(&findings.groups)) }
         @if let Some(takeovers) = findings.takeovers() { h2 { "Each attack" } (takeovers) }
         @if let Some(ramps) = findings.ramps() { h2 { (RAMPS_TITLE) } (ramps) }
     };

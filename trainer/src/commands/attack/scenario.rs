@@ -1,10 +1,9 @@
 //! Which attacker meets which kind of model.
 
-use anyhow::{Context, Result, ensure};
-use levee_history::Frames;
+use anyhow::{Result, ensure};
+use levee_history::{Frames, find_signals};
 use levee_onnx::{Graph, Model, ModelFile};
-use levee_shared::words::flow_field;
-use levee_shared::{Signal, SignalIndex, nearest_names};
+use levee_shared::Manifest;
 
 use super::Args;
 use super::findings::{Findings, Level, Takeover};
@@ -20,7 +19,7 @@ const NOT_FLOWS: &str = "--budget and --limits are for a classifier of network f
 /// The findings, and the frames as the last and strongest attacker left them.
 pub fn play(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Result<(Findings, Frames)> {
     let signals = &file.manifest.signals;
-    let group = find_group(&args.group, signals)?;
+    let group = find_group(&args.group, &file.manifest)?;
     let findings = Findings { reach: args.reach, ..Findings::new(&file.manifest, args.method, before) };
     let mut play = Play { args, file, before, group, findings, concealed: before.frames.clone() };
     let budget = args.limits.as_deref().map(config::read).transpose()?.unwrap_or_default();
@@ -33,20 +32,13 @@ pub fn play(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Re
     Ok((play.findings, play.concealed))
 }
 
-fn find_group(names: &[String], signals: &[Signal]) -> Result<Option<Vec<usize>>> {
-    let index = SignalIndex::new(signals);
-    let measured = || signals.iter().filter(|signal| signal.is_measured());
-    let find = |name: &String| {
-        index.find(name.trim()).or_else(|| index.find(flow_field(name.trim()))).with_context(|| {
-            let near = nearest_names(name, measured().map(|signal| signal.name.as_str()));
-            let hint =
-                if near.is_empty() { "`levee inspect` lists them".into() } else { format!("try {}", near.join(", ")) };
-            format!("the model has no measured signal {name:?}; {hint}")
-        })
+/// `names` are of signals, or of the plant file's groups.
+fn find_group(names: &[String], manifest: &Manifest) -> Result<Option<Vec<usize>>> {
+    let members = |name: &String| match manifest.groups.get(name) {
+        Some(members) => members.iter().map(|&signal| manifest.signals[signal].name.clone()).collect(),
+        None => vec![name.clone()],
     };
-    let mut group = names.iter().map(find).collect::<Result<Vec<_>>>()?;
-    group.sort_unstable();
-    group.dedup();
+    let group = find_signals(&Vec::from_iter(names.iter().flat_map(members)), &manifest.signals)?;
     Ok((!group.is_empty()).then_some(group))
 }
 
@@ -82,7 +74,25 @@ impl Play<'_> {
             self.findings.whole_episodes.push(Level::of_episodes(count, &outcome, episodes));
             self.concealed = outcome.concealed;
         }
+        if self.group.is_none() {
+            self.on_groups(model)?;
+        }
         self.findings.slow_ramps = episodes::slow_ramps(model, &self.before.frames, &limits.signals())?;
+        Ok(())
+    }
+
+    /// Each group of the plant file in turn is taken over.
+    fn on_groups(&mut self, model: &Model) -> Result<()> {
+        for (name, signals) in &self.file.manifest.groups {
+            let attacker = [Attacker::Group(signals.clone())];
+            for found in episodes::attack(self.file, &self.before.frames, &attacker, self.args.seed)? {
+                let outcome = Outcome::confirm(model, self.before, found.concealed, |_, _| 0.0)?;
+                self.findings.groups.push(Level {
+                    group: Some(name.clone()),
+                    ..Level::of_episodes(signals.len(), &outcome, Vec::new())
+                });
+            }
+        }
         Ok(())
     }
 

@@ -1,16 +1,17 @@
-//! One model measured on recorded data.
+//! One detector measured on recorded data.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::slice;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use levee_history::{Frames, History, Label, Options, counted};
 use levee_onnx::Model;
-use levee_shared::Frame;
 use levee_shared::words::spell_duration;
+use levee_shared::{Frame, Signal};
 
+use super::alarm_file::AlarmFile;
 use crate::metrics::{Episode, Metrics};
 use crate::scoring::{self, Run};
 
@@ -20,7 +21,8 @@ const TOP_SUSPECTS: usize = 3;
 pub struct Evaluation {
     /// The model's file name.
     pub name: String,
-    pub model: Model,
+    /// `None` for another detector, which is known only by its alarms.
+    pub model: Option<Model>,
     pub frames: Frames,
     /// Whether the frames' times are the data's own.
     pub is_timed: bool,
@@ -35,36 +37,55 @@ impl Evaluation {
     pub fn new(path: &Path, data: &[PathBuf], options: &Options) -> Result<Self> {
         let model = Model::load(path, None)?;
         let manifest = model.manifest();
-        let (mut frames, mut run, mut is_timed) = (Frames::new(manifest.signals.len()), Run::default(), true);
+        let judge = |frames: &Frames| scoring::judge(&model, frames);
+        let evaluation = Self::pool(path, data, options, &manifest.signals, manifest.period, judge)?;
+        Ok(Self { model: Some(model), ..evaluation })
+    }
+
+    /// The same for the file of another detector's alarms.
+    pub fn of_alarms(path: &Path, data: &[PathBuf], options: &Options) -> Result<Self> {
+        let (alarms, survey) = (AlarmFile::read(path, options)?, History::open(data, options)?.survey()?);
+        let judge = |frames: &Frames| Ok(alarms.judge(frames, survey.period));
+        let evaluation = Self::pool(path, data, options, &survey.signals, Some(survey.period), judge)?;
+        ensure!(
+            evaluation.metrics.unjudged < evaluation.frames.len(),
+            "{} has none of the data's times",
+            path.display()
+        );
+        Ok(evaluation)
+    }
+
+    fn pool(
+        path: &Path,
+        data: &[PathBuf],
+        options: &Options,
+        signals: &[Signal],
+        period: Option<Duration>,
+        judge: impl Fn(&Frames) -> Result<Run>,
+    ) -> Result<Self> {
+        let (mut frames, mut run, mut is_timed) = (Frames::new(signals.len()), Run::default(), true);
         let mut is_assumed_normal = false;
         for path in data {
             let history = History::open(slice::from_ref(path), options)?;
-            let mut recording = history.frames(&manifest.signals, manifest.period)?;
-            if manifest.period.is_some() && !history.has_labels() {
+            let mut recording = history.frames(signals, period)?;
+            if period.is_some() && !history.has_labels() {
                 recording.labels.fill(Label::Normal);
                 is_assumed_normal = true;
             }
             is_timed &= history.is_timed();
-            run.append(scoring::judge(&model, &recording)?);
+            run.append(judge(&recording)?);
             for (index, &label) in recording.labels.iter().enumerate() {
                 let skipped = if index == 0 { Frame::RESTART } else { recording.skipped[index] };
                 frames.push(&Frame { skipped, ..recording.frame(index) }, label);
             }
         }
-        Ok(Self {
-            name: file_name(path),
-            metrics: Metrics::measure(&frames, &run),
-            model,
-            frames,
-            is_timed,
-            is_assumed_normal,
-            run,
-        })
+        let metrics = Metrics::measure(&frames, &run);
+        Ok(Self { name: file_name(path), metrics, model: None, frames, is_timed, is_assumed_normal, run })
     }
 
-    /// Whether the model judges a stream of frames, as opposed to independent rows.
+    /// Whether the detector judges a stream of frames, as opposed to independent rows.
     pub fn is_sequential(&self) -> bool {
-        self.model.manifest().period.is_some()
+        self.run.period.is_some()
     }
 
     /// The attacks as episodes. Independent rows have none.
@@ -93,7 +114,7 @@ impl Evaluation {
 
     /// The time between frames, where the data has times of its own.
     pub fn period(&self) -> Option<Duration> {
-        self.model.manifest().period.filter(|_| self.is_timed)
+        self.run.period.filter(|_| self.is_timed)
     }
 
     pub fn top_suspects(&self, frame: usize) -> &[usize] {
@@ -102,7 +123,8 @@ impl Evaluation {
     }
 
     pub fn suspect_names(&self, frame: usize) -> Vec<&str> {
-        self.top_suspects(frame).iter().map(|&signal| &*self.model.manifest().signals[signal].name).collect()
+        let name = |&signal: &usize| Some(&*self.model.as_ref()?.manifest().signals[signal].name);
+        self.top_suspects(frame).iter().filter_map(name).collect()
     }
 
     /// Those at the attack's first frame in alarm, which are what an operator would have been shown.

@@ -1,6 +1,7 @@
 //! An evaluation's figures, as tables and as JSON.
 
 use levee_history::counted;
+use levee_onnx::Model;
 use serde_json::{Map, Value, json};
 
 use super::Evaluation;
@@ -126,7 +127,7 @@ pub fn json(evaluation: &Evaluation, against: Option<&Evaluation>) -> Value {
     let (metrics, always) = (&evaluation.metrics, Metrics::always_alarm(&evaluation.frames));
     let attacks: Vec<_> = evaluation.episodes().iter().map(|episode| attack_json(evaluation, episode)).collect();
     let mut all = Value::Object(entries(metrics));
-    all["model"] = json!(evaluation.model.id());
+    all["model"] = json!(evaluation.model.as_ref().map(Model::id));
     all["frames"] = json!(evaluation.frames.len());
     all["unlabelled"] = json!(metrics.unlabelled);
     all["unjudged"] = json!(metrics.unjudged);

@@ -24,12 +24,14 @@ const SCORE_STEPS: usize = 10;
 
 /// `data` says what was evaluated on.
 pub fn write(path: &Path, data: &str, evaluation: &Evaluation, against: Option<&Evaluation>) -> Result<()> {
-    let manifest = evaluation.model.manifest();
     let models = || [evaluation].into_iter().chain(against);
     let body = html! {
         p {
-            (figures::basis(evaluation)) " The " (manifest.kind) " model " (evaluation.model.id()) " reads "
-            (counted(manifest.signals.len(), "signal")) "."
+            (figures::basis(evaluation))
+            @if let Some(model) = &evaluation.model {
+                " The " (model.manifest().kind) " model " (model.id()) " reads "
+                (counted(model.manifest().signals.len(), "signal")) "."
+            }
         }
         (report::headlines(&figures::headlines(evaluation)))
         @for model in models() {
@@ -122,7 +124,7 @@ impl<'a> Timeline<'a> {
 
     /// For each suspect, what was observed against what the model expected, in and around the alarm.
     fn suspects(&self, alarm: &Range<usize>) -> Result<Vec<LineChart>> {
-        let Evaluation { model, frames, .. } = self.evaluation;
+        let Evaluation { model: Some(model), frames, .. } = self.evaluation else { return Ok(Vec::new()) };
         let shown = self.surroundings(alarm);
         let suspects = self.evaluation.top_suspects(alarm.start);
         let lead_in = shown.start.min(model.manifest().window);

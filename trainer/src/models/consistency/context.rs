@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use levee_onnx::ModelFile;
+use levee_shared::{Form, Role, When};
 use rand::prelude::*;
 use rayon::prelude::*;
 
@@ -72,6 +73,7 @@ impl<'a> FitContext<'a> {
     /// Chooses, fits and calibrates every kind of check.
     pub fn learn(&self, grower: &mut Grower<'_>, depth: usize) -> Result<Vec<CalibratedCheck>> {
         let mut specs = grower.cover(depth);
+        specs.extend(grower.keep_new(self.ranges_by_running_flags()));
         specs.extend(forms::specs(self));
         forms::drop_coincidences(&mut specs);
         log::info!("Fitting {} checks", specs.len());
@@ -80,7 +82,23 @@ impl<'a> FitContext<'a> {
         Ok(checks)
     }
 
-    pub fn fit(&self, specs: Vec<CheckSpec>) -> Result<Vec<Fitted>> {
+    fn ranges_by_running_flags(&self) -> Vec<CheckSpec> {
+        let signals = || self.data.signals.iter().enumerate();
+        let flags = signals().filter(|(_, signal)| signal.about.role == Some(Role::RunningFlag));
+        let gates = flags.filter_map(|(flag, _)| self.columns.gate(flag, When::On));
+        let ranges = gates.flat_map(|gate| {
+            signals()
+                .filter(move |&(signal, _)| signal != gate.signal)
+                .map(move |(signal, _)| CheckSpec::range(signal, Some(gate)))
+        });
+        ranges.collect()
+    }
+
+    pub fn fit(&self, mut specs: Vec<CheckSpec>) -> Result<Vec<Fitted>> {
+        specs.retain(|spec| {
+            let is_own_range = matches!(spec.form, Form::Range | Form::Idle) && spec.gate.is_none();
+            is_own_range || self.data.signals[spec.target.signal].about.role != Some(Role::SetPoint)
+        });
         let bar = progress::bar("fitting", specs.len());
         let fit = |(index, spec)| {
             bar.inc(1);

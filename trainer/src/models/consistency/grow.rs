@@ -76,7 +76,7 @@ impl<'a> Grower<'a> {
         (!shortlist.is_empty()).then(|| Selector::new(self.columns, self.rows, signal, &shortlist))
     }
 
-    fn keep_new(&mut self, mut specs: Vec<CheckSpec>) -> Vec<CheckSpec> {
+    pub fn keep_new(&mut self, mut specs: Vec<CheckSpec>) -> Vec<CheckSpec> {
         specs.retain(|spec| {
             self.offered.insert((spec.target.signal, spec.gate.map(|gate| (gate.signal, gate.when)), spec.taps()))
         });

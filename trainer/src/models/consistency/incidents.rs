@@ -1,6 +1,7 @@
 //! Finds unlabelled incidents in the history, so that they do not become the measure of normal.
 
 use std::ops::{Range, RangeInclusive};
+use std::time::Duration;
 
 use levee_shared::Tap;
 use rayon::prelude::*;
@@ -23,20 +24,56 @@ const MAX_REPEATS: usize = 3;
 const MIN_RELATION_FRAMES: usize = 32;
 /// The share of a stretch that a rare state has to fill to account for it, and the most that it fills of the history.
 const RARE_STATE_SHARES: [f32; 2] = [0.3, 0.25];
+const DAY: Duration = Duration::from_hours(24);
+/// A lasting change may show only now and then, but pauses for no more than a day or this share of the history.
+const MAX_PAUSE_SHARE: f32 = 0.03;
 
-pub fn find(checks: &[Fitted], columns: &Columns) -> Vec<Range<usize>> {
+/// Where one check's residual left its usual range.
+pub struct Departure {
+    pub rows: Range<usize>,
+    /// The check's target, and then its witnesses.
+    pub signals: Vec<usize>,
+}
+
+/// The departures that look like incidents, and those that last to the end of the history.
+pub fn find(checks: &[Fitted], columns: &Columns, period: Duration) -> (Vec<Departure>, Vec<Departure>) {
     // The more residuals there are, the further one strays by chance.
     let spans = ((checks.len() * columns.rows()) as f32 / 1e6).max(1.0).log10() / 5.0 + 1.0;
+    let day = DAY.div_duration_f32(period);
+    let widen = |rows: Range<usize>| rows.start.saturating_sub(NEARBY / 2)..(rows.end + NEARBY / 2).min(columns.rows());
     let found = |check: &Fitted| {
+        let signals = [vec![check.spec.target.signal], check.spec.witnesses()].concat();
         let mut stretches = merge(stretches(check, columns, spans));
+        let change =
+            lasting_change(&stretches, columns.rows(), day).map(|rows| Departure { rows, signals: signals.clone() });
         let is_rare = stretches.len() <= MAX_REPEATS && length(&stretches) * 10 <= columns.rows();
         let is_own_range = check.spec.taps().len() == 1 && columns.columns[check.spec.target.signal].is_gradual();
+        let weekly: Vec<_> = stretches.iter().filter(|rows| is_weekly(rows, &stretches, 7.0 * day)).cloned().collect();
         stretches.retain(|rows| is_rare && (is_own_range || rows.len() >= MIN_RELATION_FRAMES));
-        stretches
+        stretches.retain(|rows| !weekly.contains(rows) && !is_a_rare_state(rows, columns));
+        let incidents = stretches.into_iter().map(|rows| Departure { rows: widen(rows), signals: signals.clone() });
+        (incidents.collect::<Vec<_>>(), change)
     };
-    let rare = checks.par_iter().flat_map(found).filter(|rows| !is_a_rare_state(rows, columns));
-    let widen = |rows: Range<usize>| rows.start.saturating_sub(NEARBY / 2)..(rows.end + NEARBY / 2).min(columns.rows());
-    merge(rare.map(widen).collect())
+    let (incidents, changes): (Vec<_>, Vec<_>) = checks.par_iter().map(found).unzip();
+    (incidents.into_iter().flatten().collect(), changes.into_iter().flatten().collect())
+}
+
+/// From where a check that had been quiet departs, for good or time and again, until the history ends.
+fn lasting_change(stretches: &[Range<usize>], rows: usize, day: f32) -> Option<Range<usize>> {
+    let max_pause = NEARBY.max(day.min(MAX_PAUSE_SHARE * rows as f32) as usize);
+    let latest = stretches.chunk_by(|before, after| after.start - before.end <= max_pause).next_back()?;
+    let longest_pause = latest.array_windows().map(|[before, after]| after.start - before.end).fold(NEARBY, usize::max);
+    let (start, end) = (latest[0].start, latest[latest.len() - 1].end);
+    let is_new = 4 * (length(stretches) - length(latest)) <= length(latest);
+    (rows - end <= longest_pause && length(latest) >= MIN_RELATION_FRAMES && is_new).then_some(start..rows)
+}
+
+/// Whether another begins a week before or after it, as a weekend's shutdown does.
+fn is_weekly(rows: &Range<usize>, all: &[Range<usize>], week: f32) -> bool {
+    /// In weeks: about three hours.
+    const TOLERANCE: f32 = 0.02;
+    all.len() <= MAX_REPEATS
+        && all.iter().any(|other| (other.start.abs_diff(rows.start) as f32 / week - 1.0).abs() <= TOLERANCE)
 }
 
 /// Whether some pump or valve is in a state during `rows` that is rare, but that it has been in at another time too.

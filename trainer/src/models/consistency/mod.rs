@@ -20,6 +20,7 @@ mod incidents;
 mod placeholders;
 mod regression;
 mod rehearsal;
+mod screening;
 mod select;
 mod shortlist;
 mod spec;
@@ -30,11 +31,8 @@ mod summary;
 mod tests;
 mod tuning;
 
-use std::ops::Range;
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
-use levee_shared::Tap;
+use levee_shared::{Tap, Time};
 use rand::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +40,7 @@ use self::columns::Columns;
 use self::context::FitContext;
 use self::grow::Grower;
 use self::harden::Drills;
+use self::screening::Screening;
 use self::summary::Summary;
 use self::tuning::MIN_FRAMES;
 use super::budget::Budget;
@@ -51,10 +50,6 @@ use crate::config::{Config, Hardening};
 const MAX_SIGNALS: usize = 2_000;
 const DEEPEST: usize = 32;
 const MAX_DRILLS: usize = 20;
-/// Setting one incident aside can uncover another that it had masked.
-const SCREENING_ROUNDS: usize = 3;
-/// What fills more than this share of the history is a way of running the plant, and no incident.
-const MAX_SET_ASIDE: f32 = 0.2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -68,11 +63,14 @@ pub struct Settings {
     pub steps: usize,
     /// Whether to look for unlabelled incidents in the history and set them aside.
     pub screen: bool,
+    /// Times, each from and to, in which nothing is an incident.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub normal: Vec<[Time; 2]>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { false_alarms: Budget::default(), depth: 12, drills: 2, steps: 400, screen: true }
+        Self { false_alarms: Budget::default(), depth: 12, drills: 2, steps: 400, screen: true, normal: Vec::new() }
     }
 }
 
@@ -94,14 +92,15 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
     let mut columns = Columns::new(&data.signals, &data.frames, config.seed);
     verify_enough(data, &columns)?;
 
-    let incidents = if settings.screen { screen(data, &mut columns, period, config)? } else { Vec::new() };
+    let screening =
+        if settings.screen { Screening::run(data, &mut columns, period, config)? } else { Screening::default() };
     let context = FitContext::new(data, &columns, period, config);
     let mut grower = Grower::new(&columns, &context.sample.fitted);
     let mut checks = context.learn(&mut grower, context.depth())?;
     let is_hardened = config.hardening() == Hardening::Redundancy;
     let drills = if is_hardened { harden::harden(&context, &mut grower, &mut checks)? } else { Drills::default() };
     let least = context.margin_by_blocks(&checks);
-    let rehearsal = rehearsal::rehearse(&context, &incidents, least)?;
+    let rehearsal = rehearsal::rehearse(&context, &screening, least)?;
     let margin = rehearsal.as_ref().map_or(least, |(margin, _)| *margin);
     let file = context.export(&checks, margin);
     let summary = Summary {
@@ -110,7 +109,7 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
         history: &data.frames,
         period,
         replay: rehearsal.as_ref().map(|(_, replay)| replay),
-        incidents: &incidents,
+        screening: &screening,
         drills,
         coverage: &coverage::measure(&checks, margin, &columns),
     };
@@ -125,21 +124,4 @@ fn verify_enough(data: &TrainingSet, columns: &Columns) -> Result<()> {
         ensure!(has_values, "{0} has no value in the normal part of the history; pass --ignore {0}", signal.name);
     }
     Ok(())
-}
-
-/// Sets unlabelled incidents aside, and returns their rows.
-fn screen(data: &TrainingSet, columns: &mut Columns, period: Duration, config: &Config) -> Result<Vec<Range<usize>>> {
-    log::info!("Looking for incidents in the history");
-    let mut incidents = Vec::new();
-    for _ in 0..SCREENING_ROUNDS {
-        let context = FitContext::new(data, columns, period, config);
-        let found = incidents::find(&context.fit(Grower::new(columns, &context.sample.fitted).cover(1))?, columns);
-        let all = incidents::merge([&incidents[..], &found].concat());
-        if found.is_empty() || incidents::length(&all) as f32 > MAX_SET_ASIDE * columns.rows() as f32 {
-            break;
-        }
-        all.iter().for_each(|rows| columns.set_aside(rows));
-        incidents = all;
-    }
-    Ok(incidents)
 }

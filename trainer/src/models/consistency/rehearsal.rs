@@ -3,8 +3,6 @@
 //! Blocks that are held out from the middle of a history flatter a check, since their neighbours were in training.
 //! Only judging the future by the past shows what going live will be like.
 
-use std::ops::Range;
-
 use anyhow::Result;
 use levee_history::{Frames, Label};
 use levee_onnx::{Model, ModelFile};
@@ -14,6 +12,7 @@ use super::calibrate::Margin;
 use super::columns::Columns;
 use super::context::FitContext;
 use super::grow::Grower;
+use super::screening::Screening;
 use super::tuning::{MIN_FRAMES, REHEARSAL_DEPTH, REHEARSAL_SHARE};
 use crate::models::TrainingSet;
 use crate::scoring::Scorer;
@@ -30,7 +29,7 @@ pub struct Replay {
 
 /// The least margin from `least` up that keeps the replay within the budget, and the replay at that margin.
 /// `None` if the history is too short to split.
-pub fn rehearse(whole: &FitContext<'_>, incidents: &[Range<usize>], least: Margin) -> Result<Option<(Margin, Replay)>> {
+pub fn rehearse(whole: &FitContext<'_>, screening: &Screening, least: Margin) -> Result<Option<(Margin, Replay)>> {
     let FitContext { data, columns, period, config, .. } = *whole;
     let earlier_rows = (columns.known_rows.len() as f32 * (1.0 - REHEARSAL_SHARE)) as usize;
     if earlier_rows < MIN_FRAMES {
@@ -40,10 +39,14 @@ pub fn rehearse(whole: &FitContext<'_>, incidents: &[Range<usize>], least: Margi
     let split = columns.frames[columns.known_rows[earlier_rows]];
     let earlier =
         TrainingSet { frames: data.frames.select(0..split), signals: data.signals.clone(), period: data.period };
-    let later = data.frames.select(split..data.frames.len());
+    // The final model will know of a lasting change, so it says nothing of that model's false alarms.
+    let change = screening.change_start().map(|row| columns.frames[row]);
+    let end = change.filter(|&change| change > split.midpoint(data.frames.len())).unwrap_or(data.frames.len());
+    let later = data.frames.select(split..end);
     let mut earlier_columns = Columns::new(&earlier.signals, &earlier.frames, config.seed);
     let rows = earlier_columns.rows();
-    incidents
+    screening
+        .incidents
         .iter()
         .for_each(|incident| earlier_columns.set_aside(&(incident.start.min(rows)..incident.end.min(rows))));
 

@@ -1,17 +1,19 @@
 //! What an engineer should know about a newly trained detector.
 
-use std::ops::Range;
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use levee_history::{Frames, counted};
-use levee_shared::words::spell_duration;
+use levee_shared::words::{list, spell_duration};
 use levee_shared::{Manifest, Signal};
 
 use super::columns::Columns;
 use super::coverage::Coverage;
 use super::forecast;
 use super::harden::Drills;
+use super::incidents::Departure;
 use super::rehearsal::Replay;
+use super::screening::Screening;
 use super::statistics::{present, runs};
 use crate::episodes::MOST_ACCOMPLICES;
 
@@ -26,7 +28,7 @@ pub struct Summary<'a> {
     pub history: &'a Frames,
     pub period: Duration,
     pub replay: Option<&'a Replay>,
-    pub incidents: &'a [Range<usize>],
+    pub screening: &'a Screening,
     pub drills: Drills,
     pub coverage: &'a [Coverage],
 }
@@ -37,12 +39,7 @@ impl Summary<'_> {
             (counted(self.manifest.signals.len(), "signal"), counted(self.manifest.checks.len(), "check"));
         let (frames, period) = (self.columns.known_rows.len(), spell_duration(self.period));
         let mut lines = vec![format!("Learnt {checks} on {signals} from {frames} frames, one every {period}.")];
-        let time = |row: usize| self.history.times[self.columns.frames[row]];
-        lines.extend(
-            self.incidents
-                .iter()
-                .map(|rows| format!("Set aside as an incident: {} to {}.", time(rows.start), time(rows.end - 1))),
-        );
+        lines.extend(self.screening());
         let absurd = self.manifest.signals.iter().zip(&self.columns.columns).filter(|(_, column)| column.absurd > 0);
         lines.extend(absurd.map(|(signal, column)| {
             format!("Left out as absurd: {} of the values of {}.", column.absurd, signal.name)
@@ -53,6 +50,44 @@ impl Summary<'_> {
         lines.push(String::new());
         lines.extend(self.coverage());
         lines
+    }
+
+    fn screening(&self) -> Vec<String> {
+        let Screening { incidents, departures, changes } = self.screening;
+        let time = |row: usize| self.history.times[self.columns.frames[row]];
+        let mut lines = Vec::new();
+        for rows in incidents {
+            let own = departures.iter().filter(|departure| rows.contains(&departure.rows.start));
+            let (from, to, what) = (time(rows.start), time(rows.end - 1), self.describe(&own.collect::<Vec<_>>()));
+            lines.push(format!("Set aside as an incident: {from} to {to}, when {what}."));
+        }
+        if let Some(start) = self.screening.change_start() {
+            let (from, to, what) =
+                (time(start), time(self.columns.rows() - 1), self.describe(&Vec::from_iter(changes)));
+            lines.push(format!(
+                "Learnt as the new normal: from about {from}, {what}, and that lasts to the end of the history. \
+                 If it is a fault, pass --exclude {from}..{to}"
+            ));
+        }
+        lines
+    }
+
+    /// Names the signal that most of these checks have in common, and says what it did.
+    fn describe(&self, departures: &[&Departure]) -> String {
+        let name = |signal: usize| &self.manifest.signals[signal].name;
+        let blame = |signal: usize| -> usize {
+            let weight =
+                |one: &&Departure| usize::from(one.signals[0] == signal) + usize::from(one.signals.contains(&signal));
+            departures.iter().map(weight).sum()
+        };
+        let signal = (0..self.manifest.signals.len()).min_by_key(|&signal| Reverse(blame(signal))).unwrap_or(0);
+        let simplest =
+            departures.iter().filter(|one| one.signals.contains(&signal)).min_by_key(|one| one.signals.len());
+        let others = simplest.into_iter().flat_map(|one| &one.signals).filter(|&&other| other != signal);
+        match list(others.map(|&other| name(other))).as_str() {
+            "" => format!("{} left its usual values", name(signal)),
+            others => format!("{} no longer agreed with {others}", name(signal)),
+        }
     }
 
     fn drills(&self) -> Option<String> {

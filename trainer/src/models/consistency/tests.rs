@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use std::time::Duration;
 
 use levee_history::{Frames, Label};
