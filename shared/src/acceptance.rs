@@ -4,31 +4,45 @@
 //! check's own outputs.
 
 use crate::tuning::{ACCEPTED_BASELINE_FRAMES, ACCEPTED_LEVEL, ACCEPTED_SPELL_FACTOR, MAX_ACCEPTED_RANGES};
-use crate::{Check, Cusum, Dwell, Evidence, EvidenceState, Form, Manifest, Spell};
+use crate::{Check, Cusum, Evidence, EvidenceState, Form, Manifest, Spell};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allowance {
     pub check: usize,
     /// For each state of the gate, in order: the ranges of departures from the band's centre that are normal too.
     departures: [Vec<[f32; 2]>; 2],
+    /// The largest EWMA of the residuals inside the band, where that was unusual.
+    bias: f32,
     /// Each spell that failed, at its longest.
     spells: Vec<Spell>,
 }
 
 impl Allowance {
-    /// The nearest departure that is normal.
+    /// The nearest departure that is normal, for one that is outside the band.
     pub(crate) fn nearest(&self, departure: f32, is_gated: bool) -> f32 {
         let nearest = self.departures[usize::from(is_gated)].iter().map(|&[low, high]| departure.clamp(low, high));
         nearest.fold(0.0, |best, next| if (departure - next).abs() < (departure - best).abs() { next } else { best })
     }
 
-    pub(crate) fn relax(&self, rule: &mut Dwell) {
-        self.spells.iter().for_each(|spell| rule.allow(spell, ACCEPTED_SPELL_FACTOR));
+    /// The lowest and the highest departure that is normal.
+    pub(crate) fn extent(&self) -> [f32; 2] {
+        let ends = self.departures.iter().flatten().flatten();
+        ends.fold([0.0; 2], |[low, high], &end| [low.min(end), high.max(end)])
+    }
+
+    pub(crate) fn relax(&self, mut evidence: Evidence) -> Evidence {
+        match &mut evidence {
+            Evidence::Dwell(rule) => self.spells.iter().for_each(|spell| rule.allow(spell, ACCEPTED_SPELL_FACTOR)),
+            Evidence::Cumulative(rule) => rule.ewma_limit = rule.ewma_limit.max(self.bias / ACCEPTED_LEVEL),
+            Evidence::Instant { .. } => {}
+        }
+        evidence
     }
 
     /// Adds another for the same check.
     pub(crate) fn merge(&mut self, other: &Self, check: &Check) {
         self.spells.extend(&other.spells);
+        self.bias = self.bias.max(other.bias);
         let Some(rule) = check.evidence.cusum() else { return };
         for is_gated in [false, true] {
             other.departures[usize::from(is_gated)].iter().for_each(|&range| self.add(range, is_gated, rule));
@@ -61,6 +75,8 @@ struct Followed {
     allowance: Allowance,
     state: EvidenceState,
     baseline_frames: u32,
+    /// An EWMA like the check's own, but without its ceiling.
+    mean: f32,
     is_in_failing_spell: bool,
 }
 
@@ -74,6 +90,7 @@ impl<'a> AllowanceLearner<'a> {
             allowance: Allowance { check, ..Allowance::default() },
             state: EvidenceState::default(),
             baseline_frames: 0,
+            mean: 0.0,
             is_in_failing_spell: false,
         };
         Self { manifest, followed: manifest.checks.iter().enumerate().filter(is_concerned).map(follow).collect() }
@@ -85,7 +102,7 @@ impl<'a> AllowanceLearner<'a> {
         for followed in &mut self.followed {
             let (check, output) = (&self.manifest.checks[followed.allowance.check], outputs[followed.allowance.check]);
             if output.is_finite() && check.support.iter().all(|tap| !input[tap.position(window, signals)].is_nan()) {
-                followed.observe(&check.evidence, output, check.is_gated(input, signals), is_accepted);
+                followed.observe(check, output, check.is_gated(input, signals), is_accepted);
             }
         }
     }
@@ -93,7 +110,7 @@ impl<'a> AllowanceLearner<'a> {
     /// `is_ongoing` says that the alarm was still open: a signal that was keeping still may then do so for ever.
     pub fn finish(mut self, is_ongoing: bool) -> Vec<Allowance> {
         for followed in self.followed.iter_mut().filter(|followed| is_ongoing && followed.is_in_failing_spell) {
-            followed.allowance.spells.last_mut().into_iter().for_each(|spell| spell.frames = u32::MAX);
+            followed.allowance.spells.push(Spell { frames: u32::MAX, ..followed.state.spell });
         }
         let is_needed =
             |allowance: &Allowance| *allowance != Allowance { check: allowance.check, ..Allowance::default() };
@@ -102,7 +119,8 @@ impl<'a> AllowanceLearner<'a> {
 }
 
 impl Followed {
-    fn observe(&mut self, evidence: &Evidence, output: f32, is_gated: bool, is_accepted: bool) {
+    fn observe(&mut self, check: &Check, output: f32, is_gated: bool, is_accepted: bool) {
+        let evidence = &check.evidence;
         let Some(rule) = evidence.cusum() else {
             let is_failing = evidence.observe(&mut self.state, output, is_gated) > 1.0 && is_accepted;
             if is_failing && matches!(evidence, Evidence::Dwell(_)) {
@@ -121,10 +139,15 @@ impl Followed {
             self.state.cusum.anchor = self.state.cusum.baseline;
             return;
         }
-        let excess = rule.observe(&mut self.state.cusum, output, is_gated);
-        let is_biased = self.state.cusum.mean.abs() > ACCEPTED_LEVEL * rule.ewma_limit;
-        if is_accepted && (excess > 0.0 || is_biased || self.state.cusum.sum > 0.0) {
-            self.allowance.add([departure; 2], is_gated, rule);
+        if rule.observe(&mut self.state.cusum, output, is_gated) <= 0.0 {
+            self.mean += rule.smoothing * (band.offset(output - self.state.cusum.baseline) - self.mean);
+            if is_accepted && self.mean.abs() > ACCEPTED_LEVEL * rule.ewma_limit {
+                self.allowance.bias = self.allowance.bias.max(self.mean.abs());
+            }
+        } else if is_accepted {
+            // A switch gives one sample, which may lie anywhere in its new band.
+            let doubt = if is_gated && check.hold.is_some() { band.width() / 2.0 } else { 0.0 };
+            self.allowance.add([departure - doubt, departure + doubt], is_gated, rule);
         }
     }
 }

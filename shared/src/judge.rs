@@ -16,7 +16,7 @@ use crate::alarm::{Advisories, Causes, Findings, Ranking};
 use crate::evidence::EvidenceBank;
 use crate::excursion::{Excursion, Excursions, Sample};
 use crate::tuning::RETRAIN_SHARE;
-use crate::{Advisory, Alarm, Allowance, Evidence, EvidenceState, Form, Frame, Manifest, Suspect, Tap, Time};
+use crate::{Advisory, Alarm, Allowance, EvidenceState, Form, Frame, Manifest, Suspect, Tap, Time};
 
 /// What a model gives for its inputs, row after row.
 #[derive(Clone, Copy, Debug)]
@@ -62,6 +62,8 @@ pub struct Judge {
     /// At most one for each check, and room for the outputs with what they allow taken off.
     allowances: Vec<Allowance>,
     adjusted: Vec<f32>,
+    /// The checks of an alarm that has just been dismissed.
+    to_rebase: Vec<usize>,
     last_time: Option<Time>,
 }
 
@@ -79,6 +81,7 @@ impl Judge {
             suspended: vec![false; checks],
             allowances: Vec::new(),
             adjusted: Vec::new(),
+            to_rebase: Vec::new(),
             last_time: None,
             manifest,
         }
@@ -89,9 +92,10 @@ impl Judge {
         if self.allowances.is_empty() {
             return self.weigh(frame, input, outputs);
         }
+        self.rebase(input, outputs);
         let mut adjusted = std::mem::take(&mut self.adjusted);
         outputs.checks.clone_into(&mut adjusted);
-        for allowance in &self.allowances {
+        for allowance in self.allowances.iter().filter(|allowance| !self.excursions.is_standing(allowance.check)) {
             adjusted[allowance.check] -= self.allowed(allowance, input, outputs.checks[allowance.check]);
         }
         let verdict = self.weigh(frame, input, Outputs { checks: &adjusted, ..outputs });
@@ -146,7 +150,7 @@ impl Judge {
     /// Replaces all that has been accepted as normal: what checks allow, and how far signals may have drifted.
     pub fn allow<'a>(&mut self, allowances: impl Iterator<Item = &'a Allowance>, drifts: &[(usize, f32)]) {
         for old in self.allowances.drain(..) {
-            self.bank.set_evidence(old.check, self.manifest.checks[old.check].evidence.clone());
+            self.bank.set_limits(old.check, self.manifest.checks[old.check].evidence.clone());
         }
         for allowance in allowances {
             match self.allowances.iter_mut().find(|known| known.check == allowance.check) {
@@ -155,18 +159,31 @@ impl Judge {
             }
         }
         for allowance in &self.allowances {
-            if let Evidence::Dwell(mut rule) = self.manifest.checks[allowance.check].evidence.clone() {
-                allowance.relax(&mut rule);
-                self.bank.set_evidence(allowance.check, Evidence::Dwell(rule));
-            }
+            self.bank
+                .set_limits(allowance.check, allowance.relax(self.manifest.checks[allowance.check].evidence.clone()));
         }
-        self.advisories.allow(drifts);
+        self.advisories.allow(drifts, &self.allowances);
+    }
+
+    /// Drops what stands on from accepted alarms, as when one of them is taken back.
+    pub fn forget_accepted_levels(&mut self) {
+        let accepted =
+            self.excursions.0.iter().filter(|excursion| excursion.is_accepted).map(|excursion| excursion.check);
+        accepted.collect::<Vec<_>>().into_iter().for_each(|check| self.acquit(check));
     }
 
     /// Ends the alarm with this onset at once, and drops the evidence of its checks.
     pub fn dismiss_alarm(&mut self, onset: Time) {
-        self.causes.retain(|other| other != onset).into_iter().for_each(|check| self.acquit(check));
+        let (checks, suspended) = (self.causes.retain(|other| other != onset), self.suspended.clone());
+        // Training has said nothing of how a sensor behaves out there, so its own checks keep the room that they have.
+        let stands_on =
+            |check: &usize| self.manifest.checks[*check].is_on_one_signal() && self.excursions.is_standing(*check);
+        let (standing, checks): (Vec<_>, Vec<_>) = checks.into_iter().partition(stands_on);
+        standing.into_iter().for_each(|check| self.excursions.begin(check).is_accepted = true);
+        checks.iter().for_each(|&check| self.acquit(check));
         self.suspend_checks_of_broken_sensors();
+        let restored = (0..suspended.len()).filter(|&check| suspended[check] && !self.suspended[check]);
+        self.to_rebase.extend(checks.into_iter().chain(restored));
     }
 
     pub fn dismiss_advisory(&mut self, signal: usize) {
@@ -258,8 +275,22 @@ impl Judge {
     fn allowed(&self, allowance: &Allowance, input: &[f32], output: f32) -> f32 {
         let check = &self.manifest.checks[allowance.check];
         let is_gated = check.is_gated(input, self.manifest.signals.len());
-        let departure = |centre| output - centre - self.bank.baseline(allowance.check);
-        check.evidence.cusum().map_or(0.0, |rule| allowance.nearest(departure(rule.band(is_gated).centre), is_gated))
+        let residual = output - self.bank.baseline(allowance.check);
+        let band = check.evidence.cusum().map(|rule| rule.band(is_gated)).filter(|band| band.excess(residual) > 0.0);
+        band.map_or(0.0, |band| allowance.nearest(residual - band.centre, is_gated))
+    }
+
+    /// Checks that follow drift go on from where their residuals now are.
+    fn rebase(&mut self, input: &[f32], outputs: Outputs<'_>) {
+        for index in std::mem::take(&mut self.to_rebase).into_iter().filter(|&index| outputs.checks[index].is_finite())
+        {
+            let (check, mut state) = (&self.manifest.checks[index], self.bank.state(index));
+            if let Some(rule) = check.evidence.cusum().filter(|rule| !rule.drift.is_fixed()) {
+                let band = rule.band(check.is_gated(input, self.manifest.signals.len()));
+                state.cusum.baseline = outputs.checks[index] - band.centre;
+                self.bank.set_state(index, state);
+            }
+        }
     }
 
     /// Drift goes on while no frame comes.
@@ -300,7 +331,7 @@ impl Judge {
         let Manifest { checks, signals, .. } = &*self.manifest.clone();
         // For each signal whose own checks condemn it, whether it is erratic as well.
         let mut broken = vec![None; signals.len()];
-        for excursion in self.excursions.0.iter().filter(|excursion| excursion.is_standing) {
+        for excursion in self.excursions.0.iter().filter(|excursion| excursion.is_standing && !excursion.is_accepted) {
             let check = &checks[excursion.check];
             let condemns = excursion.is_erratic || matches!(check.form, Form::Range | Form::Idle | Form::Dwell);
             let sensor = check.target.filter(|&target| check.is_on_one_signal() && !signals[target].is_discrete());

@@ -111,6 +111,8 @@ impl Signal {
                 let state = self.states.get(value.round() as usize).filter(|_| value > -0.5);
                 state.map_or("a state that training never saw", String::as_str).to_owned()
             }
+            // A sensor that has only ever given 0 is taken for a switch, and may be none.
+            Kind::Switch if self.max == 0.0 => self.spell_amount(value),
             Kind::Switch if value.abs() < 0.5 => "off".into(),
             Kind::Switch if (0.5..1.5).contains(&value) => "on".into(),
             _ => self.spell_amount(value),

@@ -88,7 +88,8 @@ pub const GROSS_SPANS: f32 = 1.0;
 /// In spans of the signal: the widest band of a relation that vouches for it. Derived: it tells high from low.
 pub const VOUCHING_SPANS: f32 = 0.25;
 
-/// Level from which a check's departures in an accepted alarm count as seen. Tuned on the built-in plant.
+/// Share of its limit from which an EWMA in an accepted alarm counts as seen, and at which it then stands.
+/// Tuned on the built-in plant.
 pub const ACCEPTED_LEVEL: f32 = 0.5;
 /// Frames before an accepted alarm that give its checks' baselines. Derived: their noise is then a sixth as large.
 pub const ACCEPTED_BASELINE_FRAMES: u32 = 32;

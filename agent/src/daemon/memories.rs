@@ -48,8 +48,8 @@ const VERSION: u32 = 2;
 pub(super) struct Memories {
     folder: PathBuf,
     budget: Budget,
-    /// How many frames each detector had judged when it was last saved.
-    saved_frames: Vec<u64>,
+    /// The revision of each detector when it was last saved.
+    saved: Vec<(u64, usize)>,
     /// An alarm or advisory has changed since then.
     pub has_events: bool,
     /// A sync can take a second on an SD card, which the scoring loop does not have.
@@ -59,7 +59,7 @@ pub(super) struct Memories {
 impl Memories {
     pub fn new(state_folder: &Path) -> Self {
         let budget = Budget { left: MAX_BUDGET, uptime: Duration::ZERO };
-        Self { folder: state_folder.to_owned(), budget, saved_frames: Vec::new(), has_events: false, writer: None }
+        Self { folder: state_folder.to_owned(), budget, saved: Vec::new(), has_events: false, writer: None }
     }
 
     /// `None` unless the file is whole and of this very model.
@@ -70,9 +70,10 @@ impl Memories {
     }
 
     pub fn save_if_due(&mut self, detectors: &[Detector], now: Now) {
-        self.saved_frames.resize(detectors.len(), 0);
-        let is_changed = |(detector, saved): &(&Detector, &u64)| detector.frames() != **saved && detector.has_memory();
-        let changed = || detectors.iter().zip(&self.saved_frames).filter(is_changed).map(|(detector, _)| detector);
+        self.saved.resize(detectors.len(), (0, 0));
+        let is_changed =
+            |(detector, saved): &(&Detector, &(u64, usize))| detector.revision() != **saved && detector.has_memory();
+        let changed = || detectors.iter().zip(&self.saved).filter(is_changed).map(|(detector, _)| detector);
         let price = match () {
             () if changed().next().is_none() || self.writer.as_ref().is_some_and(|writer| !writer.is_finished()) => {
                 return;
@@ -83,7 +84,7 @@ impl Memories {
         };
         if self.budget.pay(price, now.uptime) {
             self.writer = Some(thread::spawn(self.writing(changed())));
-            (self.saved_frames, self.has_events) = (detectors.iter().map(Detector::frames).collect(), false);
+            (self.saved, self.has_events) = (detectors.iter().map(Detector::revision).collect(), false);
         }
     }
 

@@ -211,9 +211,9 @@ impl Detector {
         Some(Memory { judge: assessor.judge.memory(), window: assessor.window.clone(), timeline })
     }
 
-    /// How many it has judged.
-    pub fn frames(&self) -> u64 {
-        self.watch.frames
+    /// It differs whenever the memory may.
+    pub fn revision(&self) -> (u64, usize) {
+        (self.watch.frames, self.watch.accepted.len())
     }
 
     pub fn has_evidence(&self) -> bool {
@@ -268,6 +268,7 @@ impl Detector {
 
     pub fn retain_accepted(&mut self, is_kept: impl Fn(&str) -> bool) {
         if self.watch.accepted.extract_if(.., |accepted| !is_kept(&accepted.id)).count() > 0 {
+            self.watch.assessor.judge.forget_accepted_levels();
             self.watch.apply_acceptances();
         }
     }

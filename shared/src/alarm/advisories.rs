@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Change, Suspect};
 use crate::tuning::{ADVISORY_DEADBAND, MIN_ADVISORY_TIME};
-use crate::{Frame, Manifest, Time};
+use crate::{Allowance, Frame, Manifest, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Advisory {
@@ -86,12 +86,15 @@ impl Advisories {
         Self { watched: watched.collect(), open: Vec::new() }
     }
 
-    /// `drifts` are signals, each with a drift in its own units that is normal.
-    pub fn allow(&mut self, drifts: &[(usize, f32)]) {
+    /// `drifts` are signals, each with a drift in its own units that is normal. So is what a check has been allowed.
+    pub fn allow(&mut self, drifts: &[(usize, f32)], allowances: &[Allowance]) {
         for watched in &mut self.watched {
             let own =
                 drifts.iter().filter(|(signal, _)| *signal == watched.signal).map(|(_, drift)| drift / watched.scale);
-            watched.accepted = own.fold([0.0; 2], |[low, high], drift| [low.min(drift), high.max(drift)]);
+            let allowance = allowances.iter().find(|allowance| allowance.check == watched.check);
+            watched.accepted = own.fold(allowance.map_or([0.0; 2], Allowance::extent), |[low, high], drift| {
+                [low.min(drift), high.max(drift)]
+            });
         }
     }
 

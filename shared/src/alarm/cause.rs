@@ -145,9 +145,13 @@ impl Cause {
         self.checks.0.extract_if(.., has_restarted).for_each(|check| self.standing_checks.insert(check));
 
         let (was_standing, is_quiet) = (self.alarm.is_standing, self.frames_left == 0);
-        let has_ended = is_quiet && self.standing_checks.0.is_empty();
+        let awaits_switch =
+            |&check: &usize| excursions.get(check).is_some_and(|it| it.awaits_switch(&findings.manifest.alarm));
+        let has_no_standing_check = self.standing_checks.0.is_empty();
+        let has_ended = is_quiet && has_no_standing_check && !self.checks.0.iter().any(awaits_switch);
         if !has_ended {
-            self.alarm.is_standing = is_quiet && (was_standing || self.may_stand(excursions, findings, ranking));
+            self.alarm.is_standing =
+                is_quiet && (was_standing || has_no_standing_check || self.may_stand(excursions, findings, ranking));
         }
         let has_spread = is_failing && self.alarm.causes().any(|cause| !self.named.contains(cause));
         let is_due = self.frames_since_event >= findings.manifest.alarm.update_interval;

@@ -75,6 +75,9 @@ impl Finding {
                 let side = if observed > limit { "below" } else { "above" };
                 format!("in training it was always {side} {}{then}", signal.spell(limit))
             }
+            Some((_, observed)) if (signal.min..=signal.max).contains(&observed) => {
+                format!("training seldom saw it so far from {}", spell(signal, self.expected))
+            }
             Some(_) => format!("training saw {} to {}", signal.spell(signal.min), signal.spell(signal.max)),
             None => format!("it has lately been far from its usual {}", spell(signal, self.expected)),
         }

@@ -256,9 +256,15 @@ impl EvidenceBank {
         }
     }
 
-    /// Replaces the rule of a check whose evidence is no CUSUM.
-    pub fn set_evidence(&mut self, check: usize, evidence: Evidence) {
-        self.single(check).into_iter().zip([evidence]).for_each(|(single, new)| self.singles[single].evidence = new);
+    /// Replaces a check's dwell rule, or the limit of its EWMA.
+    pub fn set_limits(&mut self, check: usize, evidence: Evidence) {
+        match (self.single(check), evidence) {
+            (Some(single), evidence) => self.singles[single].evidence = evidence,
+            (None, Evidence::Cumulative(rule)) => {
+                self.blocks[check / LANES].ewma_limit[check % LANES] = rule.ewma_limit
+            }
+            (None, _) => {}
+        }
     }
 
     /// For each check, the recent share of outputs that normal running rarely gives.

@@ -71,8 +71,13 @@ impl Dwell {
         self.position(value).map_or(self.max_frames, |state| self.states[state].max_frames)
     }
 
-    /// Makes a spell that has failed normal, and one that is up to `factor` times as long.
+    /// Makes a spell that has failed normal, and one that is up to `factor` times as long. A measurement may then
+    /// keep as still at any value, but for ever only at this one.
     pub(crate) fn allow(&mut self, spell: &Spell, factor: f32) {
+        if self.position(spell.value).is_none() && spell.frames < u32::MAX {
+            self.max_frames = self.max_frames.max(factor * spell.frames as f32);
+            return;
+        }
         let state = self.position(spell.value).unwrap_or_else(|| {
             let (value, max_frames) = (spell.value, self.max_frames);
             self.states.push(StateLimits { value, min_frames: 0.0, max_frames, never_next: Vec::new() });

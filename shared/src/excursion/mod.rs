@@ -77,6 +77,8 @@ pub(crate) struct Excursion {
     pub has_leapt: bool,
     /// The check has not run, and is presumed to fail because an alarm that was taken over suspects this signal.
     pub presumed_for: Option<usize>,
+    /// Its alarm was accepted while it stood. It stands on in silence, until it fails again or its cause ends.
+    pub is_accepted: bool,
     has_stood: bool,
     /// Frames since it began, or last came back.
     age: u32,
@@ -110,15 +112,20 @@ impl Excursion {
         self.wrong_switches > 1
     }
 
+    /// For a rule about switching: the last switch was wrong, so its cause may well be there still.
+    pub fn awaits_switch(&self, rule: &AlarmRule) -> bool {
+        self.wrong_switches > 0 && self.pause <= rule.standing_memory
+    }
+
     /// Whether it failed lately enough for another failure to have the same cause.
     pub fn is_recent(&self, rule: &AlarmRule) -> bool {
-        self.pause <= rule.memory
+        self.pause <= rule.memory || self.awaits_switch(rule)
     }
 
     pub fn is_forgotten(&self, check: &Check, rule: &AlarmRule) -> bool {
         let between_switches = check.hold.unwrap_or(0).saturating_mul(STANDING_PAUSES);
         let memory = if self.has_stood { rule.standing_memory } else { rule.memory };
-        !self.is_standing && self.pause > memory.max(between_switches)
+        !self.is_standing && !self.awaits_switch(rule) && self.pause > memory.max(between_switches)
     }
 
     /// Lets a frame pass in which the check could not run. It counts for nothing, as one that never came does,
@@ -141,6 +148,7 @@ impl Excursion {
         let further = self.new_level.as_mut().map_or(0.0, |new_level| new_level.observe(departure));
         self.level = if self.is_standing { level.min(further) } else { level };
 
+        self.is_accepted &= self.is_standing && !self.is_failing();
         (self.has_restarted, self.has_moved) = (false, false);
         if let Some((cusum, departure)) = cusum.zip(departure).filter(|_| self.is_failing()) {
             if !was_failing {

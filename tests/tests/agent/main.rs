@@ -4,6 +4,7 @@
 #![cfg(unix)]
 
 mod abuse;
+mod decisions;
 mod faults;
 mod flows;
 mod operations;

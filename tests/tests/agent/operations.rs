@@ -76,7 +76,9 @@ fn prometheus_gets_counts_states_and_deadline_misses() {
         let (mut socket, mut page) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
         socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
         socket.read_to_string(&mut page).unwrap();
-        page.contains("\nlevee_deadline_misses_total 49\n")
+        page.contains("levee_detector_score{detector=\"plant\"} 0.")
+            && page.contains("levee_detector_open_alarms{detector=\"plant\",priority=\"high\"} 0")
+            && page.contains("\nlevee_deadline_misses_total 49\n")
             && [r#"state="normal"} 1"#, r#"state="alarm"} 0"#, r#"levee_detector_blind{detector="plant"} 0"#]
                 .iter()
                 .all(|sample| page.contains(sample))

@@ -6,7 +6,7 @@
 use anyhow::Result;
 use levee_history::{Frames, Label};
 use levee_onnx::{Model, ModelFile};
-use levee_shared::Change;
+use levee_shared::{Change, Time};
 
 use super::calibrate::Margin;
 use super::columns::Columns;
@@ -17,14 +17,22 @@ use super::tuning::{MIN_FRAMES, REHEARSAL_DEPTH, REHEARSAL_SHARE};
 use crate::models::TrainingSet;
 use crate::scoring::Scorer;
 
+/// An alarm that is younger when the history ends may yet pass.
+const MIN_CHANGE_FRAMES: usize = 32;
+
 /// What a model of the earlier history made of the later.
 pub struct Replay {
     /// The frames that were replayed and could be judged, not counting those labelled as attacks.
     pub frames: usize,
     pub frames_in_alarm: usize,
     pub alarms: usize,
+    /// With the lasting ones.
+    all_alarms: usize,
     /// For each signal, the alarms in which it was the first suspect.
     pub alarms_by_signal: Vec<usize>,
+    /// The onset and the first reason of the oldest alarm that had lasted, and was still open when the history ended.
+    /// The final model has learnt such changes, so the figures leave their alarms out.
+    pub lasting: Option<(Time, String)>,
 }
 
 /// The least margin from `least` up that keeps the replay within the budget, and the replay at that margin.
@@ -39,10 +47,7 @@ pub fn rehearse(whole: &FitContext<'_>, screening: &Screening, least: Margin) ->
     let split = columns.frames[columns.known_rows[earlier_rows]];
     let earlier =
         TrainingSet { frames: data.frames.select(0..split), signals: data.signals.clone(), period: data.period };
-    // The final model will know of a lasting change, so it says nothing of that model's false alarms.
-    let change = screening.change_start().map(|row| columns.frames[row]);
-    let end = change.filter(|&change| change > split.midpoint(data.frames.len())).unwrap_or(data.frames.len());
-    let later = data.frames.select(split..end);
+    let later = data.frames.select(split..data.frames.len());
     let mut earlier_columns = Columns::new(&earlier.signals, &earlier.frames, config.seed);
     let rows = earlier_columns.rows();
     screening
@@ -67,38 +72,64 @@ fn choose_margin(
 ) -> Result<(Margin, Replay)> {
     let first = replay_at(least)?;
     let allowed = allowed(first.frames);
-    if least == Margin::WIDEST || first.alarms as f64 <= allowed {
+    if least == Margin::WIDEST || first.all_alarms as f64 <= allowed {
         return Ok((least, first));
     }
     // What the widest margin still alarms on is real, and widening for it would only blind the rest.
     let widest = replay_at(Margin::WIDEST)?;
-    if first.alarms as f64 <= widest.alarms as f64 + allowed {
+    if first.all_alarms as f64 <= widest.all_alarms as f64 + allowed {
         return Ok((least, first));
     }
     for margin in least.up_to_widest().skip(1) {
         let replay = replay_at(margin)?;
-        if replay.alarms as f64 <= widest.alarms as f64 + allowed {
+        if replay.all_alarms as f64 <= widest.all_alarms as f64 + allowed {
             return Ok((margin, replay));
         }
     }
     Ok((Margin::WIDEST, widest))
 }
 
+/// One alarm of a replay.
+struct Raised {
+    onset: Time,
+    reason: String,
+    suspect: Option<usize>,
+    frame: usize,
+    /// The frames for which it was the newest active alarm.
+    frames_in_alarm: usize,
+    is_open: bool,
+}
+
 fn replay(file: &ModelFile, frames: &Frames) -> Result<Replay> {
-    let model = Model::new(file)?;
-    let mut replay = Replay { frames: 0, frames_in_alarm: 0, alarms: 0, alarms_by_signal: vec![0; frames.width] };
-    let mut labels = frames.labels.iter();
+    let (model, mut labels) = (Model::new(file)?, frames.labels.iter());
+    let (mut raised, mut judged_frames): (Vec<Raised>, _) = (Vec::new(), 0);
     Scorer::new(&model).score(frames, |judged| {
-        if labels.next() == Some(&Label::Attack) || judged.score.is_none() {
-            return Ok(());
-        }
-        replay.frames += 1;
-        replay.frames_in_alarm += usize::from(judged.alarm);
-        for raised in judged.judge.alarms().filter(|alarm| alarm.change == Some(Change::Raised)) {
-            replay.alarms += 1;
-            raised.suspects.iter().take(1).for_each(|suspect| replay.alarms_by_signal[suspect.signal] += 1);
+        let counts = labels.next() != Some(&Label::Attack) && judged.score.is_some();
+        judged_frames += usize::from(counts);
+        let newest = judged.judge.alarms().rfind(|alarm| alarm.is_active()).map(|alarm| alarm.onset);
+        for alarm in judged.judge.alarms() {
+            if counts && alarm.change == Some(Change::Raised) {
+                let reason = alarm.finding.map(|finding| finding.describe(&file.manifest)).unwrap_or_default();
+                let (onset, suspect) = (alarm.onset, alarm.causes().next());
+                raised.push(Raised { onset, reason, suspect, frame: judged_frames, frames_in_alarm: 0, is_open: true });
+            }
+            if let Some(known) = raised.iter_mut().rfind(|known| known.onset == alarm.onset) {
+                known.frames_in_alarm += usize::from(counts && newest == Some(alarm.onset));
+                known.is_open = alarm.is_open();
+            }
         }
         Ok(())
     })?;
-    Ok(replay)
+    let is_lasting = |alarm: &Raised| alarm.is_open && judged_frames - alarm.frame >= MIN_CHANGE_FRAMES;
+    let (lasting, passing): (Vec<_>, Vec<_>) = raised.into_iter().partition(is_lasting);
+    let mut alarms_by_signal = vec![0; frames.width];
+    passing.iter().filter_map(|alarm| alarm.suspect).for_each(|signal| alarms_by_signal[signal] += 1);
+    Ok(Replay {
+        frames: judged_frames,
+        frames_in_alarm: passing.iter().map(|alarm| alarm.frames_in_alarm).sum(),
+        alarms: passing.len(),
+        all_alarms: passing.len() + lasting.len(),
+        alarms_by_signal,
+        lasting: lasting.into_iter().next().map(|alarm| (alarm.onset, alarm.reason)),
+    })
 }

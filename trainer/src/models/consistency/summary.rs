@@ -61,13 +61,15 @@ impl Summary<'_> {
             let (from, to, what) = (time(rows.start), time(rows.end - 1), self.describe(&own.collect::<Vec<_>>()));
             lines.push(format!("Set aside as an incident: {from} to {to}, when {what}."));
         }
-        if let Some(start) = self.screening.change_start() {
-            let (from, to, what) =
-                (time(start), time(self.columns.rows() - 1), self.describe(&Vec::from_iter(changes)));
+        let screened =
+            self.screening.change_start().map(|start| (time(start), self.describe(&Vec::from_iter(changes))));
+        let replayed = self.replay.and_then(|replay| replay.lasting.clone());
+        if let Some((from, what)) = replayed.into_iter().chain(screened).min_by_key(|(from, _)| *from) {
+            let to = time(self.columns.rows() - 1);
             lines.push(format!(
-                "Learnt as the new normal: from about {from}, {what}, and that lasts to the end of the history. \
-                 If it is a fault, pass --exclude {from}..{to}"
+                "Learnt as the new normal, since it lasts to the end of the history: from {from}, {what}."
             ));
+            lines.push(format!("If that is a fault, pass --exclude {from}..{to}"));
         }
         lines
     }
