@@ -172,8 +172,7 @@ pub fn control_rule(mut readers: Vec<Reader<'_>>) -> Statement {
         let (level, verb) = (reader.signal(), if gate.when == When::Starts { "start" } else { "stop" });
         let name = if clauses.is_empty() { level.title() } else { "it".into() };
         subject = reader.manifest.signals[gate.signal].title();
-        clauses
-            .push(format!("{verb}s when {name} reaches {}", level.spell(reader.value_at(set_point(&rule.bands[1])))));
+        clauses.push(format!("{verb}s when {name} reaches {}", level.spell(reader.value_at(rule.bands[1].centre))));
         ranges.push(format!("a {verb} {}", reader.between(&rule.bands[1])));
     }
     Statement { text: format!("{subject} {}", clauses.join(", and ")), miss: ranges.join(", or ") }
