@@ -22,6 +22,8 @@ pub struct Config {
     pub state_dir: Option<PathBuf>,
     /// A minisign public key. With one, only models that its owner signed are loaded.
     pub public_key: Option<PathBuf>,
+    /// Another one. With it, commands that its owner signed are obeyed.
+    pub operator_key: Option<PathBuf>,
     /// A frame that takes longer to decide counts as a miss.
     #[serde(default, deserialize_with = "duration::deserialize")]
     pub deadline: Option<Duration>,
@@ -108,6 +110,7 @@ impl Config {
             id: host_name(),
             state_dir: None,
             public_key: None,
+            operator_key: None,
             deadline: None,
             metrics_interval: usual_metrics_interval(),
             persistent_session: false,
@@ -126,9 +129,9 @@ impl Config {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             anyhow::anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
         })?;
-        let Self { state_dir, public_key, broker, detectors, .. } = &mut config;
+        let Self { state_dir, public_key, operator_key, broker, detectors, .. } = &mut config;
         let Broker { password_file, ca_file, pin_file, cert_file, key_file, .. } = broker;
-        let files = [state_dir, public_key, password_file, ca_file, pin_file, cert_file, key_file];
+        let files = [state_dir, public_key, operator_key, password_file, ca_file, pin_file, cert_file, key_file];
         for file in files.into_iter().flatten().chain(detectors.iter_mut().map(|detector| &mut detector.model)) {
             *file = path.with_file_name(&file);
         }
@@ -145,6 +148,10 @@ impl Config {
             detector.validate().with_context(|| format!("detector {name}"))?;
             ensure!(names.insert(name), "two detectors are called {}; give each a name", detector.name());
         }
+        if let Some(key) = self.read_operator_key()? {
+            let is_model_key = self.read_public_key()? == Some(key);
+            ensure!(!is_model_key, "operator_key is the key that signs models; make another with `levee keygen`");
+        }
         self.scada.validate(&self.id)?;
         self.broker.validate()
     }
@@ -156,11 +163,16 @@ impl Config {
     }
 
     pub(crate) fn read_public_key(&self) -> Result<Option<PublicKey>> {
-        let read = |path| {
-            PublicKey::from_file(path).with_context(|| format!("cannot read the public key {}", Path::display(path)))
-        };
-        self.public_key.as_deref().map(read).transpose()
+        self.public_key.as_deref().map(read_key).transpose()
     }
+
+    pub(crate) fn read_operator_key(&self) -> Result<Option<PublicKey>> {
+        self.operator_key.as_deref().map(read_key).transpose()
+    }
+}
+
+fn read_key(path: &Path) -> Result<PublicKey> {
+    PublicKey::from_file(path).with_context(|| format!("cannot read the public key {}", path.display()))
 }
 
 #[cfg(test)]

@@ -9,17 +9,14 @@
 pub mod announcer;
 pub mod commands;
 mod config;
-pub mod console;
 mod daemon;
 pub mod decisions;
 pub mod detector;
-pub mod duration;
-pub mod event;
 pub mod journal;
 pub mod manual;
-pub mod mqtt;
 mod outbox;
 pub mod payload;
+pub mod program;
 mod recent;
 pub mod record;
 pub mod scada;
@@ -27,3 +24,4 @@ pub mod telemetry;
 
 pub use config::{Config, DetectorConfig, PrometheusConfig};
 pub use daemon::{Clock, Control, run};
+pub use levee_protocol::{duration, event, mqtt};

@@ -1,7 +1,7 @@
 //! The latest frames, for an alarm's trend and for its place in the journal.
 
 use levee_onnx::Model;
-use levee_shared::{Frame, Judge, Suspect, Time, Window};
+use levee_shared::{Frame, Judge, Signal, Suspect, Time, Window};
 
 use crate::event::{Series, Trend};
 
@@ -67,11 +67,16 @@ impl Recent {
             }
             let outputs = runner.run(input).ok()?;
             for (series, suspect) in signals.iter_mut().zip(suspects) {
-                let shown = |value: f32| value.is_finite().then(|| manifest.signals[suspect.signal].round(value));
-                *series.observed.get_mut(position(frame.time))? = shown(frame.values[suspect.signal]);
-                series.expected[position(frame.time)] = judge.expected_of(suspect, input, outputs).and_then(shown);
+                let signal = &manifest.signals[suspect.signal];
+                *series.observed.get_mut(position(frame.time))? = shown(signal, frame.values[suspect.signal]);
+                series.expected[position(frame.time)] =
+                    judge.expected_of(suspect, input, outputs).and_then(|value| shown(signal, value));
             }
         }
         Some(Trend { start, period_s: period.as_secs_f64(), signals })
     }
+}
+
+fn shown(signal: &Signal, value: f32) -> Option<f32> {
+    value.is_finite().then(|| signal.round(value))
 }

@@ -37,7 +37,11 @@ class Listener:
         )
 
     def peak_megabytes(self) -> float:
-        return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) * 1024 / 1e6
+        return peak_megabytes(self.pid)
+
+
+def peak_megabytes(pid: int) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
 @contextmanager
@@ -58,17 +62,28 @@ def connect(port: int) -> Connection:
     raise SystemExit("Mosquitto did not start")
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
-def listening(shop: Workshop, starter: Starter) -> Iterator[Listener]:
+def mosquitto_in(folder: Path) -> Iterator[int]:
+    """Yields its port."""
     mosquitto = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
     if mosquitto is None:
         raise SystemExit("this job needs Mosquitto: apt install mosquitto")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    folder = Path(tempfile.mkdtemp(dir=shop.scratch))
+    port = free_port()
     settings = ["allow_anonymous true", "set_tcp_nodelay true", "max_queued_messages 1000000", "log_dest none"]
     (folder / "mosquitto.conf").write_text("\n".join([f"listener {port} 127.0.0.1", *settings, ""]))
     with running([mosquitto, "-c", folder / "mosquitto.conf"]):
+        yield port
+
+
+@contextmanager
+def listening(shop: Workshop, starter: Starter) -> Iterator[Listener]:
+    folder = Path(tempfile.mkdtemp(dir=shop.scratch))
+    with mosquitto_in(folder) as port:
         plant, start = connect(port), time.perf_counter()
         with plant.socket, running(starter(port, folder)) as pid:
             while plant.receive() != (STATUS, b"online"):

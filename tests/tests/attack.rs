@@ -166,7 +166,7 @@ fn a_request_that_does_not_fit_is_refused_with_the_reason() {
     let folder = flows("forest");
     let attack = |options| levee(&folder, &format!("attack flows.onnx flows.csv --label label {options}"));
     attack("--method pgd").fails(1, "needs gradients");
-    attack("--group duratoin").fails(1, "try duration");
+    attack("--group duratoin").fails(1, "(nearest: duration)");
     attack("--group resp_bytes").fails(1, "cannot set dst_bytes");
     attack("--write flows.csv").fails(1, "is an input");
     attack("--write out --report ./out").fails(1, "two outputs");

@@ -196,3 +196,12 @@ fn the_first_reason_names_the_attacked_component_and_the_town_s_rules_are_stated
         }
     }
 }
+
+#[test]
+fn a_limit_that_the_history_keeps_breaking_makes_the_model_unfit_also_from_a_file_in_utf16() {
+    let folder = Folder::with_plant();
+    let text = "\u{feff}[signals.L_T1]\r\nmax = 0.1\r\npriority = 'High'\r\n";
+    folder.write("plant.toml", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    let summary = folder.levee(["train", "history.csv", "-o", "plant.onnx", "--plant", "plant.toml"]).succeeds().stdout;
+    assert!(summary.contains("Fit to go live: no. The rules"), "{summary}");
+}

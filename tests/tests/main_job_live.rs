@@ -4,7 +4,7 @@ use levee_tests::{Agent, Folder, Mosquitto, Subscriber, data};
 
 fn assert_live_alarms_match_scores(folder: &Folder, data: &str) {
     let offline = folder.alarm_changes(data);
-    assert!(offline.len() >= 8, "{offline:?}");
+    assert!(offline.iter().filter(|(_, state)| state == "raised").count() >= 4, "{offline:?}");
     let broker = Mosquitto::start();
     let alarms = Subscriber::start(&broker, Agent::ALARMS);
     let _agent = Agent::start(folder, &broker, &["--model", "plant.onnx", "--topic", "plant"]);

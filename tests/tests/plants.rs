@@ -25,7 +25,7 @@ plants! {
     oil_well "oil-well" Bounds(0.03, 7.0, 17.0, 0.8);
     sewage_works "sewage-works" Bounds(0.07, 24.0, 15.0, 0.75);
     water_districts "water-districts" Bounds(0.01, 8.0, 18.0, 0.8);
-    water_station "water-station" Bounds(0.03, 12.0, 16.0, 0.8);
+    water_station "water-station" Bounds(0.035, 12.0, 16.0, 0.8);
     waterworks_summer "waterworks-summer" Bounds(0.01, 18.0, 46.0, 0.6);
     waterworks_winter "waterworks-winter" Bounds(0.01, 15.0, 35.0, 0.58);
     sim_town "sim-town" Bounds(0.005, 9.0, 34.0, 0.78);

@@ -40,7 +40,11 @@ enum Command {
     Replay(replay::Args),
     /// Wrap and calibrate a model that was trained elsewhere
     Import(import::Args),
-    /// Make a key pair for signing models
+    /// Show every agent's alarms in a browser, keep them, and forward them
+    Console(Box<console::Args>),
+    /// Add a user of the console, or change their password
+    Password(password::Args),
+    /// Make a key pair for signing models or commands
     Keygen(keygen::Args),
     /// Sign a model, so that agents with the public key will load it
     Sign(sign::Args),
@@ -50,7 +54,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    levee_agent::console::run(|| match command {
+    levee_agent::program::run(|| match command {
         Command::Demo(args) => demo::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Train(args) => train::run(args),
@@ -63,6 +67,8 @@ pub fn main() -> ExitCode {
         Command::Reproduce(args) => reproduce::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Import(args) => import::run(args),
+        Command::Console(args) => console::run(*args),
+        Command::Password(args) => password::run(args),
         Command::Keygen(args) => keygen::run(args),
         Command::Sign(args) => sign::run(args),
         Command::Manual(command) => command.run(Cli::command()),

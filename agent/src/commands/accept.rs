@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use levee_protocol::command::Request;
 
-use super::place::{Place, Signature, submit};
-use crate::decisions::{self, Action};
-use crate::journal::Folder;
+use super::place::{Place, Signature};
+use crate::decisions;
 
 #[derive(clap::Args)]
 pub struct Accept {
@@ -46,23 +46,12 @@ pub struct List {
     place: Place,
 }
 
-pub fn accept(args: Accept) -> Result<()> {
-    let folder = args.place.state_folder()?;
-    let (log, journal) = (decisions::read(&folder)?, Folder::within(&folder));
-    let decide = |id: &String| {
-        let (detector, acceptance) = journal.acceptance(id, &log)?;
-        Ok(args.signature.decide(Some(detector), &args.reason, Action::Accept(acceptance)))
-    };
-    submit(&folder, &args.ids.iter().map(decide).collect::<Result<Vec<_>>>()?)
+pub fn accept(Accept { ids, reason, signature, place }: Accept) -> Result<()> {
+    place.submit(ids.into_iter().map(|alarm| signature.order(None, &reason, Request::Accept { alarm })).collect())
 }
 
-pub fn unaccept(Unaccept { alarm: id, reason, signature, place }: Unaccept) -> Result<()> {
-    let folder = place.state_folder()?;
-    let log = decisions::read(&folder)?;
-    let accepted = decisions::acceptances(&log).into_iter().find(|(_, acceptance)| acceptance.id == id);
-    let (earlier, _) =
-        accepted.with_context(|| format!("{id:?} is not accepted; `levee-agent decisions` lists what is"))?;
-    submit(&folder, &[signature.decide(earlier.detector.clone(), &reason, Action::Unaccept { id })])
+pub fn unaccept(Unaccept { alarm, reason, signature, place }: Unaccept) -> Result<()> {
+    place.submit(vec![signature.order(None, &reason, Request::Unaccept { alarm })])
 }
 
 pub fn list(args: List) -> Result<()> {

@@ -49,7 +49,8 @@ pub fn run(args: Args) -> Result<()> {
         log::info!("the journal has no alarms");
     }
     for event in &events {
-        let is_accepted = args.alarm.is_none() && accepted.iter().any(|(_, acceptance)| acceptance.id == event.id);
+        let is_in_force = accepted.iter().any(|(_, acceptance)| acceptance.id == event.id);
+        let is_accepted = if args.alarm.is_some() { event.accepted_by.is_some() } else { is_in_force };
         writeln!(io::stdout(), "{}", if args.json { to_json(event) } else { describe(event, is_accepted) })?;
     }
     Ok(())
@@ -64,7 +65,7 @@ fn latest_events(entries: Vec<Entry>, most_cleared: usize) -> Vec<AlarmEvent> {
 
 fn describe(event: &AlarmEvent, is_accepted: bool) -> String {
     let state = match event.state {
-        _ if is_accepted || event.accepted_by.is_some() => "accepted",
+        _ if is_accepted => "accepted",
         Change::Cleared => "cleared",
         _ if event.standing => "standing",
         Change::Raised | Change::Updated => "open",

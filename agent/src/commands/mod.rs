@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{Control, console, manual, record};
+use crate::{Control, manual, program, record};
 use settings::Settings;
 
 /// Scores plant data from MQTT on a gateway and reports alarms
@@ -57,7 +57,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    console::run(|| execute(command))
+    program::run(|| execute(command))
 }
 
 fn execute(command: Command) -> Result<()> {

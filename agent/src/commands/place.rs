@@ -1,17 +1,17 @@
 //! How a command finds the agent that it is about, and leaves a decision for it.
 
-use std::env;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Arg;
 use clap::builder::Resettable::Reset;
+use levee_protocol::command::{Order, Request, login_name};
 
 use super::Settings;
 use crate::Config;
-use crate::daemon::{Clock, state_folder};
-use crate::decisions::{self, Action, Decision};
+use crate::daemon::{Clock, Fleet, state_folder};
+use crate::decisions;
 
 /// Where the package puts it.
 const USUAL_CONFIG: &str = "/etc/levee/agent.toml";
@@ -38,6 +38,34 @@ impl Place {
         ensure!(folder.is_dir(), "no agent has run in {}; give the settings that it runs with", folder.display());
         Ok(folder)
     }
+
+    /// Logs the decisions, and returns once a running agent has acted on them.
+    pub fn submit(&self, orders: Vec<Order>) -> Result<()> {
+        let folder = self.state_folder()?;
+        let detectors = if orders.iter().any(needs_models) {
+            Fleet::load(&self.config().context("the name has to be checked against the models")?)?.detectors
+        } else {
+            Vec::new()
+        };
+        let decide = |order| decisions::decide(order, &folder, &detectors, Clock::wall());
+        let decisions = orders.into_iter().map(decide).collect::<Result<Vec<_>>>()?;
+        decisions::append(&folder, &decisions)?;
+        if !state_folder::is_claimed(&folder) {
+            log::info!("the agent is not running, and will act on this when it starts");
+        } else if !decisions::wait_until_taken_up(&folder)? {
+            log::warn!("the agent has not acted on this yet; see its log");
+        }
+        decisions.iter().try_for_each(|decision| Ok(writeln!(io::stdout(), "{}", decision.describe())?))
+    }
+}
+
+/// Whether it has a name that only the models can confirm.
+fn needs_models(order: &Order) -> bool {
+    match &order.request {
+        Request::Shelve { .. } => true,
+        Request::Maintenance { group, .. } => group.is_some() || order.detector.is_some(),
+        _ => false,
+    }
 }
 
 #[derive(clap::Args)]
@@ -48,20 +76,7 @@ pub struct Signature {
 }
 
 impl Signature {
-    pub fn decide(&self, detector: Option<String>, reason: &str, action: Action) -> Decision {
-        let login = || ["SUDO_USER", "USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| env::var(name).ok());
-        let by = self.by.clone().or_else(login).unwrap_or_else(|| "unknown".into());
-        Decision { time: Clock::wall(), by, reason: reason.to_owned(), detector, action }
+    pub fn order(&self, detector: Option<String>, reason: &str, request: Request) -> Order {
+        Order { by: self.by.clone().unwrap_or_else(login_name), reason: reason.to_owned(), detector, request }
     }
-}
-
-/// Logs the decisions, and returns once a running agent has acted on them.
-pub fn submit(folder: &Path, decisions: &[Decision]) -> Result<()> {
-    decisions::append(folder, decisions)?;
-    if !state_folder::is_claimed(folder) {
-        log::info!("the agent is not running, and will act on this when it starts");
-    } else if !decisions::wait_until_taken_up(folder)? {
-        log::warn!("the agent has not acted on this yet; see its log");
-    }
-    decisions.iter().try_for_each(|decision| Ok(writeln!(io::stdout(), "{}", decision.describe())?))
 }

@@ -30,6 +30,9 @@ pub struct Settings {
     /// Load only models that are signed for this minisign public key
     #[arg(long, value_name = "FILE")]
     public_key: Option<PathBuf>,
+    /// Obey a console's commands that are signed for this minisign public key
+    #[arg(long, value_name = "FILE")]
+    operator_key: Option<PathBuf>,
     /// Count the frames that take longer than this to decide, such as 10ms
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     deadline: Option<Duration>,
@@ -63,6 +66,7 @@ impl Settings {
             id: self.id.clone().unwrap_or(config.id),
             state_dir: self.state_dir.clone().or(config.state_dir),
             public_key: self.public_key.clone().or(config.public_key),
+            operator_key: self.operator_key.clone().or(config.operator_key),
             deadline: self.deadline.or(config.deadline),
             metrics_interval: self.metrics_interval.unwrap_or(config.metrics_interval),
             ..config

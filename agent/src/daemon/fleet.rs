@@ -9,9 +9,15 @@ use levee_shared::Now;
 use super::models::Models;
 use crate::Config;
 use crate::detector::{Detector, Event, Outcome, Scorer};
-use crate::event::Topics;
+use crate::event::{Channel, Topics};
 use crate::mqtt::{Message, Routes};
+use crate::payload::Refusal;
 use crate::telemetry::Meter;
+
+/// In bytes.
+const MAX_COMMAND: usize = 16 << 10;
+/// For each second, so that a flood of them cannot hold up detection.
+const MAX_COMMANDS: usize = 20;
 
 pub struct Fleet {
     pub detectors: Vec<Detector>,
@@ -22,6 +28,8 @@ pub struct Fleet {
     routes: Routes,
     recipients: Vec<usize>,
     own_topics: Topics,
+    /// The payloads of the commands that have come since the last chores.
+    pub commands: Vec<Vec<u8>>,
     /// The outbox may not know of every open alarm, and the broker may.
     pub is_reading_back: bool,
 }
@@ -36,9 +44,19 @@ impl Fleet {
             settings.topics.iter().for_each(|filter| routes.insert(filter, index));
         }
         let outcome = Outcome { events: Vec::new(), meter: Meter::new(config.deadline) };
-        let (sources, recipients) = Default::default();
+        let (sources, recipients, commands) = Default::default();
         let own_topics = Topics::of(&config.id);
-        Ok(Self { detectors, sources, outcome, models, routes, recipients, own_topics, is_reading_back: false })
+        Ok(Self {
+            detectors,
+            sources,
+            outcome,
+            models,
+            routes,
+            recipients,
+            own_topics,
+            commands,
+            is_reading_back: false,
+        })
     }
 
     pub fn meter(&mut self) -> &mut Meter {
@@ -46,8 +64,17 @@ impl Fleet {
     }
 
     pub fn receive(&mut self, message: Message<'_>, now: Now) {
-        if self.own_topics.holds(message.topic) {
-            return self.read_back(message, now);
+        match self.own_topics.channel(message.topic) {
+            Some(Channel::State(name)) if message.retained && self.is_reading_back => {
+                return self.read_back(name, message, now);
+            }
+            Some(Channel::Command) if message.payload.len() > MAX_COMMAND || self.commands.len() >= MAX_COMMANDS => {
+                self.outcome.meter.drops.add(Refusal::Limit("").reason(), 1);
+                return;
+            }
+            Some(Channel::Command) => return self.commands.push(message.payload.to_vec()),
+            Some(_) => return,
+            None => {}
         }
         self.outcome.meter.counts.messages += 1;
         self.routes.find(message.topic, &mut self.recipients);
@@ -58,10 +85,8 @@ impl Fleet {
     }
 
     /// Carries on with the alarms that an earlier run left open in its retained state.
-    fn read_back(&mut self, message: Message<'_>, now: Now) {
-        let name =
-            self.own_topics.detector_of_state(message.topic).filter(|_| message.retained && self.is_reading_back);
-        let Some(index) = self.detectors.iter().position(|detector| Some(detector.name()) == name) else { return };
+    fn read_back(&mut self, name: &str, message: Message<'_>, now: Now) {
+        let Some(index) = self.detectors.iter().position(|detector| detector.name() == name) else { return };
         if let Ok(report) = serde_json::from_slice(message.payload) {
             self.detectors[index].recover(report, now, &mut self.outcome);
             self.sources.resize(self.outcome.events.len(), index);

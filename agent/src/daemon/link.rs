@@ -38,6 +38,8 @@ pub(super) struct Link {
     /// The agent's own retained states, to be read back on the first connection only: some brokers drop a client that
     /// asks for what it may not have.
     own_states: Option<String>,
+    /// Where commands come from, if the agent takes any.
+    commands: Option<String>,
     /// The latest payload of each retained topic.
     retained: BTreeMap<String, String>,
     phase: Phase,
@@ -59,6 +61,7 @@ impl Link {
             status_topic,
             filters: config.filters(),
             own_states: should_read_back.then(|| Topics::of(&config.id).state("+")),
+            commands: config.operator_key.is_some().then(|| Topics::of(&config.id).command()),
             retained: BTreeMap::new(),
             phase: Phase::Waiting(Instant::now()),
             backoff: FIRST_BACKOFF,
@@ -86,10 +89,10 @@ impl Link {
         }
     }
 
-    /// Publishes at most once, and only while connected.
-    pub fn offer(&mut self, topic: &str, payload: &[u8]) {
+    /// Publishes only while connected.
+    pub fn offer(&mut self, topic: &str, payload: &[u8], delivery: Delivery) {
         if let Phase::Connected(connection) = &mut self.phase
-            && let Err(error) = connection.client.publish(topic, payload, Delivery::AtMostOnce)
+            && let Err(error) = connection.client.publish(topic, payload, delivery)
         {
             log::warn!("cannot publish on {topic:?}: {error:#}");
         }
@@ -137,7 +140,9 @@ impl Link {
             Phase::Connecting(receiver) => {
                 if let Ok(client) = receiver.recv_timeout(timeout) {
                     let mut connection = Connection::new(client?, &self.filters)?;
-                    self.own_states.take().map(|filter| connection.client.subscribe_aside(filter)).transpose()?;
+                    for filter in self.own_states.take().into_iter().chain(self.commands.clone()) {
+                        connection.client.subscribe_aside(filter)?;
+                    }
                     self.phase = Phase::Connected(Box::new(connection));
                 }
             }

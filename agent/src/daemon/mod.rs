@@ -8,6 +8,7 @@ mod fleet;
 mod link;
 mod memories;
 mod models;
+mod obeying;
 mod reporter;
 mod service;
 pub(crate) mod state_folder;
@@ -16,6 +17,7 @@ mod storage;
 use std::time::Duration;
 
 use anyhow::Result;
+use levee_protocol::command::Answer;
 use levee_shared::Now;
 
 pub use clock::Clock;
@@ -25,12 +27,14 @@ pub(crate) use fleet::Fleet;
 use crate::Config;
 use crate::detector::{Detector, Event};
 use crate::event::{AlarmEvent, Topics, to_json};
+use crate::mqtt::Delivery;
 use crate::outbox::Outbox;
 use crate::payload::Refusal;
 use crate::scada::Bridge;
 use clock::Timer;
 use connection::News;
 use link::Link;
+use obeying::Obeying;
 use reporter::Reporter;
 use service::Notice;
 use state_folder::StateFolder;
@@ -73,6 +77,8 @@ struct Agent {
     reporter: Reporter,
     /// `None` if the state folder cannot be used.
     storage: Option<Storage>,
+    /// `None` without an operator key or a state folder.
+    obeying: Option<Obeying>,
 }
 
 impl Agent {
@@ -83,6 +89,8 @@ impl Agent {
         let storage = StateFolder::claim(config)?.map(Storage::new);
         let outbox = storage.as_ref().map(|storage| Outbox::open(&storage.folder.path)).unwrap_or_default();
         fleet.is_reading_back = !outbox.is_complete();
+        let obeying = (config.read_operator_key()?.zip(storage.as_ref()))
+            .map(|(key, storage)| Obeying::new(&config.id, key, &storage.folder.path, clock.now().wall));
         let mut agent = Self {
             clock,
             topics: Topics::of(&config.id),
@@ -97,6 +105,7 @@ impl Agent {
             outbox,
             reporter: Reporter::new(config)?,
             storage,
+            obeying,
         };
         log::info!("agent {} starts with {} detector(s)", config.id, config.detectors.len());
         let now = clock.now();
@@ -156,11 +165,12 @@ impl Agent {
                     self.scada.alarm(detector, &event);
                     alarms.push((detector.to_owned(), event));
                 }
-                Event::State(report) => {
+                Event::State(mut report) => {
+                    report.takes_commands = self.obeying.is_some();
                     self.link.retain(self.topics.state(detector), to_json(&report));
                     self.scada.state(detector, &report);
                 }
-                Event::Request(request) => self.link.offer(&request.topic, &request.payload),
+                Event::Request(request) => self.link.offer(&request.topic, &request.payload, Delivery::AtMostOnce),
                 Event::Warning(text) => log::warn!("{detector}: {text}"),
                 Event::Error(text) => log::error!("{detector}: {text}"),
             }
@@ -177,10 +187,21 @@ impl Agent {
         self.storage.iter_mut().for_each(|storage| storage.record_frames(&mut self.fleet));
         let has_swapped = self.fleet.reload(must_reload);
         self.storage.iter_mut().for_each(|storage| storage.deciding.is_stale |= has_swapped);
+        let answers = self.obey_commands(now);
         self.take_up_decisions(now);
+        for answer in answers {
+            self.link.offer(&self.topics.answer(), to_json(&answer).as_bytes(), Delivery::AtLeastOnce);
+        }
         self.outbox.maintain(|duration| self.fleet.meter().disk_sync.record(duration));
         self.reporter.refresh_page(now, &mut self.fleet, &self.outbox, &self.link);
         service::notify(Notice::Alive);
+    }
+
+    fn obey_commands(&mut self, now: Now) -> Vec<Answer> {
+        let payloads = std::mem::take(&mut self.fleet.commands);
+        let Some((obeying, storage)) = self.obeying.as_mut().zip(self.storage.as_ref()) else { return Vec::new() };
+        let obey = |payload: &Vec<u8>| obeying.obey(payload, &storage.folder.path, &self.fleet.detectors, now.wall);
+        payloads.iter().filter_map(obey).collect()
     }
 
     fn take_up_decisions(&mut self, now: Now) {
@@ -230,7 +251,7 @@ fn hear(fleet: &mut Fleet, news: News<'_>, now: Now) {
 }
 
 fn log_alarm(detector: &str, event: &AlarmEvent) {
-    let (kind, state) = (event.kind.name(), format!("{:?}", event.state).to_lowercase());
+    let (kind, state) = (event.kind.name(), event.state.name());
     let (id, sequence, time, reason) = (&event.id, event.sequence, event.time, &event.reason);
     log::info!("{detector}: {kind} {} #{sequence} {state} at {time}: {}", id.escape_debug(), reason.escape_debug());
 }

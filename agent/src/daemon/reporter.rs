@@ -10,6 +10,7 @@ use super::fleet::Fleet;
 use super::link::Link;
 use crate::Config;
 use crate::event::{Topics, to_json};
+use crate::mqtt::Delivery;
 use crate::outbox::Outbox;
 use crate::telemetry::{Metrics, Prometheus, memory_bytes};
 
@@ -47,7 +48,7 @@ impl Reporter {
         } else if missed > 0 {
             log::warn!("{missed} frames never came");
         }
-        link.offer(&self.topic, to_json(&metrics).as_bytes());
+        link.offer(&self.topic, to_json(&metrics).as_bytes(), Delivery::AtMostOnce);
         fleet.meter().start_interval();
         self.timer.restart(now);
     }

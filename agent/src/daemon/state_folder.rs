@@ -1,6 +1,5 @@
 //! Where an agent keeps what must survive a restart.
 
-use std::env;
 use std::fs::{self, File, TryLockError};
 use std::path::{self, Path, PathBuf};
 
@@ -13,12 +12,7 @@ pub fn locate(config: &Config) -> Result<PathBuf> {
     if let Some(folder) = &config.state_dir {
         return Ok(folder.clone());
     }
-    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let of_user = || {
-        let base = variable("XDG_STATE_HOME").or_else(|| variable("LOCALAPPDATA"));
-        Some(base.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("levee"))
-    };
-    let base = variable("STATE_DIRECTORY").or_else(of_user).context("there is no home folder")?;
+    let base = levee_protocol::state_home().context("there is no home folder")?;
     let name = format!("{}@{}-{}", config.id, config.broker.url.host, config.broker.url.port);
     Ok(base.join(url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace("%40", "@")))
 }

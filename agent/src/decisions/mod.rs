@@ -3,7 +3,9 @@
 //! What is in force follows from the log, so a decision outlasts restarts and model swaps, and a later one takes it back.
 
 mod file;
+mod guard;
 mod in_force;
+mod orders;
 
 use std::time::Duration;
 
@@ -12,7 +14,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::file::{append, parse, path, read};
 pub(crate) use self::file::{note_taken_up, wait_until_taken_up};
+pub(crate) use self::guard::{Guard, UsedCommands};
 pub use self::in_force::{Outage, Subject, acceptances, outages};
+pub(crate) use self::orders::decide;
 use crate::event::{AlarmEvent, EventKind};
 
 pub const MAX_OUTAGE: Duration = Duration::from_hours(30 * 24);

@@ -146,7 +146,19 @@ impl Sight {
         }
         let retrain = self.is_drifting || is_standing || !drifted.is_empty();
         let (reason, model, open) = (reasons.join("; "), model.to_owned(), open.iter().map(Into::into).collect());
-        StateReport { state, reason, blind, missing, shelved, retrain, model, open, accepted: Vec::new(), maintenance }
+        StateReport {
+            state,
+            reason,
+            blind,
+            missing,
+            shelved,
+            retrain,
+            model,
+            open,
+            accepted: Vec::new(),
+            maintenance,
+            takes_commands: false,
+        }
     }
 
     fn describe_view(&self, state: State, is_explained: bool, period: Option<Duration>) -> Option<String> {

@@ -48,7 +48,7 @@ impl Journal {
         let frames = bytes.split_mut(|&byte| byte == 0).filter(|frame| !frame.is_empty());
         let records: Vec<_> = frames.map(decode).collect();
         if is_whole && records.iter().all(Option::is_some) {
-            journal.file = Some(file).filter(|_| !behind_marker(&journal.path).exists());
+            journal.file = (!behind_marker(&journal.path).exists()).then_some(file);
         } else {
             journal.was_complete = false;
             log::warn!("{} has a torn or damaged record; the others are kept", journal.path.display());

@@ -53,6 +53,7 @@ fn a_thin_edge_alarm_is_retained_once_and_cleared_by_an_empty_message() {
 
     let mut condition = after(alarm("raised"));
     condition.apply(Update::State(StateReport {
+        takes_commands: false,
         open: Vec::new(),
         accepted: Vec::new(),
         maintenance: Vec::new(),

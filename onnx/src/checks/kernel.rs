@@ -59,7 +59,7 @@ impl Block {
 
 fn side_by_side(nets: &[Net], vectors: usize, weight: impl Fn(&Net, usize) -> Option<f32>) -> Aligned {
     let mut weights = Aligned::zeroed(vectors * LANES);
-    for (vector, lanes) in weights.chunks_exact_mut(LANES).enumerate() {
+    for (vector, lanes) in weights.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
         lanes.iter_mut().zip(nets).for_each(|(lane, net)| *lane = weight(net, vector).unwrap_or(0.0));
     }
     weights

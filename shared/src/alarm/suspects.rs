@@ -89,7 +89,7 @@ impl<'a> Findings<'a> {
             observed: check.target.and_then(|target| finite(self.observed[target])),
             expected: self.opinion(index).map(|opinion| opinion.expected),
             limit: passed.and_then(|edge| self.target_value(index, self.outputs.checks[index], edge)),
-            size: size.min(f32::MAX).max(1.0),
+            size: if size.is_nan() { f32::MAX } else { size.clamp(1.0, f32::MAX) },
             spans: check
                 .target
                 .map_or(0.0, |target| departure * check.scale.abs() / self.manifest.signals[target].span()),

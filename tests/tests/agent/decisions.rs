@@ -52,6 +52,7 @@ fn an_acceptance_outlasts_a_restart_and_a_new_model_until_it_is_taken_back() {
     assert_eq!(raised(&rig), before_restart);
 
     command(&rig, &["unaccept", &id]);
+    assert!(!command(&rig, &["alarms"]).stdout.contains("accepted at"));
     send_recalibrated(&mut rig, 20);
     wait_until("the alarm to come back", || raised(&rig) > before_restart);
     assert_eq!(command(&rig, &["decisions"]).stdout.lines().count(), 2);

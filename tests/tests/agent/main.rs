@@ -4,6 +4,7 @@
 #![cfg(unix)]
 
 mod abuse;
+mod commands;
 mod decisions;
 mod faults;
 mod flows;

@@ -116,7 +116,8 @@ fn watch(model: &[u8], frames: &Frames, is_accepting: bool) -> [usize; 2] {
     let (mut false_ones, mut seen) = (Vec::new(), 0);
     for frame in 0..frames.len() {
         operator.watch(frames.frame(frame));
-        for event in operator.events[seen..].to_vec() {
+        let unseen = operator.events[seen..].to_vec();
+        for event in unseen {
             if operator.alarms().last() == Some(&event) && !near_fault(frame) {
                 false_ones.push(event.id.clone());
             }

@@ -165,17 +165,38 @@ fn what_is_absurd_between_two_ticks_is_an_alarm_in_a_file_too() {
     assert_eq!((&events[0]["state"], &events[0]["suspects"][0]["signal"]), (&"raised".into(), &"P_D3".into()));
 }
 
-#[test]
-#[ignore = "needs mosquitto"]
-fn journeys_through_mosquitto_in_real_time_give_the_events_of_the_file() {
-    const ROWS: usize = 95;
+const SHORT_ROWS: usize = 95;
+const SHORT_FAULTS: [(&str, Range<usize>, f64); 1] = [("P_D3", 38..50, 500.0)];
+
+fn short_journeys() -> [Journey; 4] {
     let sources = |batch, offset| vec![PROMPT, Source { batch, phase: 1, offset, delay: 100 }];
-    let journeys = [
+    [
         Journey { sources: sources(10, Some(3600)), repeats: vec![44], ..direct(Format::Kepware) },
         Journey { sources: sources(5, Some(-5)), repeats: vec![44], ..direct(Format::Sparkplug) },
         Journey { sources: sources(10, Some(0)), outage: 20..28, ..direct(Format::Telegraf) },
         Journey { sources: sources(1, None), outage: 42..47, restarts: vec![42], ..direct(Format::Json) },
-    ];
+    ]
+}
+
+#[test]
+fn journeys_that_break_in_the_middle_of_an_alarm_give_the_events_of_the_file() {
+    let (folder, recording) = (folder(), recording(SHORT_ROWS, START, &SHORT_FAULTS));
+    for journey in short_journeys() {
+        let mut gateway = Gateway::new(scorer(0), journey.format, START);
+        for (millis, step) in journey.steps(&recording) {
+            gateway.wait_until(millis);
+            gateway.take(&step);
+        }
+        gateway.wait_until(gateway.millis + 1000);
+        let found: Vec<_> = gateway.events.iter().map(|event| gist(&serde_json::to_value(event).unwrap())).collect();
+        assert_eq!(found, expected(&folder, &recording, &journey.outage), "{journey:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn journeys_through_mosquitto_in_real_time_give_the_events_of_the_file() {
+    let journeys = short_journeys();
     let travel = |journey: &Journey| {
         let (folder, broker) = (folder(), Mosquitto::start());
         let (heard, format) = (Subscriber::start(&broker, "levee/test/#"), journey.format.to_string());
@@ -185,7 +206,7 @@ fn journeys_through_mosquitto_in_real_time_give_the_events_of_the_file() {
         let mut agent = start_agent();
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap();
         let begins = Instant::now() + Duration::from_secs(2) - Duration::from_nanos(since_1970.subsec_nanos().into());
-        let recording = recording(ROWS, since_1970.as_secs() as i64 + 2, &[("P_D3", 38..50, 500.0)]);
+        let recording = recording(SHORT_ROWS, since_1970.as_secs() as i64 + 2, &SHORT_FAULTS);
         let wanted = expected(&folder, &recording, &journey.outage);
         assert!(wanted.len() >= 2, "{wanted:#?}");
         for (millis, step) in journey.steps(&recording) {

@@ -1,7 +1,8 @@
 //! `levee demo`: the whole path on the built-in plant, from history to alarms over MQTT.
 
 mod broker;
-mod console;
+mod control_room;
+mod player;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use levee_history::Options;
 use levee_onnx::write_atomically;
 use tempfile::TempDir;
 
-use self::console::Console;
+use self::player::Player;
 use super::evaluate::{Evaluation, page};
 use super::outputs;
 use crate::config::Config;
@@ -28,6 +29,9 @@ const DETECTOR: &str = "plant";
 const PLANT_TOPIC: &str = "plant/readings";
 /// How long the broker or the agent may keep the demo waiting.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// The real time for each frame: slow enough to read along, or in the console to act on an alarm while it is open.
+const PACE: Duration = Duration::from_millis(4);
+const CONSOLE_PACE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +46,10 @@ pub struct Args {
     /// Only write the plant's data into a folder: history.csv, free of attacks, and the labelled attacks.csv
     #[arg(long, value_name = "DIR", conflicts_with = "report")]
     data_only: Option<PathBuf>,
+
+    /// Watch it in the console instead, at a pace that leaves time to act, until stopped
+    #[arg(long, conflicts_with_all = ["report", "data_only"])]
+    console: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -49,6 +57,9 @@ pub fn run(args: Args) -> Result<()> {
     let attacked = plant::simulate(args.seed, ATTACK_DAYS, true);
     if let Some(folder) = &args.data_only {
         return write_data(folder, [("history.csv", &history), ("attacks.csv", &attacked)]);
+    }
+    if args.console {
+        return watch_in_console(&history, attacked, args.seed);
     }
     outputs::verify([&args.report], [])?;
     report::verify_place(&args.report)?;
@@ -58,12 +69,33 @@ pub fn run(args: Args) -> Result<()> {
     attacked.write_csv(&data)?;
     let evaluation = Evaluation::new(&model, &[data], &Options { label: Some("label".into()), ..Options::default() })?;
     let changes = evaluation.run.raised.len() + evaluation.run.cleared;
-    watch(&attacked, &model, &folder.path().join("state"), changes)?;
+    let config = agent_config(&model, folder.path())?;
+    with_agent(config, &Control::default(), |player| player.replay(&attacked, PACE, changes))?;
     page::write(&args.report, "the built-in water network", &evaluation, None)?;
     let metrics = &evaluation.metrics;
     let (caught, attacks, false_alarms) = (metrics.caught(), metrics.episodes.len(), metrics.false_alarms.len());
     writeln!(io::stdout(), "\nCaught {caught} of {attacks} attacks. False alarms: {false_alarms}.")?;
+    writeln!(io::stdout(), "To watch the same run in the console, run `levee demo --console`.")?;
     Ok(writeln!(io::stdout(), "Open {} for the charts.", args.report.display())?)
+}
+
+fn watch_in_console(history: &Simulation, mut attacked: Simulation, seed: u64) -> Result<()> {
+    let folder = TempDir::new()?;
+    let model = folder.path().join(format!("{DETECTOR}.onnx"));
+    train(history, seed, &model)?;
+    let mut config = agent_config(&model, folder.path())?;
+    let console = control_room::open(&mut config, folder.path())?;
+    writeln!(io::stdout(), "\nOpen {} to watch, and press Ctrl-C to stop.", console.url)?;
+    control_room::end_this_week(&mut attacked);
+    let control = Control::from_signals()?;
+    with_agent(config, &control, |player| {
+        player.replay(&attacked, CONSOLE_PACE, 0)?;
+        writeln!(io::stdout(), "\nThe replay is over, so the detector will go blind. Ctrl-C closes the console.")?;
+        while !control.is_stopping() {
+            thread::sleep(CONSOLE_PACE);
+        }
+        Ok(())
+    })
 }
 
 fn write_data(folder: &Path, files: [(&str, &Simulation); 2]) -> Result<()> {
@@ -92,21 +124,23 @@ fn train(history: &Simulation, seed: u64, model: &Path) -> Result<()> {
     write_atomically(model, &file.to_bytes()?)
 }
 
-/// Runs the real agent on a thread, and plays the plant to it through a broker.
-fn watch(plant: &Simulation, model: &Path, state: &Path, changes: usize) -> Result<()> {
+/// Starts the broker that it names.
+fn agent_config(model: &Path, folder: &Path) -> Result<levee_agent::Config> {
     let url = broker::start()?;
     log::info!("Replaying {ATTACK_DAYS} later days to the agent through a broker on port {}", url.port);
     // The agent's own log would repeat every alarm.
     log::set_max_level(log::max_level().min(log::LevelFilter::Warn));
-    let broker = Broker::from(url);
-    let mut config = levee_agent::Config::new(broker.clone(), vec![DetectorConfig::new(model, PLANT_TOPIC)]);
-    (config.id, config.state_dir) = ("demo".into(), Some(state.to_owned()));
-    let console = Console::connect(&broker, &config.id)?;
-    let control = Control::default();
+    let config = levee_agent::Config::new(Broker::from(url), vec![DetectorConfig::new(model, PLANT_TOPIC)]);
+    Ok(levee_agent::Config { id: "demo".into(), state_dir: Some(folder.join("state")), ..config })
+}
+
+/// Runs the real agent on a thread, for as long as `play` takes.
+fn with_agent(config: levee_agent::Config, control: &Control, play: impl FnOnce(Player) -> Result<()>) -> Result<()> {
+    let player = Player::connect(&config.broker, &config.id, control.clone())?;
     thread::scope(|scope| {
-        let agent = scope.spawn(|| levee_agent::run(config, &control));
-        let replayed = console.replay(plant, changes);
+        let agent = scope.spawn(|| levee_agent::run(config, control));
+        let played = play(player);
         control.stop();
-        agent.join().unwrap_or_else(|payload| panic::resume_unwind(payload)).and(replayed)
+        agent.join().unwrap_or_else(|payload| panic::resume_unwind(payload)).and(played)
     })
 }

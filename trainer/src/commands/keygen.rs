@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use minisign::{KeyAlgorithm, KeyPair};
+use minisign::{KeyAlgorithm, KeyPair, SecretKey, SecretKeyBox};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,11 +26,22 @@ pub struct Secret {
 
     /// A file whose first line is the password that encrypts the secret key
     #[arg(long, value_name = "FILE")]
-    password_file: Option<PathBuf>,
+    pub password_file: Option<PathBuf>,
 }
 
 impl Secret {
-    pub fn password(&self) -> Result<Option<String>> {
+    pub fn unlock(&self) -> Result<SecretKey> {
+        let unlock = || {
+            let key = SecretKeyBox::from(fs::read_to_string(&self.secret_key).context("`levee keygen` makes one")?);
+            match self.password()? {
+                None => key.into_unencrypted_secret_key().context("if it has a password, name a file that holds it"),
+                password => Ok(key.into_secret_key(password)?),
+            }
+        };
+        unlock().with_context(|| format!("cannot use the secret key {}", self.secret_key.display()))
+    }
+
+    fn password(&self) -> Result<Option<String>> {
         let Some(path) = &self.password_file else { return Ok(None) };
         let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         let line = text.lines().next().filter(|line| !line.is_empty());
@@ -58,7 +69,7 @@ pub fn run(Args { public_key, secret }: Args) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", pair.pk.to_base64())?)
 }
 
-fn create(path: &Path, bytes: &[u8], #[cfg_attr(not(unix), expect(unused))] mode: u32) -> Result<()> {
+pub fn create(path: &Path, bytes: &[u8], #[cfg_attr(not(unix), expect(unused))] mode: u32) -> Result<()> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);

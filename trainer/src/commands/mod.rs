@@ -2,6 +2,7 @@
 
 pub mod attack;
 pub mod certify;
+pub mod console;
 mod decisions;
 pub mod demo;
 pub mod evaluate;
@@ -11,6 +12,7 @@ pub mod import;
 pub mod inspect;
 pub mod keygen;
 mod outputs;
+pub mod password;
 pub mod replay;
 pub mod reproduce;
 pub mod score;

@@ -1,11 +1,9 @@
 //! `levee sign`: a minisign signature beside a model.
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use levee_onnx::{Model, read_verified, signature_path, write_atomically};
-use minisign::{SecretKey, SecretKeyBox};
 
 use super::keygen::Secret;
 
@@ -19,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(Args { model: path, secret }: Args) -> Result<()> {
-    let key = unlock(&secret).with_context(|| format!("cannot use the secret key {}", secret.secret_key.display()))?;
+    let key = secret.unlock()?;
     // Only bytes that an agent would accept get a signature.
     let loaded = read_verified(&path, None).and_then(|bytes| Ok((Model::from_bytes(&bytes)?, bytes)));
     let (model, bytes) = loaded.with_context(|| format!("cannot sign the model {}", path.display()))?;
@@ -29,13 +27,4 @@ pub fn run(Args { model: path, secret }: Args) -> Result<()> {
     write_atomically(&path, &signature.to_bytes())?;
     log::info!("wrote {}; copy it to the gateway with the model", path.display());
     Ok(())
-}
-
-fn unlock(secret: &Secret) -> Result<SecretKey> {
-    let text = fs::read_to_string(&secret.secret_key).context("`levee keygen` makes one, and --secret-key names it")?;
-    let key = SecretKeyBox::from(text);
-    match secret.password()? {
-        None => key.into_unencrypted_secret_key().context("if it has a password, pass --password-file"),
-        password => Ok(key.into_secret_key(password)?),
-    }
 }

@@ -94,7 +94,8 @@ pub fn run(args: Args) -> Result<()> {
         let groups = plant.as_ref().map(|plant| plant.groups(&data.signals)).transpose()?.unwrap_or_default();
         notes.extend(decisions::apply(path, &groups, &mut data, &mut config)?);
     }
-    notes.extend(plant.as_ref().map(|plant| plant.prepare(&mut data)).transpose()?.into_iter().flatten());
+    let breaches = plant.as_ref().map(|plant| plant.prepare(&mut data)).transpose()?.unwrap_or_default();
+    notes.extend(breaches.iter().map(|breach| breach.line.clone()));
     log::info!(
         "Training the {} model on {} of {}",
         config.model.name(),
@@ -104,6 +105,8 @@ pub fn run(args: Args) -> Result<()> {
     let mut trained = models::train(&data, &config)?;
     if let Some(plant) = &plant {
         plant.complete(&mut trained.file)?;
+        let in_breach = breaches.iter().map(|breach| breach.share).sum();
+        models::consistency::forecast::allow_for_rules(&mut trained.summary, in_breach);
         trained.file = models::seal(trained.file, &data.frames, &config)?;
     }
     let bytes = trained.file.to_bytes()?;

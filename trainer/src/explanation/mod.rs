@@ -102,6 +102,13 @@ impl<'a> Explanation<'a> {
             }
         }
         rules.retain(|(level, pump), _| signals.is_empty() || signals.contains(level) || signals.contains(pump));
+        // A pump's flow and current switch with its status, and would only say the same again.
+        let is_status = |pump: usize| self.manifest.signals[pump].is_discrete();
+        let by_status: Vec<_> = rules.iter().filter(|((_, pump), _)| is_status(*pump)).flat_map(|(_, it)| it).collect();
+        let is_repeat = |reader: &Reader<'_>| by_status.iter().any(|other| other.has_the_set_point_of(reader));
+        let repeats = rules.iter().filter(|((_, pump), readers)| !is_status(*pump) && readers.iter().all(is_repeat));
+        let repeats: Vec<_> = repeats.map(|(key, _)| *key).collect();
+        rules.retain(|key @ (_, pump), _| signals.contains(pump) || !repeats.contains(key));
         rules.into_values().map(sentences::control_rule).collect()
     }
 

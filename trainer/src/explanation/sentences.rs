@@ -32,6 +32,14 @@ impl<'a> Reader<'a> {
         width * self.check.support.len() as f32
     }
 
+    /// For two checks on a switch: the same level, the same way, and bands that hold each other's centre.
+    pub fn has_the_set_point_of(&self, other: &Self) -> bool {
+        let way = |reader: &Self| (reader.target, reader.check.gate.map(|gate| gate.when));
+        let bands =
+            self.check.evidence.cusum().zip(other.check.evidence.cusum()).map(|(a, b)| (a.bands[1], b.bands[1]));
+        way(self) == way(other) && bands.is_some_and(|(a, b)| a.excess(b.centre) < 0.0 && b.excess(a.centre) < 0.0)
+    }
+
     pub fn statement(&self) -> Statement {
         let name = self.signal().title();
         let (text, miss) = match (&self.check.evidence, self.check.form) {

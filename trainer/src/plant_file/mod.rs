@@ -17,7 +17,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 pub use self::draft::draft;
-use self::rule::Constraint;
+use self::rule::{Breach, Constraint};
 use crate::models::TrainingSet;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -67,7 +67,10 @@ impl PlantFile {
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
             ensure!(fs::metadata(path)?.len() <= MAX_BYTES, "it is larger than 4 MiB");
-            Ok(fs::read_to_string(path)?)
+            let bytes = fs::read(path)?;
+            let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+            ensure!(!is_malformed, "it is in an older encoding; save it as UTF-8");
+            Ok(text.into_owned())
         };
         let text = read().with_context(|| format!("cannot read the plant file {}", path.display()))?;
         let mut file = Self { name: path.display().to_string(), text, content: Content::default() };
@@ -79,10 +82,10 @@ impl PlantFile {
     }
 
     /// Finds every fault of the file, and tells training what it should know. Returns where the history breaks a rule.
-    pub fn prepare(&self, data: &mut TrainingSet) -> Result<Vec<String>> {
+    pub fn prepare(&self, data: &mut TrainingSet) -> Result<Vec<Breach>> {
         self.annotate(&mut data.signals)?;
         self.groups(&data.signals)?;
-        let breaches = self.constraints(&data.signals)?.iter().filter_map(|rule| rule.breaches(&data.frames)).collect();
+        let breaches = self.constraints(&data.signals)?.iter().filter_map(|rule| rule.breach(&data.frames)).collect();
         for pair in &self.content.pairs {
             let Pair { duty, standby } = pair.get_ref();
             ensure!(

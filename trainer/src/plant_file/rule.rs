@@ -46,6 +46,13 @@ pub struct Condition {
     pub is_above: bool,
 }
 
+pub struct Breach {
+    /// For training's summary.
+    pub line: String,
+    /// Of the history's frames.
+    pub share: f64,
+}
+
 impl Constraint {
     pub fn limits(signal: usize, [min, max]: [Option<f32>; 2], signals: &[Signal]) -> Result<Self> {
         let bounds = [min.unwrap_or(f32::NEG_INFINITY), max.unwrap_or(f32::INFINITY)];
@@ -60,8 +67,8 @@ impl Constraint {
         Ok(Self { text, terms: vec![(signal, 1.0)], bounds, condition: None })
     }
 
-    /// A line for training's summary, if any frame that is not labelled as an attack breaks it.
-    pub fn breaches(&self, frames: &Frames) -> Option<String> {
+    /// If any frame that is not labelled as an attack breaks it.
+    pub fn breach(&self, frames: &Frames) -> Option<Breach> {
         let is_broken = |&frame: &usize| {
             let row = frames.row(frame);
             let sum: f32 = self.terms.iter().map(|&(signal, sign)| sign * row[signal]).sum();
@@ -74,7 +81,9 @@ impl Constraint {
         let broken: Vec<_> = (0..frames.len()).filter(is_broken).collect();
         let (first, last) = (frames.times[*broken.first()?], frames.times[*broken.last()?]);
         let count = counted(broken.len(), "frame");
-        Some(format!("The history breaks the rule \"{}\" in {count}, first at {first} and last at {last}.", self.text))
+        let line =
+            format!("The history breaks the rule \"{}\" in {count}, first at {first} and last at {last}.", self.text);
+        Some(Breach { line, share: broken.len() as f64 / frames.len() as f64 })
     }
 }
 
@@ -86,7 +95,8 @@ pub fn parse(text: &str, signals: &[Signal]) -> Result<Constraint> {
     parser.take(".");
     ensure!(
         parser.rest.is_empty(),
-        "cannot read {:?}; a rule has one claim and at most one condition, such as \"P1 is never on while L1 > 6\"",
+        "cannot read {:?}; a rule has one claim and at most one condition, such as \"P1 is never on while L1 > 6\", \
+         and no unit but the one that [signals] gives",
         parser.rest
     );
     Ok(Constraint { text: text.clone(), terms, bounds, condition })

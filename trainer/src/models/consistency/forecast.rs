@@ -24,6 +24,7 @@ const FEW_ALARMS: f64 = 4.0;
 const MAX_ALARMS_A_MONTH: f64 = 30.0;
 const MAX_TIME_IN_ALARM: f64 = 0.03;
 const WORST_SIGNALS: usize = 3;
+const FIT: &str = "Fit to go live: yes.";
 
 pub fn lines(replay: Option<&Replay>, signals: &[Signal], period: Duration) -> Vec<String> {
     let too_short =
@@ -50,9 +51,18 @@ pub fn lines(replay: Option<&Replay>, signals: &[Signal], period: Duration) -> V
          longer history."
             .into()
     } else {
-        "Fit to go live: yes.".into()
+        FIT.into()
     });
     lines
+}
+
+/// The rehearsal knows nothing of a plant file's rules, which the history breaks for this share of the time.
+pub fn allow_for_rules(summary: &mut [String], in_breach: f64) {
+    if let Some(verdict) = summary.iter_mut().find(|line| *line == FIT && in_breach > MAX_TIME_IN_ALARM) {
+        *verdict = "Fit to go live: no. The rules that the history breaks would keep it in alarm: mend them, or \
+                    --exclude those times."
+            .into();
+    }
 }
 
 /// In whole numbers, no more than [`SPREAD`] apart unless both are few.

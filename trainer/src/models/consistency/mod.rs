@@ -12,7 +12,7 @@ mod coverage;
 mod export;
 mod fit;
 mod fitted;
-mod forecast;
+pub mod forecast;
 mod forms;
 mod grow;
 mod harden;

@@ -48,6 +48,9 @@ impl Summary<'_> {
         lines.extend(self.stuck_sensors());
         lines.extend(forecast::lines(self.replay, &self.manifest.signals, self.period));
         lines.push(String::new());
+        lines.push(
+            "The unseen bias is the largest steady error of a signal, in its units, that raises no alarm.".into(),
+        );
         lines.extend(self.coverage());
         lines
     }

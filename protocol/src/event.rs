@@ -119,7 +119,7 @@ impl AlarmEvent {
     }
 
     /// An alarm is known by its onset, and an advisory by its signal.
-    pub(crate) fn is_about_the_same(&self, other: &Self) -> bool {
+    pub fn is_about_the_same(&self, other: &Self) -> bool {
         match (self.kind, other.kind) {
             (EventKind::Alarm, EventKind::Alarm) => self.onset == other.onset,
             (EventKind::Advisory, EventKind::Advisory) => self.suspect_names().eq(other.suspect_names()),
@@ -215,6 +215,9 @@ pub struct StateReport {
     /// The groups that are in maintenance, where an empty name is the whole plant.
     #[serde(default)]
     pub maintenance: Vec<String>,
+    /// The agent has an operator key.
+    #[serde(default)]
+    pub takes_commands: bool,
 }
 
 /// Enough of the latest event of an alarm or advisory to carry on with it.
@@ -247,7 +250,7 @@ impl From<OpenAlarm> for AlarmEvent {
     }
 }
 
-pub(crate) fn to_json(payload: &impl Serialize) -> String {
+pub fn to_json(payload: &impl Serialize) -> String {
     serde_json::to_string(payload).expect("the keys of every payload are text")
 }
 
@@ -275,6 +278,14 @@ impl Topics {
         format!("{}check", self.prefix)
     }
 
+    pub fn command(&self) -> String {
+        format!("{}command", self.prefix)
+    }
+
+    pub fn answer(&self) -> String {
+        format!("{}answer", self.prefix)
+    }
+
     pub fn events(&self, detector: &str, kind: EventKind) -> String {
         format!("{}{detector}/{}", self.prefix, kind.name())
     }
@@ -283,16 +294,41 @@ impl Topics {
         format!("{}{detector}/state", self.prefix)
     }
 
-    /// The detector whose state is on `topic`.
-    pub fn detector_of_state<'a>(&self, topic: &'a str) -> Option<&'a str> {
-        topic.strip_prefix(&self.prefix)?.strip_suffix("/state")
+    /// What `topic` carries, if it is one of this agent's and not a plant's.
+    pub fn channel<'a>(&self, topic: &'a str) -> Option<Channel<'a>> {
+        Channel::named(topic.strip_prefix(&self.prefix)?)
+    }
+}
+
+/// What one of an agent's topics carries, with the name of the detector where it is about one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel<'a> {
+    Status,
+    Metrics,
+    Check,
+    Command,
+    Answer,
+    Events(&'a str),
+    State(&'a str),
+}
+
+impl<'a> Channel<'a> {
+    /// With the name of its agent.
+    pub fn of(topic: &'a str) -> Option<(&'a str, Self)> {
+        let (agent, rest) = topic.strip_prefix("levee/")?.split_once('/')?;
+        Some((agent, Self::named(rest)?))
     }
 
-    /// Whether this agent publishes on `topic`, as opposed to a plant.
-    pub fn holds(&self, topic: &str) -> bool {
-        topic.strip_prefix(&self.prefix).is_some_and(|rest| match rest.split_once('/') {
-            Some((_, leaf)) => matches!(leaf, "alarm" | "advisory" | "state"),
-            None => matches!(rest, "status" | "metrics" | "check"),
-        })
+    fn named(rest: &'a str) -> Option<Self> {
+        match (rest, rest.split_once('/')) {
+            (_, Some((detector, "alarm" | "advisory"))) => Some(Self::Events(detector)),
+            (_, Some((detector, "state"))) => Some(Self::State(detector)),
+            ("status", _) => Some(Self::Status),
+            ("metrics", _) => Some(Self::Metrics),
+            ("check", _) => Some(Self::Check),
+            ("command", _) => Some(Self::Command),
+            ("answer", _) => Some(Self::Answer),
+            _ => None,
+        }
     }
 }

@@ -10,9 +10,10 @@ mod inbox;
 mod pinning;
 mod routes;
 mod socket;
-mod tls;
+pub mod tls;
 
 pub use broker::{Broker, BrokerUrl};
 pub use client::{Client, Delivery, Incoming, Session, Will, refusal};
 pub use inbox::{Inbox, Message, Parcel};
 pub use routes::{Routes, is_shared, validate_filter, validate_level, validate_topic, without_group};
+pub use socket::dial;

@@ -4,7 +4,7 @@
 //! find the socket empty lets some messages gather first. A quiet stream or a short burst never waits.
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpStream, ToSocketAddrs};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,19 @@ pub(super) struct Socket {
     gauge: Gauge,
     /// The last read took all that there was, and nothing has been sent since that the broker may be waiting for.
     is_drained: bool,
+}
+
+/// Tries each address of the host. The timeout holds for connecting, and for every read and write.
+pub fn dial(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
+    let mut socket = Err(io::Error::other("the name has no address"));
+    for address in (host, port).to_socket_addrs()? {
+        socket = socket.or_else(|_| TcpStream::connect_timeout(&address, timeout));
+    }
+    let socket = socket?;
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(timeout))?;
+    socket.set_write_timeout(Some(timeout))?;
+    Ok(socket)
 }
 
 impl Socket {

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use levee_agent::Control;
 use levee_agent::event::{AlarmEvent, EventKind, Topics};
 use levee_agent::mqtt::{Broker, Client, Delivery, Incoming, Session};
 use levee_agent::payload::{Encoder, Format};
@@ -12,31 +13,35 @@ use levee_shared::{Change, Time, Value};
 use super::{DETECTOR, PATIENCE, PLANT_TOPIC};
 use crate::plant::Simulation;
 
-/// The real time for each frame: slow enough to read along.
-const PACE: Duration = Duration::from_millis(4);
+const TICK: Duration = Duration::from_millis(4);
 
-pub struct Console {
+pub struct Player {
     client: Client,
     topics: Topics,
+    control: Control,
     is_agent_online: bool,
     /// How many raisings and clearings have arrived.
     changes: usize,
 }
 
-impl Console {
-    pub fn connect(broker: &Broker, agent: &str) -> Result<Self> {
+impl Player {
+    pub fn connect(broker: &Broker, agent: &str, control: Control) -> Result<Self> {
         let (mut client, topics) = (Client::connect(broker, &Session::transient(broker, "demo"))?, Topics::of(agent));
         client.subscribe(&[topics.status(), topics.events(DETECTOR, EventKind::Alarm)])?;
-        Ok(Self { client, topics, is_agent_online: false, changes: 0 })
+        Ok(Self { client, topics, control, is_agent_online: false, changes: 0 })
     }
 
+    /// `pace` is the real time for each frame.
     /// Ends when the agent has raised or cleared an alarm `changes` times, as offline scoring says that it will.
-    pub fn replay(mut self, plant: &Simulation, changes: usize) -> Result<()> {
-        self.listen_until("the agent did not come online", |console| console.is_agent_online)?;
+    pub fn replay(mut self, plant: &Simulation, pace: Duration, changes: usize) -> Result<()> {
+        self.listen_until("the agent did not come online", |player| player.is_agent_online)?;
         let names = plant.signals.iter().map(|signal| signal.name.clone()).collect();
         let mut encoder = Encoder::new(Format::Json, PLANT_TOPIC, names)?;
         let mut next = Instant::now();
         for index in 0..plant.frames.len() {
+            if self.control.is_stopping() {
+                return Ok(());
+            }
             let frame = plant.frames.frame(index);
             if let Some(attack) = plant.attacks.iter().find(|attack| attack.frames.start == index) {
                 writeln!(io::stdout(), "\n{}  attack   {}", minute(frame.time), attack.kind.description())?;
@@ -45,12 +50,12 @@ impl Console {
             for message in encoder.encode(Some(frame.time), &values)? {
                 self.client.send(&message.topic, &message.payload, Delivery::AtMostOnce)?;
             }
-            next += PACE;
+            next += pace;
             while let Some(wait) = next.checked_duration_since(Instant::now()) {
                 self.listen(wait)?;
             }
         }
-        self.listen_until("the agent did not send every alarm", |console| console.changes >= changes)?;
+        self.listen_until("the agent did not send every alarm", |player| player.changes >= changes)?;
         self.client.finish()
     }
 
@@ -58,7 +63,7 @@ impl Console {
         let start = Instant::now();
         while !is_done(self) {
             ensure!(start.elapsed() < PATIENCE, "{failure}");
-            self.listen(PACE)?;
+            self.listen(TICK)?;
         }
         Ok(())
     }

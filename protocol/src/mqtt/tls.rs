@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -21,9 +22,13 @@ pub(super) fn wrap(broker: &Broker, socket: Socket) -> Result<Stream> {
     Ok(StreamOwned::new(ClientConnection::new(Arc::new(settings(broker)?), name)?, socket))
 }
 
-pub(super) fn settings(broker: &Broker) -> Result<ClientConfig> {
+pub fn provider() -> Arc<CryptoProvider> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but unlike aws-lc it cross-compiles simply")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+pub(super) fn settings(broker: &Broker) -> Result<ClientConfig> {
+    let provider = provider();
     let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
     let builder = match &broker.pin_file {
         Some(path) => {
@@ -31,14 +36,20 @@ pub(super) fn settings(broker: &Broker) -> Result<ClientConfig> {
             let pinned = Pinned { certificates: certificates(path)?, algorithms };
             builder.dangerous().with_custom_certificate_verifier(Arc::new(pinned))
         }
-        None => builder.with_root_certificates(authorities(broker)?),
+        None => builder.with_root_certificates(authorities(broker.ca_file.as_deref())?),
     };
     let (Some(cert_file), Some(key_file)) = (&broker.cert_file, &broker.key_file) else {
         return Ok(builder.with_no_client_auth());
     };
+    Ok(builder.with_client_cert_resolver(Arc::new(identity(cert_file, key_file)?)))
+}
+
+/// A certificate and its key, to prove who we are.
+pub fn identity(cert_file: &Path, key_file: &Path) -> Result<SingleCertAndKey> {
     // The parser's own error may quote a line of the key.
     let key = std::fs::read(key_file).with_context(|| format!("cannot read {}", key_file.display()))?;
-    let key = PrivateKeyDer::from_pem_slice(&key).ok().and_then(|key| provider.key_provider.load_private_key(key).ok());
+    let key = PrivateKeyDer::from_pem_slice(&key).ok();
+    let key = key.and_then(|key| provider().key_provider.load_private_key(key).ok());
     let key = key.with_context(|| format!("{} holds no usable, unencrypted PEM private key", key_file.display()))?;
     let chain = certificates(cert_file)?;
     ensure!(
@@ -47,17 +58,19 @@ pub(super) fn settings(broker: &Broker) -> Result<ClientConfig> {
         cert_file.display(),
         key_file.display()
     );
-    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key)))))
+    Ok(CertifiedKey::new(chain, key).into())
 }
 
-fn authorities(broker: &Broker) -> Result<RootCertStore> {
+pub fn authorities(ca_file: Option<&Path>) -> Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match &broker.ca_file {
-        Some(path) => certificates(path)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
-    ensure!(!roots.is_empty(), "no certificate authority is trusted; give the broker's as ca_file");
+    roots.add_parsable_certificates(trusted(ca_file)?);
+    ensure!(!roots.is_empty(), "no certificate authority is trusted; give the server's as ca_file");
     Ok(roots)
+}
+
+/// Those in the file, or else the system's.
+pub fn trusted(ca_file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>> {
+    ca_file.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -10,7 +9,7 @@ use bytes::BytesMut;
 use rumqttc::{ConnectReturnCode, Packet, QoS, SubscribeReasonCode};
 
 use super::inbox::{Inbox, Parcel};
-use super::socket::Socket;
+use super::socket::{Socket, dial};
 use super::{Broker, Message, tls};
 
 /// Brokers drop what a subscriber cannot take, so a publisher should not run far ahead of them.
@@ -110,15 +109,7 @@ impl Client {
     }
 
     fn open(broker: &Broker, session: &Session) -> Result<Self> {
-        let mut socket = Err(io::Error::other("the name has no address"));
-        for address in (broker.url.host.as_str(), broker.url.port).to_socket_addrs()? {
-            socket = socket.or_else(|_| TcpStream::connect_timeout(&address, broker.keep_alive));
-        }
-        let socket = socket?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(broker.keep_alive))?;
-        socket.set_write_timeout(Some(broker.keep_alive))?;
-        let plain = Socket::new(socket);
+        let plain = Socket::new(dial(&broker.url.host, broker.url.port, broker.keep_alive)?);
         Ok(Self {
             stream: if broker.url.is_tls { Box::new(tls::wrap(broker, plain)?) } else { Box::new(plain) },
             read_timeout: broker.keep_alive,

@@ -1,0 +1,123 @@
+//! Passes every stored event on, at least once and in order, to a SIEM or a webhook.
+
+mod cef;
+mod syslog;
+mod webhook;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use levee_shared::Priority;
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use self::syslog::Syslog;
+use self::webhook::Webhook;
+use crate::live::{Failure, Live};
+use crate::store::{Queued, Store};
+
+/// For connecting, and for each answer.
+const TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub struct Forwarding {
+    /// Send events as CEF to tcp://HOST:PORT or tls://HOST:PORT; may be repeated
+    #[arg(long, value_name = "URL")]
+    syslog: Vec<String>,
+    /// The lowest priority that goes to syslog
+    #[arg(long, value_name = "PRIORITY", value_parser = parse_priority, default_value = "low")]
+    syslog_priority: Priority,
+    /// POST events as JSON to this URL; may be repeated
+    #[arg(long, value_name = "URL", env = "LEVEE_WEBHOOK", hide_env_values = true)]
+    webhook: Vec<String>,
+    /// The lowest priority that goes to webhooks
+    #[arg(long, value_name = "PRIORITY", value_parser = parse_priority, default_value = "low")]
+    webhook_priority: Priority,
+    /// For both, trust this certificate authority (PEM) instead of the system's
+    #[arg(long, value_name = "FILE")]
+    forward_ca_file: Option<PathBuf>,
+}
+
+fn parse_priority(text: &str) -> Result<Priority, &'static str> {
+    Priority::ALL.into_iter().find(|priority| priority.name() == text).ok_or("write high, medium or low")
+}
+
+trait Destination: Send {
+    /// How many events it takes at once.
+    fn batch(&self) -> u32;
+
+    /// Succeeds only if the other side has them all.
+    fn deliver(&self, events: &[Queued]) -> Result<()>;
+}
+
+pub struct Forwarder {
+    /// Without the path and the login of its URL, which may be secret.
+    label: String,
+    key: Vec<u8>,
+    lowest: Priority,
+    destination: Box<dyn Destination>,
+}
+
+impl Forwarder {
+    pub fn all(settings: &Forwarding) -> Result<Vec<Self>> {
+        let (ca_file, mut all) = (settings.forward_ca_file.as_deref(), Vec::new());
+        for text in &settings.syslog {
+            let url = Url::parse(text).context("--syslog takes tcp://HOST:PORT or tls://HOST:PORT")?;
+            all.push(Self::new(&url, settings.syslog_priority, Syslog::new(&url, ca_file)?));
+        }
+        for text in &settings.webhook {
+            let url = Url::parse(text).context("--webhook takes a URL that starts with https:// or http://")?;
+            all.push(Self::new(&url, settings.webhook_priority, Webhook::new(&url, ca_file)?));
+        }
+        Ok(all)
+    }
+
+    fn new(url: &Url, lowest: Priority, destination: impl Destination + 'static) -> Self {
+        let label = format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort]);
+        Self { label, key: Sha256::digest(url.as_str()).to_vec(), lowest, destination: Box::new(destination) }
+    }
+
+    pub fn spawn(self, store: Store, live: Arc<Live>) -> Result<()> {
+        let mut position = store.cursor(&self.key)?;
+        let (mut pause, mut failure) = (IDLE, None);
+        thread::spawn(move || {
+            loop {
+                match self.forward(&store, position).with_context(|| format!("cannot forward to {}", self.label)) {
+                    Ok(next) => {
+                        if failure.take().is_some() {
+                            log::info!("forwarding to {} again", self.label);
+                            live.change().forwarding.remove(&self.key);
+                        }
+                        pause = if next == position { IDLE } else { Duration::ZERO };
+                        position = next;
+                    }
+                    Err(error) => {
+                        let latest = Failure::after(failure.as_ref(), &error);
+                        live.change().forwarding.insert(self.key.clone(), latest.clone());
+                        failure = Some(latest);
+                        pause = (2 * pause).clamp(IDLE, MAX_BACKOFF);
+                    }
+                }
+                thread::sleep(pause);
+            }
+        });
+        Ok(())
+    }
+
+    /// One batch. Returns the new position.
+    fn forward(&self, store: &Store, position: i64) -> Result<i64> {
+        let mut events = store.events_after(position, self.destination.batch())?;
+        let Some(next) = events.last().map(|last| last.position) else { return Ok(position) };
+        events.retain(|event| event.priority >= self.lowest);
+        if !events.is_empty() {
+            self.destination.deliver(&events)?;
+        }
+        store.move_cursor(&self.key, next)?;
+        Ok(next)
+    }
+}

@@ -1,0 +1,88 @@
+//! What is true only for now, and so is kept in memory: the health of connections, and agents' metrics.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use levee_shared::Time;
+use serde::Deserialize;
+
+#[derive(Default)]
+pub struct Live(Mutex<Facts>);
+
+#[derive(Default)]
+pub struct Facts {
+    /// Goes up whenever a page may have changed.
+    pub version: u64,
+    pub broker: Connection,
+    /// By destination, for those that are failing.
+    pub forwarding: BTreeMap<Vec<u8>, Failure>,
+    /// The latest message that could not be used.
+    pub unreadable: Option<Failure>,
+    /// By agent.
+    pub metrics: HashMap<String, (Time, Metrics)>,
+}
+
+#[derive(Clone, Default)]
+pub enum Connection {
+    #[default]
+    Starting,
+    Up,
+    Lost(Failure),
+}
+
+#[derive(Clone)]
+pub struct Failure {
+    pub since: Time,
+    pub cause: String,
+}
+
+/// What the pages show of `levee/<agent>/metrics`.
+#[derive(Clone, Deserialize)]
+pub struct Metrics {
+    pub latency_us: Latencies,
+    pub load: f64,
+    pub memory_bytes: u64,
+    pub outbox_pending: u64,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Latencies {
+    pub decode: Percentiles,
+    pub inference: Percentiles,
+    pub end_to_end: Percentiles,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+pub struct Percentiles {
+    pub p50: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+impl Live {
+    pub fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For a change that open pages should show at once.
+    pub fn change(&self) -> MutexGuard<'_, Facts> {
+        let mut facts = self.facts();
+        facts.version += 1;
+        facts
+    }
+
+    pub fn refresh_pages(&self) {
+        drop(self.change());
+    }
+}
+
+impl Failure {
+    /// It is logged unless it only repeats the one before.
+    pub fn after(before: Option<&Self>, error: &anyhow::Error) -> Self {
+        let cause = format!("{error:#}");
+        if before.is_none_or(|before| before.cause != cause) {
+            log::error!("{cause}; trying again");
+        }
+        Self { since: before.map_or_else(crate::now, |before| before.since), cause }
+    }
+}

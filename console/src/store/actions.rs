@@ -1,0 +1,79 @@
+//! What operators have done, and what gateways have answered.
+
+use anyhow::Result;
+use levee_protocol::command::{Answer, Command};
+use levee_shared::Time;
+use rusqlite::{Row, params};
+
+use super::{Store, time, time_if_any};
+use crate::orders;
+
+pub struct Action {
+    pub time: Time,
+    pub operator: String,
+    pub what: String,
+    pub comment: String,
+    /// `None` for what was no command.
+    pub reply: Option<Reply>,
+}
+
+pub enum Reply {
+    Awaited { expires: Time },
+    Obeyed,
+    Refused(String),
+}
+
+impl Action {
+    fn read(row: &Row<'_>) -> Result<Self> {
+        let reply = match row.get("obeyed")? {
+            Some(true) => Some(Reply::Obeyed),
+            Some(false) => Some(Reply::Refused(row.get("answer")?)),
+            None => time_if_any(row, "expires")?.map(|expires| Reply::Awaited { expires }),
+        };
+        Ok(Self {
+            time: time(row, "time")?,
+            operator: row.get("operator")?,
+            what: row.get("what")?,
+            comment: row.get("comment")?,
+            reply,
+        })
+    }
+}
+
+impl Store {
+    /// A second acknowledgement is only a comment.
+    pub(crate) fn acknowledge(&self, alarm: i64, operator: &str, comment: &str, now: Time) -> Result<()> {
+        let transaction = self.0.unchecked_transaction()?;
+        let sql = "UPDATE alarms SET acknowledged_by = ? WHERE id = ? AND acknowledged_by IS NULL";
+        let what = if self.run(sql, params![operator, alarm])? > 0 { "Acknowledged" } else { "Comment" };
+        let sql = "INSERT INTO actions (detector, alarm, time, operator, what, comment)
+                   SELECT detector, id, ?, ?, ?, ? FROM alarms WHERE id = ?";
+        self.run(sql, params![now.micros(), operator, what, comment, alarm])?;
+        Ok(transaction.commit()?)
+    }
+
+    pub(crate) fn add_command(&self, detector: i64, alarm: Option<i64>, command: &Command, now: Time) -> Result<()> {
+        let Command { id, expires, order, .. } = command;
+        let (what, expires) = (orders::describe(&order.request), expires.micros());
+        let sql = "INSERT INTO actions (detector, alarm, time, operator, what, comment, command, expires)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        self.run(sql, params![detector, alarm, now.micros(), order.by, what, order.reason, id, expires]).map(drop)
+    }
+
+    /// A copy of a command is refused, before or after the command itself is obeyed. Obeying is what counts.
+    pub(super) fn take_answer(&self, agent: &str, answer: &Answer) -> Result<()> {
+        let sql = "UPDATE actions SET obeyed = ?1, answer = ?2 WHERE command = ?3 AND coalesce(obeyed, -1) < ?1
+                   AND detector IN (SELECT id FROM detectors WHERE agent = ?4)";
+        self.run(sql, params![answer.obeyed, answer.text, answer.id, agent]).map(drop)
+    }
+
+    /// Latest first.
+    pub(crate) fn actions_on_alarm(&self, alarm: i64, limit: u32) -> Result<Vec<Action>> {
+        self.all("SELECT * FROM actions WHERE alarm = ? ORDER BY id DESC LIMIT ?", params![alarm, limit], Action::read)
+    }
+
+    pub(crate) fn actions_on_detector(&self, detector: i64, limit: u32) -> Result<Vec<Action>> {
+        let sql = "SELECT * FROM actions WHERE detector = ? ORDER BY id DESC LIMIT ?";
+        self.all(sql, params![detector, limit], Action::read)
+    }
+}

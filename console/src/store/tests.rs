@@ -1,0 +1,104 @@
+use std::time::Duration;
+
+use levee_protocol::event::{AlarmEvent, Channel, OpenAlarm, to_json};
+use levee_shared::Change::{self, Cleared, Raised, Updated};
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::*;
+
+const NOW: Time = Time::from_seconds(1_800_000_000);
+
+fn store() -> (Store, TempDir) {
+    let folder = TempDir::new().unwrap();
+    claim(&folder.path().join("db")).unwrap();
+    (Store::open(&folder.path().join("db")).unwrap(), folder)
+}
+
+fn event(id: &str, sequence: u32, state: Change) -> AlarmEvent {
+    AlarmEvent { id: id.into(), sequence, reason: format!("L_T1 is high in {id}"), ..AlarmEvent::new(state, NOW) }
+}
+
+fn news(event: &AlarmEvent) -> News {
+    News::read("north", Channel::Events("plant"), to_json(event).as_bytes()).unwrap().unwrap()
+}
+
+fn state(open: &[&AlarmEvent]) -> News {
+    let open: Vec<OpenAlarm> = open.iter().map(|&event| event.into()).collect();
+    let report = json!({"state": "degraded", "reason": "", "blind": false, "missing": [], "shelved": [],
+                        "retrain": false, "model": "", "open": open});
+    News::read("north", Channel::State("plant"), report.to_string().as_bytes()).unwrap().unwrap()
+}
+
+fn open(store: &Store) -> Vec<String> {
+    store.open_alarms(true, 100).unwrap().0.into_iter().map(|alarm| alarm.name).collect()
+}
+
+#[test]
+fn events_count_once_in_any_order() {
+    let (mut store, _folder) = store();
+    let [raised, updated, cleared] = [event("a", 0, Raised), event("a", 1, Updated), event("a", 2, Cleared)];
+    store.take(&[&updated, &cleared, &raised, &updated, &raised].map(news), NOW).unwrap();
+    assert_eq!(store.events_of(1, 10).unwrap(), [raised, updated, cleared]);
+    assert!(open(&store).is_empty());
+}
+
+#[test]
+fn a_state_mends_what_events_have_missed_but_reopens_nothing_that_has_cleared() {
+    let (mut store, _folder) = store();
+    let [lost_end, unheard, cleared] = ["lost end", "unheard", "cleared"].map(|id| event(id, 0, Raised));
+    store.take(&[news(&lost_end), news(&event("cleared", 1, Cleared)), state(&[&unheard, &cleared])], NOW).unwrap();
+    assert_eq!(open(&store), ["unheard"]);
+    store.take(&[state(&[&lost_end])], NOW).unwrap();
+    assert_eq!(open(&store), ["lost end"]);
+}
+
+#[test]
+fn an_alarm_that_grows_worse_wants_acknowledging_again() {
+    let (mut store, _folder) = store();
+    store.take(&[news(&event("a", 0, Raised))], NOW).unwrap();
+    store.acknowledge(1, "kim", "", NOW).unwrap();
+    store.take(&[news(&event("a", 1, Updated))], NOW).unwrap();
+    assert_eq!(store.alarm(1).unwrap().unwrap().acknowledged_by.as_deref(), Some("kim"));
+    store.take(&[news(&AlarmEvent { priority: Priority::High, ..event("a", 2, Updated) })], NOW).unwrap();
+    assert_eq!(store.alarm(1).unwrap().unwrap().acknowledged_by, None);
+}
+
+#[test]
+fn a_search_takes_any_text_as_words() {
+    let (mut store, _folder) = store();
+    store.take(&[news(&event("first", 0, Raised)), news(&event("second", 0, Raised))], NOW).unwrap();
+    let count =
+        |search: &str| store.find_alarms(&Filter { search: search.into(), ..Filter::default() }, 9).unwrap().len();
+    assert_eq!(["l_t1", "L_T1 sec", "L_T2", "\"high\0", "first OR second", "* ("].map(count), [2, 1, 0, 2, 0, 2]);
+}
+
+#[test]
+fn limits_of_age_and_size_spare_open_alarms() {
+    let (mut store, _folder) = store();
+    store.take(&[news(&event("open", 0, Raised)), news(&event("old", 0, Cleared))], NOW).unwrap();
+    let later = NOW + Duration::from_hours(48);
+    let recent: Vec<_> = (0..4000).map(|number| news(&event(&number.to_string(), 0, Cleared))).collect();
+    store.take(&recent, later).unwrap();
+    let retention = Retention { keep: Duration::from_hours(24), max_size: 100 };
+    retention.enforce(&store, later).unwrap();
+    assert_eq!(store.find_alarms(&Filter::default(), 9999).unwrap().len(), 4001);
+
+    Retention { max_size: 1, ..retention }.enforce(&store, later).unwrap();
+    let left = store.find_alarms(&Filter::default(), 9999).unwrap();
+    assert!(store.used_bytes().unwrap() <= 1_000_000 && left.len() < 4000 && left[0].name == "3999");
+    assert_eq!(open(&store), ["open"]);
+}
+
+#[test]
+fn a_file_that_is_not_ours_or_is_newer_or_in_use_is_refused() {
+    let (store, folder) = store();
+    let refusal = |name: &str| format!("{:#}", claim(&folder.path().join(name)).unwrap_err());
+    Connection::open(folder.path().join("other")).unwrap().execute_batch("CREATE TABLE t (x)").unwrap();
+    assert!(refusal("other").contains("another program"));
+    let lock = claim(&folder.path().join("db")).unwrap();
+    assert!(refusal("db").contains("another console"));
+    drop(lock);
+    store.0.execute_batch("PRAGMA user_version = 2").unwrap();
+    assert!(refusal("db").contains("upgrade Levee"));
+}

@@ -1,0 +1,84 @@
+//! One alarm: why, its trends, what can be done about it, and its history.
+
+use anyhow::Result;
+use axum::Extension;
+use axum::extract::Path;
+use axum::response::Response;
+use levee_protocol::event::{AlarmEvent, EventKind};
+use levee_shared::words::spell_duration;
+use maud::{Markup, html};
+
+use super::controls::Controls;
+use super::parts::{Condition, action_table, detector_link, explanation, moment, priority_badge, status, table};
+use super::{Frame, Page, charts};
+use crate::store::Store;
+use crate::web::{Refusal, Visit, Visitor};
+
+const MAX_ROWS: u32 = 50;
+
+pub async fn show(Extension(visit): Visitor, Path(id): Path<i64>) -> Response {
+    visit.answer(move |visit, store| render(visit, store, id)).await
+}
+
+fn render(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
+    let frame = Frame::new(visit, "/alarms");
+    let alarm = store.alarm(id)?.ok_or_else(|| Refusal::missing("alarm"))?;
+    let detector = store.detector(alarm.detector)?.ok_or_else(|| Refusal::missing("detector"))?;
+    let (events, actions) = (store.events_of(id, MAX_ROWS)?, store.actions_on_alarm(id, MAX_ROWS)?);
+    let trend = events.iter().find_map(|event| event.trend.as_ref());
+    let suspects = events.iter().rfind(|event| event.is_open()).map_or(&[][..], |event| &event.suspects);
+    let controls = Controls { visit, detector: detector.id, alarm: Some(id) };
+    let kind = if alarm.kind == EventKind::Alarm { "Alarm" } else { "Advisory" };
+    let title = if alarm.signal.is_empty() { kind.into() } else { format!("{kind} on {}", alarm.signal) };
+
+    let content = html! {
+        div #summary data-live {
+            h1 { (priority_badge(&alarm)) " " (title) }
+            p.reason { (alarm.reason) }
+            @if alarm.is_open() && Condition::of(&detector).is_unwatched() {
+                p { (Condition::of(&detector).badge()) " " (explanation(&detector)) }
+            }
+            dl.facts {
+                div { dt { "Status" } dd { (status(&alarm)) } }
+                div { dt { "Acknowledged by" } dd { (alarm.acknowledged_by.as_deref().unwrap_or("Nobody yet")) } }
+                div { dt { "Began" } dd { (moment(alarm.onset)) } }
+                @if let Some(ended) = alarm.ended { div { dt { "Lasted" } dd { (spell_duration(ended.since(alarm.onset))) } } }
+                div { dt { "Detector" } dd { (detector_link(detector.id, &detector.agent, &detector.name)) } }
+            }
+            @if !suspects.is_empty() {
+                h2 { "Where to look" }
+                ol { @for suspect in suspects { li { @if suspect.text.is_empty() { (suspect.signal) } @else { (suspect.text) } } } }
+            }
+            @if let Some(trend) = trend {
+                h2 { "Up to the moment it was raised" }
+                (charts::trends(trend))
+            }
+        }
+        h2 { "Act" }
+        div.grid #controls data-live {
+            (controls.acknowledge(&alarm))
+            (controls.accept(&alarm))
+            (controls.shelve(&alarm.signal))
+        }
+        div #history data-live {
+            h2 { "What operators did" }
+            (action_table(&actions))
+            h2 { "What the agent reported" }
+            (table(&["When", "Event", "Priority", "Size", "Reason"], events.iter().rev().map(event_row).collect(), "No event has arrived."))
+            p.muted { "Its id is " code { (alarm.name) } "." }
+        }
+    };
+    Ok(frame.around(&title, content))
+}
+
+fn event_row(event: &AlarmEvent) -> Markup {
+    html! {
+        tr {
+            td.short { (moment(event.time)) }
+            td.short { (event.state.name()) @if event.standing && event.is_open() { ", standing" } }
+            td.short { (event.priority.name()) }
+            td.short data-label="Size" { (format!("{:.1}", event.size)) }
+            td { @if let Some(operator) = &event.accepted_by { "Accepted as normal by " (operator) } @else if event.is_open() { (event.reason) } }
+        }
+    }
+}
