@@ -76,6 +76,18 @@ impl Live {
     }
 }
 
+impl Metrics {
+    /// A slow plant has no frame in most intervals, so a stage that did not run keeps its earlier times.
+    pub fn after(mut self, earlier: Option<&Self>) -> Self {
+        if let Some(Self { latency_us: before, .. }) = earlier {
+            let Latencies { decode, inference, end_to_end } = &mut self.latency_us;
+            let stages = [(decode, before.decode), (inference, before.inference), (end_to_end, before.end_to_end)];
+            stages.into_iter().filter(|(new, _)| new.max == 0.0).for_each(|(new, old)| *new = old);
+        }
+        self
+    }
+}
+
 impl Failure {
     /// It is logged unless it only repeats the one before.
     pub fn after(before: Option<&Self>, error: &anyhow::Error) -> Self {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use levee_protocol::event::{Channel, Topics};
 use levee_protocol::mqtt::{Broker, Client, Delivery, Incoming, Message, Session, refusal};
 
-use crate::live::{Connection, Failure, Live};
+use crate::live::{Connection, Failure, Live, Metrics};
 use crate::store::{MAX_DETECTORS, News, Store};
 
 /// Events come first, so that a broker's queue is not filled by retained states before them.
@@ -52,6 +52,7 @@ impl Subscriber {
     /// The client sends its acknowledgements at the next poll, so they follow the commit, or are dropped with it.
     fn listen(&mut self) -> Result<std::convert::Infallible> {
         let mut client = Client::connect(&self.broker, &self.session)?;
+        self.store.forget_who_is_online()?;
         client.subscribe(&FILTERS.map(String::from))?;
         loop {
             let (mut news, mut refused_filters) = (Vec::new(), None);
@@ -87,9 +88,10 @@ impl Subscriber {
         if channel != Channel::Metrics {
             return News::read(agent, channel, message.payload);
         }
-        let metrics = serde_json::from_slice(message.payload)?;
+        let metrics: Metrics = serde_json::from_slice(message.payload)?;
         let mut facts = self.live.facts();
         if facts.metrics.len() < MAX_DETECTORS as usize || facts.metrics.contains_key(agent) {
+            let metrics = metrics.after(facts.metrics.get(agent).map(|(_, earlier)| earlier));
             facts.metrics.insert(agent.to_owned(), (crate::now(), metrics));
         }
         Ok(None)

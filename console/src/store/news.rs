@@ -68,6 +68,11 @@ impl Store {
         Ok(refusals)
     }
 
+    /// An agent that died while the broker was down has left no will. Those that live say so again.
+    pub(crate) fn forget_who_is_online(&self) -> Result<()> {
+        self.run("DELETE FROM agents WHERE is_online", []).map(drop)
+    }
+
     /// Whether there was room for it.
     fn take_one(&self, news: &News, now: Time) -> Result<bool> {
         match &news.content {

@@ -52,7 +52,7 @@ impl Finding {
             Form::Idle => format!("{name} is {observed}, where in training it was nearly always {expected}"),
             Form::Step => format!("{name} has stepped from {expected} to {observed}"),
             Form::Balance => format!("{name} is {observed}, and its changes do not add up with {}", witnesses()),
-            Form::Relation if observed == expected => {
+            Form::Relation if observed == expected || self.expected.is_none() => {
                 format!(
                     "{name} is {observed}{condition}, and has lately been out of step with {}",
                     or_itself(witnesses())
@@ -66,6 +66,7 @@ impl Finding {
     }
 
     fn normal_range(&self, signal: &Signal, is_conditional: bool) -> String {
+        let usual = self.expected.map_or_else(|| "values".into(), |value| signal.spell(value));
         let then = if is_conditional { " then" } else { "" };
         match self.limit.zip(self.observed) {
             Some((limit, _)) if signal.is_discrete() && is_conditional => {
@@ -76,10 +77,10 @@ impl Finding {
                 format!("in training it was always {side} {}{then}", signal.spell(limit))
             }
             Some((_, observed)) if (signal.min..=signal.max).contains(&observed) => {
-                format!("training seldom saw it so far from {}", spell(signal, self.expected))
+                format!("training seldom saw it so far from its usual {usual}")
             }
             Some(_) => format!("training saw {} to {}", signal.spell(signal.min), signal.spell(signal.max)),
-            None => format!("it has lately been far from its usual {}", spell(signal, self.expected)),
+            None => format!("it has lately been far from its usual {usual}"),
         }
     }
 

@@ -163,6 +163,7 @@ impl Ranking {
 
     /// Gives an alarm suspects until all its `failing` checks are explained, so that one fault cannot hide a second.
     pub fn rank(&mut self, failing: impl Iterator<Item = usize> + Clone, findings: &Findings<'_>, alarm: &mut Alarm) {
+        let sole_cause = alarm.causes().next().filter(|_| alarm.causes == 1);
         let suspects = &mut alarm.suspects;
         suspects.clear();
         suspects.reserve(MAX_SUSPECTS);
@@ -170,6 +171,10 @@ impl Ranking {
         self.unexplained.extend(failing.clone());
         self.apportion_blame(findings);
         self.whole_blames.copy_from_slice(&self.blames);
+        // A spoofed sensor's own checks settle first, which is no reason to blame the neighbours that still object.
+        if let Some(signal) = sole_cause.filter(|&signal| self.explains_all(signal, findings)) {
+            self.blames[signal] = f32::MAX;
+        }
         while suspects.len() < MAX_SUSPECTS
             && let Some(signal) = self.name_best(findings, suspects)
         {
@@ -195,6 +200,11 @@ impl Ranking {
             }
             _ => Some(Scope::Plant),
         };
+    }
+
+    fn explains_all(&self, signal: usize, findings: &Findings<'_>) -> bool {
+        let explains = |&check: &usize| findings.manifest.checks[check].target.is_some() && self.reads(check, signal);
+        !self.unexplained.is_empty() && self.unexplained.iter().all(explains)
     }
 
     /// Whether other instruments agree with a signal that is out of its range, so that it really is.

@@ -44,7 +44,7 @@ def replay_into_the_first_attack(site, plant):
 
 def tab_to(page, target):
     expect(target).to_be_visible()
-    for _ in range(60):
+    for _ in range(300):
         page.keyboard.press("Tab")
         if target.evaluate("element => element === document.activeElement"):
             return
@@ -88,6 +88,7 @@ def test_by_keyboard_an_attack_is_seen_acknowledged_and_accepted_and_all_is_kept
     follow(page, link)
     line = page.locator("figure svg polyline[stroke='#1C2126']").first
     assert line.bounding_box()["width"] > 200 and line.bounding_box()["height"] > 10
+    expect(page.get_by_role("listitem").first).to_contain_text("L_T2")
     submit(page, "Acknowledge", "the crew is on its way")
     look(page, "alarm")
     submit(page, "Accept as normal", "a new gauge")
@@ -109,7 +110,7 @@ def test_by_keyboard_an_attack_is_seen_acknowledged_and_accepted_and_all_is_kept
     follow(page, page.get_by_role("link", name="north / plant"))
     submit(page, "Start maintenance", "flushing")
     expect(page.get_by_role("heading", level=1)).to_contain_text("Maintenance")
-    expect(page.get_by_text("Inference")).to_be_visible()
+    expect(page.get_by_role("row", name="Inference")).to_contain_text("µs")
     look(page, "detector")
     submit(page, "End maintenance", "done")
     expect(page.get_by_role("form", name="End maintenance")).to_be_hidden()
@@ -135,12 +136,16 @@ def test_without_a_key_the_page_gives_a_command_that_works_and_what_is_lost_show
     page.goto(site.url)
     site.kill(agent)
     expect(page.get_by_text("✕ Offline")).to_be_visible()
+    agent = start_agent(site, model)
+    expect(page.get_by_text("✕ Offline")).to_be_hidden()
     site.kill(site.broker)
+    site.kill(agent)
     expect(page.get_by_text("No broker since")).to_be_visible()
     assert page.title().startswith("NO BROKER")
     look(page, "no-broker")
     site.start_broker()
     expect(page.get_by_text("No broker since")).to_be_hidden()
+    expect(page.get_by_text("? Unknown")).to_be_visible()
 
 
 def test_text_from_the_broker_stays_text_and_can_be_searched_and_exported(site, page):

@@ -35,6 +35,9 @@ fn render(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
         div #summary data-live {
             h1 { (priority_badge(&alarm)) " " (title) }
             p.reason { (alarm.reason) }
+            @if let Some(first) = events.first().filter(|first| first.sequence == 0 && first.reason != alarm.reason) {
+                p.muted { "At first: " (first.reason) }
+            }
             @if alarm.is_open() && Condition::of(&detector).is_unwatched() {
                 p { (Condition::of(&detector).badge()) " " (explanation(&detector)) }
             }
@@ -47,7 +50,7 @@ fn render(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
             }
             @if !suspects.is_empty() {
                 h2 { "Where to look" }
-                ol { @for suspect in suspects { li { @if suspect.text.is_empty() { (suspect.signal) } @else { (suspect.text) } } } }
+                ol { @for suspect in suspects { li { b { (suspect.signal) } " " (suspect.text) } } }
             }
             @if let Some(trend) = trend {
                 h2 { "Up to the moment it was raised" }
