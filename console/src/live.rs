@@ -18,6 +18,8 @@ pub struct Facts {
     pub forwarding: BTreeMap<Vec<u8>, Failure>,
     /// The latest message that could not be used.
     pub unreadable: Option<Failure>,
+    /// Where nobody signs in, forms offer this name again.
+    pub last_operator: Option<String>,
     /// By agent.
     pub metrics: HashMap<String, (Time, Metrics)>,
 }

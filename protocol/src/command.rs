@@ -76,7 +76,6 @@ pub struct Answer {
 }
 
 /// Who gives an order, unless they say.
-pub fn login_name() -> String {
-    let name = ["SUDO_USER", "USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-    name.unwrap_or_else(|| "unknown".into())
+pub fn login_name() -> Option<String> {
+    ["SUDO_USER", "USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok())
 }

@@ -77,6 +77,11 @@ pub struct Signature {
 
 impl Signature {
     pub fn order(&self, detector: Option<String>, reason: &str, request: Request) -> Order {
-        Order { by: self.by.clone().unwrap_or_else(login_name), reason: reason.to_owned(), detector, request }
+        Order {
+            by: self.by.clone().or_else(login_name).unwrap_or_else(|| "unknown".into()),
+            reason: reason.to_owned(),
+            detector,
+            request,
+        }
     }
 }

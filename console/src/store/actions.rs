@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use levee_protocol::command::{Answer, Command};
-use levee_shared::Time;
+use levee_shared::{Priority, Time};
 use rusqlite::{Row, params};
 
-use super::{Store, time, time_if_any};
+use super::{Store, rank, time, time_if_any};
 use crate::orders;
 
 pub struct Action {
@@ -41,11 +41,19 @@ impl Action {
 }
 
 impl Store {
-    /// A second acknowledgement is only a comment.
-    pub(crate) fn acknowledge(&self, alarm: i64, operator: &str, comment: &str, now: Time) -> Result<()> {
+    /// It is only a comment unless `seen` is the alarm's present priority, and nobody has acknowledged that.
+    pub(crate) fn acknowledge(
+        &self,
+        alarm: i64,
+        seen: Option<Priority>,
+        operator: &str,
+        comment: &str,
+        now: Time,
+    ) -> Result<()> {
         let transaction = self.0.unchecked_transaction()?;
-        let sql = "UPDATE alarms SET acknowledged_by = ? WHERE id = ? AND acknowledged_by IS NULL";
-        let what = if self.run(sql, params![operator, alarm])? > 0 { "Acknowledged" } else { "Comment" };
+        let sql = "UPDATE alarms SET acknowledged_by = ? WHERE id = ? AND priority = ? AND acknowledged_by IS NULL";
+        let what =
+            if self.run(sql, params![operator, alarm, seen.map(rank)])? > 0 { "Acknowledged" } else { "Comment" };
         let sql = "INSERT INTO actions (detector, alarm, time, operator, what, comment)
                    SELECT detector, id, ?, ?, ?, ? FROM alarms WHERE id = ?";
         self.run(sql, params![now.micros(), operator, what, comment, alarm])?;

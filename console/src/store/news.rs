@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use levee_protocol::command::Answer;
 use levee_protocol::event::{AlarmEvent, Channel, EventKind, State, StateReport, to_json};
-use levee_shared::Time;
+use levee_shared::{Change, Time};
 use rusqlite::params;
 
 use super::{Store, rank};
@@ -149,9 +149,10 @@ impl Store {
         self.run(escalate, params![alarm, rank(event.priority)])?;
         let ended = (!event.is_open()).then_some(event.time.micros());
         let is_latest = self.run(
-            "UPDATE alarms SET sequence = ?2, ended = ?3, is_cleared = ?3 IS NOT NULL, is_standing = ?4, received = ?5
+            "UPDATE alarms SET sequence = ?2, ended = ?3, is_cleared = ?3 IS NOT NULL, is_standing = ?4, received = ?5,
+             signal = coalesce(?6, signal)
              WHERE id = ?1 AND sequence < ?2",
-            params![alarm, event.sequence, ended, event.standing, now.micros()],
+            params![alarm, event.sequence, ended, event.standing, now.micros(), event.suspect_names().next().map(clip)],
         )? > 0;
         if is_latest && !event.reason.is_empty() {
             let sql = "UPDATE texts SET reason = ?2 WHERE rowid = ?1 AND reason != ?2";
@@ -165,7 +166,7 @@ impl Store {
         let before: Option<StateReport> = before.and_then(|json| serde_json::from_str(&json).ok());
         let sql = "UPDATE detectors SET report = ?2, is_retired = ?2 IS NULL WHERE id = ?1";
         self.run(sql, params![detector, report.map(to_json)])?;
-        let Some(report) = report else { return self.end_alarms_but(detector, &[], now) };
+        let Some(report) = report else { return self.retire(news, detector, now) };
 
         if before.as_ref().is_none_or(|before| before.state != report.state) {
             let sql = "INSERT INTO states (detector, received, state, reason) VALUES (?, ?, ?, ?)";
@@ -187,6 +188,21 @@ impl Store {
             self.run(sql, params![detector, to_json(&report.accepted)])?;
         }
         Ok(())
+    }
+
+    /// No agent will ever clear its alarms, and whoever was told of them has to hear that they are over.
+    fn retire(&self, news: &News, detector: i64, now: Time) -> Result<()> {
+        log::warn!("{:?} of {:?} is retired, since its retained state was deleted", news.detector, news.agent);
+        for alarm in
+            self.all("SELECT id FROM alarms WHERE detector = ? AND ended IS NULL", [detector], |row| Ok(row.get(0)?))?
+        {
+            let Some(latest) = self.events_of(alarm, 1)?.pop() else { continue };
+            let reason = format!("Its detector was retired while it was open: {}", latest.reason);
+            let (state, sequence) = (Change::Cleared, latest.sequence.saturating_add(1));
+            let last = AlarmEvent { state, sequence, reason, time: now, trend: None, ..latest };
+            self.take_event(news, detector, &last, &to_json(&last), now)?;
+        }
+        self.end_alarms_but(detector, &[], now)
     }
 
     fn end_alarms_but(&self, detector: i64, open: &[&str], now: Time) -> Result<()> {

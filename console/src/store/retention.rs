@@ -4,7 +4,6 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use levee_protocol::duration;
 use levee_shared::Time;
 use rusqlite::params;
 
@@ -17,9 +16,9 @@ const PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Retention {
-    /// Forget alarms that ended longer ago than this
-    #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "366d")]
-    pub keep: Duration,
+    /// Forget alarms that ended more than this many days ago
+    #[arg(long, value_name = "DAYS", value_parser = clap::value_parser!(u32).range(1..), default_value_t = 400)]
+    pub keep_days: u32,
     /// Past this many megabytes, forget the oldest
     #[arg(long, value_name = "MB", value_parser = clap::value_parser!(u32).range(1..), default_value_t = 4000)]
     pub max_size: u32,
@@ -36,7 +35,7 @@ impl Retention {
     }
 
     pub(super) fn enforce(self, store: &Store, now: Time) -> Result<()> {
-        while store.forget_until((now - self.keep).micros())? > 0 {
+        while store.forget_until((now - Duration::from_hours(24) * self.keep_days).micros())? > 0 {
             thread::sleep(PAUSE);
         }
         let mut rows = 0;

@@ -30,7 +30,7 @@ CREATE TABLE alarms (
     name TEXT NOT NULL,                     -- The `id` of its events
     is_advisory INTEGER NOT NULL,
     onset INTEGER NOT NULL,
-    signal TEXT NOT NULL,                   -- The first suspect when it was raised
+    signal TEXT NOT NULL,                   -- The first suspect of its latest event
     priority INTEGER NOT NULL,              -- The highest that it has had
     received INTEGER NOT NULL,              -- When it last changed
     sequence INTEGER NOT NULL DEFAULT -1,   -- Of the latest event; -1 if only a state has told of it

@@ -57,10 +57,11 @@ fn a_state_mends_what_events_have_missed_but_reopens_nothing_that_has_cleared() 
 fn an_alarm_that_grows_worse_wants_acknowledging_again() {
     let (mut store, _folder) = store();
     store.take(&[news(&event("a", 0, Raised))], NOW).unwrap();
-    store.acknowledge(1, "kim", "", NOW).unwrap();
+    store.acknowledge(1, Some(Priority::Medium), "kim", "", NOW).unwrap();
     store.take(&[news(&event("a", 1, Updated))], NOW).unwrap();
     assert_eq!(store.alarm(1).unwrap().unwrap().acknowledged_by.as_deref(), Some("kim"));
     store.take(&[news(&AlarmEvent { priority: Priority::High, ..event("a", 2, Updated) })], NOW).unwrap();
+    store.acknowledge(1, Some(Priority::Medium), "kim", "from a page that is out of date", NOW).unwrap();
     assert_eq!(store.alarm(1).unwrap().unwrap().acknowledged_by, None);
 }
 
@@ -80,7 +81,7 @@ fn limits_of_age_and_size_spare_open_alarms() {
     let later = NOW + Duration::from_hours(48);
     let recent: Vec<_> = (0..4000).map(|number| news(&event(&number.to_string(), 0, Cleared))).collect();
     store.take(&recent, later).unwrap();
-    let retention = Retention { keep: Duration::from_hours(24), max_size: 100 };
+    let retention = Retention { keep_days: 1, max_size: 100 };
     retention.enforce(&store, later).unwrap();
     assert_eq!(store.find_alarms(&Filter::default(), 9999).unwrap().len(), 4001);
 
@@ -101,4 +102,13 @@ fn a_file_that_is_not_ours_or_is_newer_or_in_use_is_refused() {
     drop(lock);
     store.0.execute_batch("PRAGMA user_version = 2").unwrap();
     assert!(refusal("db").contains("upgrade Levee"));
+}
+
+#[test]
+fn retiring_a_detector_clears_its_alarms_with_an_event_that_says_so() {
+    let (mut store, _folder) = store();
+    let retirement = News::read("north", Channel::State("plant"), b"").unwrap().unwrap();
+    store.take(&[news(&event("a", 0, Raised)), retirement], NOW).unwrap();
+    let last = store.events_of(1, 9).unwrap().pop().unwrap();
+    assert!(last.state == Cleared && last.reason.contains("retired") && open(&store).is_empty());
 }

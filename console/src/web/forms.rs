@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Form};
 use levee_protocol::command::{Order, Request};
 use levee_protocol::duration;
+use levee_shared::Priority;
 use serde::Deserialize;
 
 use super::{Refusal, Visit, Visitor, pages};
@@ -23,6 +24,8 @@ pub(super) struct Fields {
     by: String,
     comment: String,
     action: String,
+    /// The priority that the operator acknowledges.
+    seen: Option<Priority>,
     /// The alarm on whose page the form was.
     alarm: Option<i64>,
     signal: String,
@@ -36,6 +39,7 @@ impl Fields {
         ensure!(!name.is_empty(), Refusal::bad("Give your name."));
         let is_short = name.len().max(self.comment.len()) <= MAX_TEXT;
         ensure!(is_short, Refusal::bad(format!("A name or a comment may have up to {MAX_TEXT} bytes.")));
+        visit.app.live.facts().last_operator = Some(name.to_owned());
         Ok(name.to_owned())
     }
 
@@ -62,7 +66,7 @@ pub(super) async fn acknowledge(
 ) -> Response {
     let work = move |visit: &Visit, store: &Store| {
         store.alarm(id)?.ok_or_else(|| Refusal::missing("alarm"))?;
-        store.acknowledge(id, &fields.operator(visit)?, fields.comment.trim(), crate::now())?;
+        store.acknowledge(id, fields.seen, &fields.operator(visit)?, fields.comment.trim(), crate::now())?;
         visit.app.live.refresh_pages();
         Ok(Redirect::to(&format!("/alarms/{id}")))
     };

@@ -169,7 +169,7 @@ const SHORT_ROWS: usize = 95;
 const SHORT_FAULTS: [(&str, Range<usize>, f64); 1] = [("P_D3", 38..50, 500.0)];
 
 fn short_journeys() -> [Journey; 4] {
-    let sources = |batch, offset| vec![PROMPT, Source { batch, phase: 1, offset, delay: 100 }];
+    let sources = |batch, offset| vec![PROMPT, Source { batch, phase: 1 % batch, offset, delay: 100 }];
     [
         Journey { sources: sources(10, Some(3600)), repeats: vec![44], ..direct(Format::Kepware) },
         Journey { sources: sources(5, Some(-5)), repeats: vec![44], ..direct(Format::Sparkplug) },
@@ -189,7 +189,9 @@ fn journeys_that_break_in_the_middle_of_an_alarm_give_the_events_of_the_file() {
         }
         gateway.wait_until(gateway.millis + 1000);
         let found: Vec<_> = gateway.events.iter().map(|event| gist(&serde_json::to_value(event).unwrap())).collect();
-        assert_eq!(found, expected(&folder, &recording, &journey.outage), "{journey:?}");
+        let states = Vec::from_iter(gateway.reports.iter().map(|report| &report.reason));
+        let frames = gateway.frames();
+        assert_eq!(found, expected(&folder, &recording, &journey.outage), "{journey:?}, {frames} frames, {states:#?}");
     }
 }
 

@@ -85,12 +85,18 @@ fn watch_in_console(history: &Simulation, mut attacked: Simulation, seed: u64) -
     train(history, seed, &model)?;
     let mut config = agent_config(&model, folder.path())?;
     let console = control_room::open(&mut config, folder.path())?;
-    writeln!(io::stdout(), "\nOpen {} to watch, and press Ctrl-C to stop.", console.url)?;
+    writeln!(
+        io::stdout(),
+        "\nOpen {} to watch, and press Ctrl-C to stop. The first attack comes in half a minute.",
+        console.url
+    )?;
     control_room::end_this_week(&mut attacked);
     let control = Control::from_signals()?;
     with_agent(config, &control, |player| {
         player.replay(&attacked, CONSOLE_PACE, 0)?;
-        writeln!(io::stdout(), "\nThe replay is over, so the detector will go blind. Ctrl-C closes the console.")?;
+        if !control.is_stopping() {
+            writeln!(io::stdout(), "\nThe replay is over, so the detector will go blind. Ctrl-C closes the console.")?;
+        }
         while !control.is_stopping() {
             thread::sleep(CONSOLE_PACE);
         }

@@ -32,9 +32,13 @@ pub struct Secret {
 impl Secret {
     pub fn unlock(&self) -> Result<SecretKey> {
         let unlock = || {
-            let key = SecretKeyBox::from(fs::read_to_string(&self.secret_key).context("`levee keygen` makes one")?);
+            let text = fs::read_to_string(&self.secret_key).context("`levee keygen` makes one")?;
+            ensure!(!text.starts_with("untrusted comment: minisign public key"), "that is the public key");
+            let key = SecretKeyBox::from(text);
             match self.password()? {
-                None => key.into_unencrypted_secret_key().context("if it has a password, name a file that holds it"),
+                None => key
+                    .into_unencrypted_secret_key()
+                    .context("if it has a password, pass --password-file (to the console, --operator-password-file)"),
                 password => Ok(key.into_secret_key(password)?),
             }
         };

@@ -5,7 +5,6 @@ use axum::Extension;
 use axum::extract::Path;
 use axum::response::Response;
 use levee_protocol::event::{AlarmEvent, EventKind};
-use levee_shared::words::spell_duration;
 use maud::{Markup, html};
 
 use super::controls::Controls;
@@ -38,6 +37,9 @@ fn render(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
             @if let Some(first) = events.first().filter(|first| first.sequence == 0 && first.reason != alarm.reason) {
                 p.muted { "At first: " (first.reason) }
             }
+            @if !alarm.is_open() && events.last().is_none_or(AlarmEvent::is_open) {
+                p { "No event cleared it, but its detector no longer lists it as open." }
+            }
             @if alarm.is_open() && Condition::of(&detector).is_unwatched() {
                 p { (Condition::of(&detector).badge()) " " (explanation(&detector)) }
             }
@@ -45,7 +47,7 @@ fn render(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
                 div { dt { "Status" } dd { (status(&alarm)) } }
                 div { dt { "Acknowledged by" } dd { (alarm.acknowledged_by.as_deref().unwrap_or("Nobody yet")) } }
                 div { dt { "Began" } dd { (moment(alarm.onset)) } }
-                @if let Some(ended) = alarm.ended { div { dt { "Lasted" } dd { (spell_duration(ended.since(alarm.onset))) } } }
+                @if let Some(ended) = alarm.ended { div { dt { "Ended" } dd { (moment(ended)) } } }
                 div { dt { "Detector" } dd { (detector_link(detector.id, &detector.agent, &detector.name)) } }
             }
             @if !suspects.is_empty() {
@@ -58,10 +60,10 @@ fn render(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
             }
         }
         h2 { "Act" }
-        div.grid #controls data-live {
-            (controls.acknowledge(&alarm))
-            (controls.accept(&alarm))
-            (controls.shelve(&alarm.signal))
+        div.grid {
+            div.grid #acknowledge data-live { (controls.acknowledge(&alarm)) }
+            div.grid #accept data-live { (controls.accept(&alarm)) }
+            div.grid #shelve data-live { (controls.shelve(&alarm.signal)) }
         }
         div #history data-live {
             h2 { "What operators did" }

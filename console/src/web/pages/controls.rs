@@ -21,7 +21,10 @@ impl Controls<'_> {
         html! {
             form.card method="post" action={ "/alarms/" (alarm.id) "/acknowledge" } aria-label=(title) {
                 h3 { (title) }
-                @if is_new { p.muted { "Somebody has seen it. The detector goes on as before." } }
+                @if is_new {
+                    p.muted { "Somebody has seen it. The detector goes on as before." }
+                    input type="hidden" name="seen" value=(alarm.priority.name());
+                }
                 label { "Comment" input name="comment" maxlength=(MAX_TEXT) required[!is_new]; }
                 (self.name())
                 button { (title) }
@@ -79,7 +82,8 @@ impl Controls<'_> {
     }
 
     fn name(&self) -> Markup {
-        html! { @if self.visit.user.is_none() { label { "Your name" input name="by" value=(login_name()) required; } } }
+        let name = self.visit.app.live.facts().last_operator.clone().or_else(login_name);
+        html! { @if self.visit.user.is_none() { label { "Your name" input name="by" value=[name] required; } } }
     }
 }
 
