@@ -62,6 +62,10 @@ impl History {
             outline: OnceLock::new(),
         };
         history.note_columns();
+        ensure!(
+            options.normal_labels.is_empty() || history.has_labels(),
+            "--normal-labels: no column is recognised as the label; name it with --label"
+        );
         Ok(history)
     }
 

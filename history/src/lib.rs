@@ -3,7 +3,7 @@
 //! ```text
 //! source     any format, as delimited text that can be read again
 //! text       its header, and blocks of cells parsed on every core
-//! sheet      one file, with the layout of its columns
+//! sheet      one file, with the layout of its columns and the keys of its series
 //! rows       each with its time, wide and long files alike
 //! stream     rows in order of time  --> survey (signals, period)  --> framing (frames)
 //! records    rows as they were written  --> table
@@ -12,9 +12,11 @@
 mod frames;
 mod framing;
 mod history;
+mod keys;
 mod labels;
 mod layout;
 mod limits;
+mod long;
 mod names;
 mod notes;
 mod options;
@@ -31,12 +33,13 @@ mod survey;
 mod table;
 mod text;
 mod time;
+mod unstack;
 
 pub use frames::{Frames, Label};
 pub use history::History;
 pub use names::find_signals;
 pub use notes::counted;
 pub use options::{DateOrder, DecimalMark, Options, TimeRange};
-pub use survey::{Part, Survey};
+pub use survey::{Concern, Part, Survey};
 pub use table::{Column, Table, Values};
 pub use text::as_cell;

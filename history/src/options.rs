@@ -40,6 +40,10 @@ pub struct Options {
     #[arg(long, value_name = "COLUMN", help_heading = HEADING)]
     pub time_column: Option<String>,
 
+    /// The columns that say which series a row belongs to, or `none` [default: settled from the data]
+    #[arg(long, value_name = "COLUMN,...", value_delimiter = ',', help_heading = HEADING)]
+    pub key: Vec<String>,
+
     /// How to read a date such as 03/04/26 [default: settled from the data]
     #[arg(long, value_name = "ORDER", help_heading = HEADING)]
     pub date_order: Option<DateOrder>,

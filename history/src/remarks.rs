@@ -3,6 +3,7 @@
 use levee_shared::words::list;
 
 use crate::layout::Role;
+use crate::long::GoodCodes;
 use crate::stream::Stream;
 use crate::{History, counted, names};
 
@@ -15,11 +16,19 @@ impl History {
 
     pub(crate) fn note_columns(&self) {
         for layout in self.sheets.iter().map(|sheet| &sheet.layout) {
-            if let Some(long) = layout.long {
-                let [tag, value] = [long.tag, long.value].map(|column| &layout.names[column]);
-                self.notes.tell(format!("each row is one reading: {tag} names the signal and {value} holds its value"));
+            if let Some(long) = &layout.long {
+                let tag = long.keys.iter().map(|&column| &*layout.names[column]).collect::<Vec<_>>().join(",");
+                self.notes.tell(match long.value.map(|column| &layout.names[column]) {
+                    Some(value) => {
+                        format!("each row is one reading: {tag} names the signal and {value} holds its value")
+                    }
+                    None => format!("{tag} tells the series apart, so each column is a signal for each (see --key)"),
+                });
+                if long.good == GoodCodes::ZeroButNotOne {
+                    self.notes.tell("most values have the quality 0, so 0 is taken as good and 1 as bad".into());
+                }
                 for (_, name) in layout.columns(Role::Spare) {
-                    self.notes.warn(format!("{name} is not read; if each column is a signal, pass --ignore {tag}"));
+                    self.notes.warn(format!("{name} is not read; if each column is a signal, pass --key none"));
                 }
             }
             for (column, name) in layout.columns(Role::Label) {
@@ -55,7 +64,9 @@ impl History {
         });
         let pairs = list(overlaps.map(|(earlier, later)| format!("{} with {}", earlier.name, later.name)));
         if !pairs.is_empty() {
-            self.notes.warn(format!("files overlap in time, so what they share counts twice: {pairs}"));
+            self.notes.warn(format!(
+                "files have different values for the same times, so they count as separate runs: {pairs}"
+            ));
         }
     }
 

@@ -54,15 +54,19 @@ impl Router {
 
 fn plan(sheet: &Sheet, tag: &str, history: &History, mut slot_of: impl FnMut(&str) -> Option<usize>) -> Routes {
     let (layout, options) = (&sheet.layout, &history.options);
-    let mut route = |(column, name)| Some((column, slot_of(name)?));
-    let slots = match layout.long {
-        None => layout.columns(Role::Value).filter_map(route).collect(),
-        Some(long) if layout.label.is_none() && labels::claim(tag, options).is_some() => {
+    let mut route = |column: usize, name: &str| Some((column, slot_of(name)?));
+    let slots = match layout.long.as_ref().map(|long| long.value) {
+        None => layout.columns(Role::Value).filter_map(|(column, name)| route(column, name)).collect(),
+        Some(Some(value)) if layout.label.is_none() && labels::claim(tag, options).is_some() => {
             history.note_label(tag);
-            return Routes { slots: Vec::new(), label: Some(long.value) };
+            return Routes { slots: Vec::new(), label: Some(value) };
         }
         Some(_) if tag.is_empty() || options.ignores(tag) || labels::is_label(tag, options) => Vec::new(),
-        Some(long) => route((long.value, tag)).into_iter().collect(),
+        Some(Some(value)) => route(value, tag).into_iter().collect(),
+        Some(None) => {
+            let named = layout.columns(Role::Value).map(|(column, name)| (column, format!("{tag}.{name}")));
+            named.filter(|(_, name)| !options.ignores(name)).filter_map(|(column, name)| route(column, &name)).collect()
+        }
     };
     Routes { slots, label: layout.label }
 }

@@ -58,7 +58,7 @@ impl History {
         sheet.for_each_block(depth, read_stamps, |block, stamps| {
             let mut times = Vec::with_capacity(stamps.len());
             for (row, stamp) in stamps.into_iter().enumerate() {
-                let tag = sheet.layout.long.map_or("", |long| block.text(row, long.tag));
+                let tag = sheet.layout.long.as_ref().map_or("", |long| block.text(row, long.tag()));
                 times.push(match (stamp.map(|stamp| clock.next(stamp, tag)), column) {
                     (Some(Ok(time)), _) => time,
                     (failure, Some(time)) if timing.is_strict => {
@@ -102,7 +102,7 @@ impl<'a> Row<'a> {
 
     /// The name of the signal that a long file's row is about.
     pub fn tag(&self) -> Option<&'a str> {
-        self.sheet.layout.long.map(|long| self.block.block.text(self.index, long.tag))
+        self.sheet.layout.long.as_ref().map(|long| self.block.block.text(self.index, long.tag()))
     }
 
     #[inline]
@@ -126,7 +126,12 @@ impl<'a> Row<'a> {
         match value {
             Value::Number(number) if signal.kind != Kind::Category => Ok(number),
             Value::Text(text) if signal.kind != Kind::Category && !is_understood(text) => {
-                Err(not_a_number(text, &self.place(column)))
+                let is_measurement = matches!(signal.kind, Kind::Analog | Kind::Counter);
+                if is_measurement && is_remark(text) {
+                    Ok(f64::NAN)
+                } else {
+                    Err(not_a_number(text, &self.place(column)))
+                }
             }
             _ => Ok(signal.encode(value)),
         }
@@ -136,6 +141,12 @@ impl<'a> Row<'a> {
 /// Whether the text says that there is no value.
 pub fn is_absence(text: &str) -> bool {
     words::is_unset(text) || words::is_status(text)
+}
+
+/// Words in place of a measurement, perhaps after a code in brackets. Text with other digits may be a damaged number.
+pub fn is_remark(text: &str) -> bool {
+    let words = text.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or(text, |(_, words)| words);
+    words.contains(char::is_alphabetic) && !words.contains(char::is_numeric)
 }
 
 fn is_understood(text: &str) -> bool {

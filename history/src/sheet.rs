@@ -5,15 +5,18 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use levee_shared::words::list;
 use rayon::prelude::*;
 
+use crate::keys::Excerpt;
 use crate::labels::Normal;
 use crate::layout::{Layout, Role};
+use crate::long::Long;
 use crate::notes::{Notes, counted};
 use crate::source::{Format, Source};
-use crate::text::{Block, Chunks, Dialect, Head};
+use crate::text::{Block, Chunks, Dialect, Head, SAMPLE_ROWS};
 use crate::time::Dates;
-use crate::{DecimalMark, Options, names};
+use crate::{DateOrder, DecimalMark, Options, names, unstack};
 
 /// How many blocks each thread parses while the last ones are being used.
 const BLOCKS_A_THREAD: usize = 8;
@@ -35,17 +38,26 @@ pub struct Sheet {
     pub starts_dense: bool,
     /// Whether the first rows have dates such as 03/04/26.
     has_doubtful_dates: bool,
+    /// The order of those that another column bears out.
+    stated_order: Option<DateOrder>,
     /// How the first rows spell normal running.
     pub normal: Normal,
 }
 
 impl Sheet {
     pub fn open(path: &Path, options: &Options, notes: &Notes) -> Result<Self> {
-        let source = Source::open(path, notes)?;
-        let Head { mut dialect, names, start, skipped_lines, sample } = Head::read(&source, options)?;
+        Self::of(Source::open(path, notes)?, options, notes)
+    }
+
+    fn of(source: Source, options: &Options, notes: &Notes) -> Result<Self> {
+        let Head { mut dialect, names, renamed, start, skipped_lines, sample } = Head::read(&source, options)?;
         let sample = Block::parse(&sample, &dialect, dialect.width);
-        let layout = Layout::new(&names, &sample, options)?;
-        dialect.verbatim = layout.long.map(|long| long.tag);
+        let look_further = |excerpt: &mut Excerpt| extend(excerpt, &source, start.0, &dialect, sample.rows());
+        let layout = Layout::new(&names, &sample, options, look_further)?;
+        dialect.verbatim = layout.long.as_ref().map(Long::tag);
+        if !renamed.is_empty() {
+            notes.warn(format!("some columns repeat the name of another, and are called {}", list(renamed)));
+        }
         if skipped_lines > 0 {
             notes.tell(format!("skipped as titles or units: {} above the data", counted(skipped_lines, "line")));
         }
@@ -60,13 +72,19 @@ impl Sheet {
         };
         let starts_dense = layout.long.is_none() && !layout.columns(Role::Value).any(|(column, _)| has_holes(column));
         let normal = Normal::among(layout.labels_in(&sample, options));
-        Ok(Self { source, dialect, layout, start, starts_dense, has_doubtful_dates, normal })
+        let stated_order = layout.time.filter(|_| has_doubtful_dates).and_then(|time| time.stated_order(&sample));
+        let pairs = unstack::pairs(&layout, &sample).filter(|pairs| !pairs.is_empty() && options.time_column.is_none());
+        let sheet = Self { source, dialect, layout, start, starts_dense, has_doubtful_dates, stated_order, normal };
+        match pairs {
+            Some(pairs) => Self::of(unstack::convert(&sheet, &pairs)?, options, notes),
+            None => Ok(sheet),
+        }
     }
 
     /// Reads dates only until they prove their order, which most files do in their first block.
     pub fn dates(&self) -> Result<Dates> {
-        let mut dates = Dates::default();
-        if let Some(time) = self.layout.time.filter(|_| self.has_doubtful_dates) {
+        let mut dates = Dates::stated(self.stated_order);
+        if let Some(time) = self.layout.time.filter(|_| self.has_doubtful_dates && self.stated_order.is_none()) {
             self.for_each_block(
                 Depth::Times,
                 |_| (),
@@ -90,9 +108,7 @@ impl Sheet {
         prepare: impl Fn(&Block) -> T + Sync,
         mut visit: impl FnMut(Block, T) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let mut text = self.source.text().with_context(|| self.source.name.clone())?;
-        io::copy(&mut text.by_ref().take(self.start.0), &mut io::sink())?;
-        let mut chunks = Chunks::new(text);
+        let mut chunks = chunks_from(&self.source, self.start.0).with_context(|| self.source.name.clone())?;
         let mut line = self.source.first_line() + self.start.1;
         let width = self.width_at(depth);
         let mut batch = self.parse_next(&mut chunks, 1, width, &prepare)?;
@@ -119,6 +135,7 @@ impl Sheet {
     /// How the file is written, in words.
     pub fn form(&self) -> String {
         let format = match (self.source.format, self.dialect.separator) {
+            (Format::TimeForEachTag, _) => return "a time column for each signal".into(),
             (Format::JsonLines, _) => "JSON Lines",
             (Format::Parquet, _) => "Parquet",
             (Format::Workbook, _) => "Excel workbook",
@@ -140,10 +157,8 @@ impl Sheet {
     }
 
     fn width_at(&self, depth: Depth) -> usize {
-        match (depth, self.layout.long) {
-            (Depth::Times, None) => {
-                1 + self.layout.time.map_or(0, |time| time.column.max(time.clock_column.unwrap_or(0)))
-            }
+        match (depth, &self.layout.long) {
+            (Depth::Times, None) => 1 + self.layout.time.iter().flat_map(|time| time.columns()).max().unwrap_or(0),
             _ => self.dialect.width,
         }
     }
@@ -158,8 +173,8 @@ impl Sheet {
         let chunks = chunks.take(count).collect::<Result<Vec<_>>>().with_context(|| self.source.name.clone())?;
         let parse = |chunk: Vec<u8>| {
             let mut block = Block::parse(&chunk, &self.dialect, width);
-            if let Some(long) = self.layout.long {
-                long.apply_quality(&mut block);
+            if let Some(long) = &self.layout.long {
+                long.prepare(&mut block);
             }
             let prepared = prepare(&block);
             (block, prepared)
@@ -178,4 +193,31 @@ impl Sheet {
         let (cells, columns) = (counted(cells, "cell"), counted(width, "column"));
         bail!("{name}, line {line}: it has {cells} where the table has {columns}; {cause}")
     }
+}
+
+fn chunks_from(source: &Source, start: u64) -> Result<Chunks<impl Read + Send + use<>>> {
+    let mut text = source.text()?;
+    io::copy(&mut text.by_ref().take(start), &mut io::sink())?;
+    Ok(Chunks::new(text))
+}
+
+/// The first rows may have only one key, in a file that is sorted by them, or only one time, in a file with many.
+/// Adds the rows where the next key begins, or those of the next few times.
+fn extend(excerpt: &mut Excerpt, source: &Source, start: u64, dialect: &Dialect, sampled: usize) -> Result<()> {
+    let (mut unchanged, mut wanted, mut to_skip) = (excerpt.unchanged(), 0, sampled);
+    let mut chunks = chunks_from(source, start)?;
+    while (!unchanged.is_empty() || wanted > 0 || excerpt.is_crowded())
+        && let Some(chunk) = chunks.next()
+    {
+        let (block, is_crowded) = (Block::parse(&chunk?, dialect, dialect.width), excerpt.is_crowded());
+        let is_wanted = |&row: &usize| {
+            let before = unchanged.len();
+            unchanged.retain(|(column, first)| block.spelling(row, *column) == *first);
+            wanted = if unchanged.len() < before { SAMPLE_ROWS } else { usize::saturating_sub(wanted, 1) };
+            wanted > 0 || is_crowded
+        };
+        excerpt.add(&block, (to_skip..block.rows()).filter(is_wanted));
+        to_skip = to_skip.saturating_sub(block.rows());
+    }
+    Ok(())
 }

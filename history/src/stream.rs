@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use levee_shared::Time;
 use levee_shared::words::list;
 
+use crate::layout::Role;
 use crate::rows::{Row, TimedBlock, Timing};
 use crate::sheet::Depth;
 use crate::survey::{Counting, Tally};
@@ -53,7 +54,32 @@ impl Stream {
         streams.retain(|stream| stream.tally.span.is_some());
         ensure!(!streams.is_empty(), "no rows are left to read; check --exclude");
         streams.sort_by_key(|stream| stream.tally.span);
-        Ok(streams)
+        Self::merge_overlaps(streams, history)
+    }
+
+    /// Exports of one plant agree where they overlap. Those that do not are separate runs, and stay so.
+    fn merge_overlaps(streams: Vec<Self>, history: &History) -> Result<Vec<Self>> {
+        let (mut groups, mut end): (Vec<Vec<Self>>, _) = (Vec::new(), Time::MIN);
+        for stream in streams {
+            let Some((first, last)) = stream.tally.span else { continue };
+            match groups
+                .last_mut()
+                .filter(|group| first < end && stream.is_timed(history) && group[0].is_timed(history))
+            {
+                Some(group) => group.push(stream),
+                None => groups.push(vec![stream]),
+            }
+            end = end.max(last);
+        }
+        let mut merged = Vec::new();
+        for group in groups {
+            let sheets: Vec<_> = group.iter().flat_map(|stream| stream.sheets.clone()).collect();
+            match (group.len() > 1).then(|| Self::sorted(history, sheets, 0)).transpose()? {
+                Some(whole) if whole.tally.repeats_agree() => merged.push(whole.noted(history)?),
+                _ => merged.extend(group),
+            }
+        }
+        Ok(merged)
     }
 
     /// Rows without times come a `period` apart.
@@ -79,27 +105,46 @@ impl Stream {
     }
 
     fn read(history: &History, sheets: Vec<usize>, rows_before: u64, depth: Depth) -> Result<Self> {
-        let name = list(sheets.iter().map(|&sheet| &history.sheets[sheet].source.name));
         let timing = timing(rows_before, history.row_period());
         let in_order = if let [sheet] = sheets[..] { tally_in_order(history, sheet, timing, depth)? } else { None };
-        let (tally, sorted) = match in_order {
-            Some(tally) => (tally, None),
-            None => {
-                let sorted = Sorted::load(history, &sheets, timing)?;
-                let mut counting = Counting::new(history, Depth::Values);
-                sorted.for_each_row(history, |row| counting.add(&row))?;
-                let how = if sheets.len() > 1 { "joined by time" } else { "not in order of time, so sorted in memory" };
-                history.notes.tell(format!("{name}: {how}"));
-                (counting.finish(), Some(sorted))
-            }
-        };
+        match in_order {
+            Some(tally) => Self { name: name_of(&sheets, history), sheets, tally, depth, rows_before, sorted: None },
+            None => Self::sorted(history, sheets, rows_before)?,
+        }
+        .noted(history)
+    }
+
+    fn sorted(history: &History, sheets: Vec<usize>, rows_before: u64) -> Result<Self> {
+        let sorted = Sorted::load(history, &sheets, timing(rows_before, history.row_period()))?;
+        let (name, depth) = (name_of(&sheets, history), Depth::Values);
+        let mut counting = Counting::new(history, depth);
+        sorted.for_each_row(history, |row| counting.add(&row))?;
+        Ok(Self { sheets, name, tally: counting.finish(), depth, rows_before, sorted: Some(sorted) })
+    }
+
+    /// Says how it was read, and refuses it if that cannot have been meant.
+    fn noted(self, history: &History) -> Result<Self> {
+        let Self { sheets, name, tally, .. } = &self;
+        if self.sorted.is_some() {
+            let how = if sheets.len() > 1 { "joined by time" } else { "not in order of time, so sorted in memory" };
+            history.notes.tell(format!("{name}: {how}"));
+            let layout = &history.sheets[sheets[0]].layout;
+            let is_settled = sheets.len() > 1 || !history.options.key.is_empty();
+            let is_one_series = is_settled || layout.is_zeek || tally.holds_records() || !tally.has_rival_series();
+            let few_values = tally.series.iter().filter(|series| series.may_be_key()).map(|series| &*series.name);
+            ensure!(
+                is_one_series,
+                "{name}: it goes over the same times more than once, with other values; pass --key with the columns \
+                 that name each series (candidates: {}), or --key none to keep the last values",
+                list(few_values.filter(|_| layout.long.is_none()).chain(layout.columns(Role::Spare).map(|(_, it)| it)))
+            );
+        }
         if let Some(label) = history.options.label.as_ref().filter(|_| !tally.has_labels) {
             let tags = tally.series.iter().map(|series| series.name.as_str());
             let has_column = sheets.iter().any(|&sheet| history.sheets[sheet].layout.label.is_some());
             ensure!(has_column, "{name}: --label: it has no column or tag {}", names::with_nearest(label, tags));
         }
-        let depth = if sorted.is_some() { Depth::Values } else { depth };
-        Ok(Self { sheets, name, tally, depth, rows_before, sorted })
+        Ok(self)
     }
 
     /// Whether the two have different signals for the same time, as exports tag by tag do.
@@ -112,6 +157,10 @@ impl Stream {
             && other.is_timed(history)
             && !self.tally.series.iter().any(|series| shares(&series.name))
     }
+}
+
+fn name_of(sheets: &[usize], history: &History) -> String {
+    list(sheets.iter().map(|&sheet| &history.sheets[sheet].source.name))
 }
 
 fn timing(rows_before: u64, period: Duration) -> Timing {

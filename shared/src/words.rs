@@ -41,6 +41,8 @@ const STATUS: &[&str] = &[
     "over range",
     "under range",
     "invalid data",
+    "unavailable",
+    "undefined",
 ];
 
 fn among(words: &[&str], text: &str) -> bool {

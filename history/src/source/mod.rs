@@ -24,6 +24,8 @@ pub enum Format {
     JsonLines,
     Parquet,
     Workbook,
+    /// Any of those with a time column for each tag.
+    TimeForEachTag,
 }
 
 pub struct Source {
@@ -40,7 +42,7 @@ enum Place {
     Spool(Arc<Mutex<File>>),
 }
 
-type Csv<'a> = csv::Writer<&'a File>;
+pub type Csv<'a> = csv::Writer<&'a File>;
 
 impl Source {
     pub fn name_of(path: &Path) -> String {
@@ -103,13 +105,13 @@ impl Source {
         }
     }
 
-    fn converted(self, format: Format, convert: impl FnOnce(&Self, &mut Csv<'_>) -> Result<()>) -> Result<Self> {
+    pub fn converted(&self, format: Format, convert: impl FnOnce(&Self, &mut Csv<'_>) -> Result<()>) -> Result<Self> {
         let file = temporary_file()?;
         let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(&file);
-        convert(&self, &mut csv)?;
+        convert(self, &mut csv)?;
         csv.flush()?;
         drop(csv);
-        Ok(Self { format, place: Place::Spool(Arc::new(file.into())), is_gzipped: false, ..self })
+        Ok(Self { format, place: Place::Spool(Arc::new(file.into())), is_gzipped: false, name: self.name.clone() })
     }
 }
 

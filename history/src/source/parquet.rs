@@ -10,6 +10,7 @@ use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::Type;
+use serde_json::Value;
 
 use super::Csv;
 use crate::limits;
@@ -31,16 +32,31 @@ pub fn convert(file: File, csv: &mut Csv<'_>) -> Result<()> {
     }
     let columns = metadata.schema().get_fields();
     csv.write_record(columns.iter().map(|column| column.name()))?;
+    let pandas = metadata.key_value_metadata().into_iter().flatten().find(|entry| entry.key == "pandas");
+    let pandas: Value = pandas.and_then(|entry| serde_json::from_str(entry.value.as_ref()?).ok()).unwrap_or_default();
+    let elapsed: Vec<_> = columns.iter().map(|column| elapsed_unit(&pandas, column.name())).collect();
     let mut cell = String::new();
     for row in reader.get_row_iter(None).context(DAMAGED)? {
-        for ((_, field), column) in row.context(DAMAGED)?.get_column_iter().zip(columns) {
+        for (((_, field), column), elapsed) in row.context(DAMAGED)?.get_column_iter().zip(columns).zip(&elapsed) {
             cell.clear();
-            spell(field, column, &mut cell)?;
+            match (field, elapsed) {
+                (&Field::Long(count), Some(unit)) => write!(cell, "{}", count as f64 / unit)?,
+                _ => spell(field, column, &mut cell)?,
+            }
             csv.write_field(&cell)?;
         }
         csv.write_record(None::<&str>)?;
     }
     Ok(())
+}
+
+/// Parquet has no type for a span of time, so only pandas' own notes tell. Returns how many of its counts make a second.
+fn elapsed_unit(pandas: &Value, name: &str) -> Option<f64> {
+    let column = pandas["columns"].as_array()?.iter().find(|column| column["field_name"] == name)?;
+    let unit = column["numpy_type"].as_str()?.strip_prefix("timedelta64[")?;
+    [("s]", 1.0), ("ms]", 1e3), ("us]", 1e6), ("ns]", 1e9)]
+        .into_iter()
+        .find_map(|(it, count)| (it == unit).then_some(count))
 }
 
 fn spell(field: &Field, column: &Type, cell: &mut String) -> Result<()> {
@@ -63,6 +79,8 @@ fn spell(field: &Field, column: &Type, cell: &mut String) -> Result<()> {
         (other, _) => return Ok(write!(cell, "{other}")?),
     };
     let time = Timestamp::from_microsecond(micros).with_context(|| format!("column {}", column.name()))?;
-    let zone = if stamp.is_some_and(|stamp| stamp.is_adjusted_to_u_t_c) { "Z" } else { "" };
+    // The old INT96 stamps are in UTC by convention.
+    let is_int96 = column.is_primitive() && column.get_physical_type() == parquet::basic::Type::INT96;
+    let zone = if is_int96 || stamp.is_some_and(|stamp| stamp.is_adjusted_to_u_t_c) { "Z" } else { "" };
     Ok(write!(cell, "{}{zone}", Offset::UTC.to_datetime(time))?)
 }

@@ -5,6 +5,7 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 
 use anyhow::{Context, Result};
 use calamine::{DataRef, Reader, Xlsx};
+use levee_shared::Time;
 use levee_shared::words::list;
 
 use super::Csv;
@@ -91,6 +92,9 @@ fn spell(cell: &DataRef<'_>) -> String {
         DataRef::SharedString(text) => text.replace(['\r', '\n'], " "),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
             text.replace(['\r', '\n'], " ")
+        }
+        DataRef::DateTime(span) if span.is_duration() => {
+            Time::from_micros(((span.as_f64() * 86_400_000.0).round() * 1000.0) as i64).to_string()
         }
         DataRef::DateTime(stamp) => {
             let (year, month, day, hour, minute, second, milli) = stamp.to_ymd_hms_milli();

@@ -27,6 +27,8 @@ const ID_NAMES: &[&str] = &[
     "indexlevel0",
 ];
 const MAX_STATUS_CODE: f64 = 3.0;
+/// A totaliser may be misread once in this many rises. A noisy ramp dips far more often.
+const RISES_A_DIP: u64 = 50;
 const TOTAL_WORDS: &[&str] = &["tot", "count", "cnt", "cum", "sum", "kwh", "energy", "hours", "runtime", "fqi"];
 
 pub enum Verdict {
@@ -37,7 +39,7 @@ pub enum Verdict {
 /// A counter's range is still that of its totals.
 pub fn judge(series: &Series) -> Result<Verdict> {
     let numbers = series.numbers;
-    if let Some((place, text)) = &series.first_strange {
+    if let Some((place, text)) = series.first_strange.as_ref().filter(|_| !series.has_only_remarks()) {
         let is_measurement = series.states.len() > MOST_STATES && number::has_unit(text);
         if numbers.count >= series.strange || is_measurement || (text.contains(',') && number::could_be(text)) {
             return Err(not_a_number(text, place));
@@ -49,7 +51,7 @@ pub fn judge(series: &Series) -> Result<Verdict> {
     let kind = match () {
         () if min > max => return Ok(Verdict::Dropped("it has no values")),
         () if numbers.are_binary => Kind::Switch,
-        () if is_status(series) => Kind::Status,
+        () if is_status(series) && series.remarks == 0 => Kind::Status,
         () if numbers_rows(series) => return Ok(Verdict::Dropped("it only numbers the rows")),
         () if is_totaliser(series) => Kind::Counter,
         () => Kind::Analog,
@@ -91,5 +93,6 @@ fn numbers_rows(series: &Series) -> bool {
 fn is_totaliser(series: &Series) -> bool {
     let (moves, name) = (series.moves, series.name.to_ascii_lowercase());
     let enough = if TOTAL_WORDS.iter().any(|word| name.contains(word)) { 10 } else { 100 };
-    series.numbers.min >= 0.0 && moves.falls == moves.resets && moves.rises >= enough * (moves.resets + 1)
+    let falls_only_by_mistake = moves.falls == moves.resets + moves.dips && moves.rises >= RISES_A_DIP * moves.dips;
+    series.numbers.min >= 0.0 && falls_only_by_mistake && moves.rises >= enough * (moves.resets + 1)
 }

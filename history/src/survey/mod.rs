@@ -1,5 +1,6 @@
 //! What history holds: its signals, its period and its gaps.
 
+mod concerns;
 mod kind;
 mod on_change;
 mod series;
@@ -13,12 +14,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use levee_shared::manifest::{LONGEST_PERIOD, MOST_SIGNALS};
-use levee_shared::words::list;
+use levee_shared::words::{self, list};
 use levee_shared::{Kind, Signal, SignalIndex, Time};
 
 use crate::History;
 use crate::layout::Role;
+use crate::notes::quoted;
 use crate::stream::Stream;
+pub use concerns::Concern;
 use kind::Verdict;
 use series::{Numbers, Series};
 pub use tally::{Counting, Tally};
@@ -87,14 +90,17 @@ impl History {
         survey.dropped.extend(ignored.into_iter().map(|tag| (tag.clone(), IGNORED)));
         survey.find_gaps(streams, native);
         for Pooled { series, polled, expected } in pool(streams, native) {
-            match kind::judge(&series)? {
-                Verdict::Signal(signal) => {
+            let is_event =
+                series.states.len() == 1 && series.strange == series.readings && 20 * series.readings < survey.times;
+            match if is_event { Verdict::Dropped("it only marks a few events") } else { kind::judge(&series)? } {
+                Verdict::Signal(mut signal) => {
+                    signal.about.unit = self.unit_of(&signal.name).unwrap_or_default();
                     let has_readings_between_ticks = native < period * 3 / 4 && signal.kind == Kind::Analog;
                     let raw_range = has_readings_between_ticks.then_some([signal.min, signal.max]);
                     survey.signals.push(Signal { hold: hold(&polled, period), raw_range, ..signal });
-                    survey
-                        .missing
-                        .push((1.0 - series.readings.saturating_sub(series.bad) as f64 / expected).clamp(0.0, 1.0));
+                    survey.missing.push(
+                        (1.0 - series.readings.saturating_sub(series.absences()) as f64 / expected).clamp(0.0, 1.0),
+                    );
                 }
                 Verdict::Dropped(reason) => {
                     self.notes.warn(format!("{} is not a signal: {reason}", series.name));
@@ -130,12 +136,22 @@ impl History {
                 self.notes.warn(format!("{name}: {fault}: {counts}"));
             }
         };
-        warn(&|series| series.bad, "values that are status text, NaN or of bad quality count as missing");
+        warn(&Series::absences, "values that are status text, NaN or of bad quality count as missing");
+        let is_counter = |series: &Series| index.find(&series.name).is_some_and(|it| signals[it].kind == Kind::Counter);
+        for series in tally.series.iter().filter(|series| is_counter(series)) {
+            if let Some(place) = &series.first_fall {
+                self.notes.tell(format!("{place}: the total falls, so its increase there counts as missing"));
+            }
+        }
         warn(&|series| series.numbers.infinite, "values that are infinite or beyond 1e15");
         warn(
             &|series| series.overwritten,
             "times that come again with another value keep the last (local time may need --time-zone)",
         );
+        for series in tally.series.iter().filter(|series| series.remarks > 0 && series.has_only_remarks()) {
+            let words = series.states.iter().filter(|state| words::digital_state(state).is_none());
+            self.notes.warn(format!("{}: {} stand for no value", series.name, list(words.map(|word| quoted(word)))));
+        }
         if tally.is_on_change() {
             self.notes.tell(format!("{name}: exported on change, so a value holds until its next (see --on-change)"));
         } else if stream.sheets.iter().all(|&sheet| self.sheets[sheet].layout.long.is_none()) {
@@ -144,6 +160,12 @@ impl History {
                 "empty cells are no readings (if they mean unchanged, pass --on-change)",
             );
         }
+    }
+
+    /// As its cells give it.
+    fn unit_of(&self, name: &str) -> Option<String> {
+        let mut columns = self.sheets.iter().flat_map(|sheet| sheet.dialect.units.iter().zip(&sheet.layout.names));
+        columns.find_map(|(unit, own)| unit.clone().filter(|_| own == name))
     }
 
     fn columns_set_aside(&self) -> Vec<(String, &'static str)> {

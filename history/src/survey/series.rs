@@ -4,7 +4,7 @@ use levee_shared::{Time, Value, words};
 
 use super::waits::Waits;
 use crate::limits::LARGEST_VALUE;
-use crate::rows::is_absence;
+use crate::rows::{is_absence, is_remark};
 use levee_shared::decimal::POWERS_OF_TEN;
 
 /// A column with more different words than this is free text.
@@ -26,11 +26,16 @@ pub struct Series {
     pub states: Vec<String>,
     /// Words that stand for neither a number nor its absence.
     pub strange: u64,
-    /// The place and the text of the first.
+    /// The place and the text of the first, or of the first that is no remark.
     pub first_strange: Option<(String, String)>,
-    /// Readings that gave another value for a time that already had one.
+    /// Those of them that are [remarks](is_remark).
+    pub remarks: u64,
+    /// Readings for a time that already had one, and those that gave another value.
+    pub repeated: u64,
     pub overwritten: u64,
     pub first_time: Option<Time>,
+    /// The place where its number first went down.
+    pub first_fall: Option<String>,
     time: Time,
     /// The latest two values, the latest first.
     latest: [f64; 2],
@@ -55,6 +60,8 @@ pub struct Moves {
     pub falls: u64,
     /// Falls to less than half, as when a totaliser starts again.
     pub resets: u64,
+    /// Falls to more than half that the next value made up for.
+    pub dips: u64,
     /// Changes back to the value before the last.
     pub returns: u64,
 }
@@ -65,10 +72,10 @@ impl Series {
     }
 
     #[inline]
-    pub fn add(&mut self, time: Time, value: Value<'_>, place: impl FnOnce() -> String) {
+    pub fn add(&mut self, time: Time, value: Value<'_>, place: impl Fn() -> String) {
         let value = match value {
             Value::Number(number) => self.numbers.add(number),
-            Value::Text(text) if !is_absence(text) => self.add_word(text, place),
+            Value::Text(text) if !is_absence(text) => self.add_word(text, &place),
             _ => {
                 self.bad += 1;
                 f64::NAN
@@ -78,11 +85,15 @@ impl Series {
         if self.readings == 0 {
             self.first_time = Some(time);
         } else if time == self.time {
+            self.repeated += 1;
             self.overwritten += u64::from(value.to_bits() != last.to_bits());
             self.latest[0] = value;
             return;
         } else {
             self.waits.add(time.micros() - self.time.micros());
+        }
+        if self.moves.falls == 0 && value < last {
+            self.first_fall = Some(place());
         }
         self.moves.add(before, last, value);
         (self.readings, self.time, self.latest) = (self.readings + 1, time, [value, last]);
@@ -93,6 +104,7 @@ impl Series {
         self.readings += other.readings;
         self.bad += other.bad;
         self.strange += other.strange;
+        self.remarks += other.remarks;
         self.waits.merge(&other.waits);
         self.numbers.merge(other.numbers);
         self.moves.merge(other.moves);
@@ -102,13 +114,30 @@ impl Series {
         }
     }
 
+    /// Whether its only words are remarks among a measurement's numbers, and so stand for no value.
+    pub fn has_only_remarks(&self) -> bool {
+        self.strange == self.remarks && self.numbers.count >= self.strange && !self.numbers.are_binary
+    }
+
+    /// Readings without a value.
+    pub fn absences(&self) -> u64 {
+        self.bad + if self.has_only_remarks() { self.remarks } else { 0 }
+    }
+
+    pub fn may_be_key(&self) -> bool {
+        self.overwritten > 0 && (self.numbers.count == 0 || self.numbers.resolution() == 1.0)
+    }
+
     /// Returns a number that stands for the word.
     fn add_word(&mut self, text: &str, place: impl FnOnce() -> String) -> f64 {
         let position = self.position_of(text);
         words::digital_state(text).map(f64::from).unwrap_or_else(|| {
             self.strange += 1;
-            self.first_strange.get_or_insert_with(|| (place(), text.to_owned()));
-            position.map_or(f64::NAN, |position| position as f64 + 2.0)
+            self.remarks += u64::from(is_remark(text));
+            if self.first_strange.as_ref().is_none_or(|(_, first)| is_remark(first) && !is_remark(text)) {
+                self.first_strange = Some((place(), text.to_owned()));
+            }
+            position.filter(|_| self.numbers.count == 0).map_or(f64::NAN, |position| position as f64 + 2.0)
         })
     }
 
@@ -179,6 +208,7 @@ impl Moves {
         self.repeats += u64::from(value == last);
         self.falls += u64::from(value < last);
         self.resets += u64::from((value < last / 2.0) & (value >= 0.0));
+        self.dips += u64::from((last < before) & (last >= before / 2.0) & (value >= before));
         self.returns += u64::from((value == before) & (value != last));
     }
 
@@ -188,6 +218,7 @@ impl Moves {
         self.repeats += other.repeats;
         self.falls += other.falls;
         self.resets += other.resets;
+        self.dips += other.dips;
         self.returns += other.returns;
     }
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use levee_shared::Time;
 
 use super::on_change;
-use super::series::Series;
+use super::series::{MOST_STATES, Series};
 use super::waits::Waits;
 use crate::routes::Router;
 use crate::rows::Row;
@@ -44,6 +44,22 @@ impl Tally {
     /// How many different times the rows have.
     pub fn times(&self) -> u64 {
         self.steps.count() + 1
+    }
+
+    /// Whether nearly all readings that repeat a time repeat its value too.
+    pub fn repeats_agree(&self) -> bool {
+        let sum = |count: fn(&Series) -> u64| self.series.iter().map(count).sum::<u64>();
+        10 * sum(|series| series.overwritten) <= sum(|series| series.repeated)
+    }
+
+    /// Whether its rows may be independent, as network flows are, which share times by chance.
+    pub fn holds_records(&self) -> bool {
+        self.has_labels || self.series.iter().any(|series| series.states.len() > MOST_STATES)
+    }
+
+    /// Whether some signal has another value for most of its times.
+    pub fn has_rival_series(&self) -> bool {
+        self.series.iter().any(|series| series.overwritten >= 10 && 2 * series.overwritten > series.readings)
     }
 
     pub fn is_on_change(&self) -> bool {

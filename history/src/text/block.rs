@@ -1,5 +1,7 @@
 //! A run of rows, parsed into cells.
 
+use std::borrow::Cow;
+
 use levee_shared::Value;
 
 use super::cursor::WHITESPACE;
@@ -20,6 +22,8 @@ pub struct Dialect {
     pub verbatim: Option<usize>,
     /// What the user says stands for no value.
     pub missing: Vec<String>,
+    /// For each column, the unit that follows its numbers, if one does.
+    pub units: Vec<Option<String>>,
 }
 
 /// A number, or a NaN whose payload says what the cell holds instead: eight bytes a cell either way.
@@ -123,6 +127,20 @@ impl Block {
         if let Some(Value::Text(text)) = self.value(row, column) { text } else { "" }
     }
 
+    /// Whatever the cell holds, as text.
+    pub fn spelling(&self, row: usize, column: usize) -> Cow<'_, str> {
+        match self.value(row, column) {
+            Some(Value::Number(number)) => number.to_string().into(),
+            Some(Value::Bad) => "NaN".into(),
+            _ => self.text(row, column).into(),
+        }
+    }
+
+    pub fn set_text(&mut self, row: usize, column: usize, text: &str) {
+        let cell = self.store(text);
+        self.set(row, column, cell);
+    }
+
     pub fn set(&mut self, row: usize, column: usize, cell: Cell) {
         self.cells[row * self.width + column] = cell;
     }
@@ -133,7 +151,8 @@ impl Block {
         let may_skip = self.width < dialect.width && !raw.starts_with(b"#");
         let Extent { count, used, is_skipped } = self.read_cells(cursor, dialect, start, may_skip);
         let fits = is_skipped || (count >= dialect.least_width && used <= dialect.width);
-        if used == 0 || is_remark(raw[..raw.len() - cursor.rest().len()].trim_ascii(), fits, dialect) {
+        let written = raw[..raw.len() - cursor.rest().len()].trim_ascii();
+        if used == 0 || is_remark(written, fits, dialect) || (count == 1 && !fits && is_footer(written)) {
             self.cells[start..][..used.min(self.width)].fill(Cell::EMPTY);
         } else if fits {
             self.lines.push(line as u32);
@@ -159,13 +178,14 @@ impl Block {
             }
             let is_verbatim = dialect.verbatim == Some(count);
             let number = if is_plain && !is_verbatim { cursor.number(mark) } else { None };
-            let cell = number.map_or_else(|| self.keep(&cursor.text(), is_verbatim, dialect), Cell);
+            let cell = number.map_or_else(|| self.keep(&cursor.text(), count, dialect), Cell);
             if let Some(kept) = self.cells.get_mut(start + count) {
                 *kept = cell;
             }
             count += 1;
             used = if cell.is_empty() { used } else { count };
-            let is_skipped = may_skip && count == self.width && !cell.is_empty() && cursor.skip_row();
+            let is_skipped =
+                may_skip && count == self.width && !cell.is_empty() && !cursor.is_at_row_end() && cursor.skip_row();
             if is_skipped || !cursor.advance() {
                 return Extent { count, used, is_skipped };
             }
@@ -173,12 +193,14 @@ impl Block {
     }
 
     #[inline(never)]
-    fn keep(&mut self, text: &str, is_verbatim: bool, dialect: &Dialect) -> Cell {
+    fn keep(&mut self, text: &str, column: usize, dialect: &Dialect) -> Cell {
         if text.is_empty() {
             return Cell::EMPTY;
         }
-        if !is_verbatim {
-            let number = number::parse(text, dialect.decimal);
+        if dialect.verbatim != Some(column) {
+            let unit = dialect.units.get(column).and_then(Option::as_deref);
+            let bare = unit.and_then(|unit| text.strip_suffix(unit)).map_or(text, str::trim_end);
+            let number = number::parse(bare, dialect.decimal);
             let is_it =
                 |word: &String| word.eq_ignore_ascii_case(text) || (number.is_some() && word.parse().ok() == number);
             if dialect.missing.iter().any(is_it) {
@@ -188,6 +210,10 @@ impl Block {
                 return Cell(number);
             }
         }
+        self.store(text)
+    }
+
+    fn store(&mut self, text: &str) -> Cell {
         let (start, payload) = (self.text.len(), Cell::FIRST_TEXT + self.spans.len() as u64);
         self.text.push_str(text);
         self.spans.push((start as u32, self.text.len() as u32));
@@ -201,4 +227,11 @@ fn is_remark(line: &[u8], fits: bool, dialect: &Dialect) -> bool {
     is_marker
         || (!fits && line.starts_with(b"#"))
         || line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line) == dialect.header
+}
+
+/// For a line of one cell: a sentence or a rule, such as `End of Report`, and not a row that was cut short.
+fn is_footer(line: &[u8]) -> bool {
+    let line = line.strip_prefix(b"\"").unwrap_or(line).trim_ascii_start();
+    !line.first().is_some_and(u8::is_ascii_digit)
+        && (line.contains(&b' ') || !line.iter().any(u8::is_ascii_alphanumeric))
 }

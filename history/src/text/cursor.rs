@@ -89,6 +89,10 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    pub fn is_at_row_end(&self) -> bool {
+        matches!(self.rest, [] | [b'\r' | b'\n', ..])
+    }
+
     /// Steps to the next row, unless a quote on the way may hide a line end.
     pub fn skip_row(&mut self) -> bool {
         let rest = &self.rest[memchr3(b'\n', b'\r', b'"', self.rest).unwrap_or(self.rest.len())..];

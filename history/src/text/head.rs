@@ -3,18 +3,17 @@
 use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use levee_shared::words;
 
 use super::cursor::WHITESPACE;
 use super::{Chunks, Cursor, Dialect, number};
 use crate::Options;
 use crate::limits::{self, MOST_COLUMNS};
-use crate::notes::quoted;
 use crate::source::{Format, Source};
 use crate::time::{Spelled, is_time_name};
 
-const SAMPLE_ROWS: usize = 300;
+pub const SAMPLE_ROWS: usize = 300;
 /// Wide files show enough in fewer rows.
 const SAMPLE_BYTES: usize = 2 << 20;
 const SEPARATORS: [u8; 4] = *b",|;\t";
@@ -32,6 +31,8 @@ pub struct Head {
     pub dialect: Dialect,
     /// One for each column, empty where the file gives none.
     pub names: Vec<String>,
+    /// The new names of columns that repeated an earlier one's.
+    pub renamed: Vec<String>,
     /// The bytes and the lines before the first row of data.
     pub start: (u64, u64),
     /// Lines above the data other than the header.
@@ -49,7 +50,7 @@ impl Head {
         limits::check_columns(records.iter().map(|record| record.cells.len()).max().unwrap_or(0))?;
         ensure!(!records.is_empty(), "it is empty");
         let (header, first) = match source.format {
-            Format::JsonLines | Format::Parquet => (Some(0), 1),
+            Format::JsonLines | Format::Parquet | Format::TimeForEachTag => (Some(0), 1),
             Format::Text | Format::Workbook => find_header(&records),
         };
         let data = &records[first..];
@@ -63,7 +64,8 @@ impl Head {
         let (least_width, width) =
             named.map_or_else(|| (usual_width(data), usual_width(data)), |named| (named, names.len()));
         names.resize(width, String::new());
-        let cells = data.iter().flat_map(|record| &record.cells).map(String::as_str);
+        let cells = data.iter().flat_map(|record| &record.cells);
+        let cells = cells.map(|cell| number::split_unit(cell).map_or(cell.as_str(), |(number, _)| number));
         let decimal = match separator {
             _ if is_converted => None,
             _ => options.decimal.or_else(|| number::settle_mark(cells)),
@@ -76,11 +78,14 @@ impl Head {
             header: header.map(|header| bytes[records[header].span.clone()].trim_ascii().to_vec()).unwrap_or_default(),
             verbatim: None,
             missing: options.missing.clone(),
+            units: (0..width).map(|column| unit_of(column, data)).collect(),
         };
-        check_distinct(&names)?;
+        apply_legend(&mut names, &records[..header.unwrap_or(0)]);
+        let renamed = make_distinct(&mut names);
         Ok(Self {
             dialect,
             names,
+            renamed,
             start: (data[0].span.start as u64, data[0].line),
             skipped_lines: records[..first].iter().filter(|record| !record.is_comment()).count().saturating_sub(1),
             sample: bytes[data[0].span.start..last.span.end].to_vec(),
@@ -157,7 +162,7 @@ fn is_time(cell: &str) -> bool {
 }
 
 fn is_datum(cell: &str) -> bool {
-    number::could_be(cell) || is_time(cell)
+    number::could_be(cell) || is_time(cell) || number::split_unit(cell).is_some()
 }
 
 fn is_word(cell: &str) -> bool {
@@ -234,10 +239,38 @@ fn names_in(header: &Record, data: &[Record], separator: u8) -> Vec<String> {
     names
 }
 
-fn check_distinct(names: &[String]) -> Result<()> {
-    let mut seen = HashSet::default();
-    for name in names.iter().filter(|name| !name.is_empty()) {
-        ensure!(seen.insert(name), "two columns are named {}; rename or remove one", quoted(name));
+/// The unit that most of a column's cells end with.
+fn unit_of(column: usize, data: &[Record]) -> Option<String> {
+    let units = || data.iter().filter_map(|record| Some(number::split_unit(record.cell(column))?.1));
+    let middle = units().nth(units().count() / 2)?;
+    (2 * units().filter(|&unit| unit == middle).count() > data.len()).then(|| middle.to_owned())
+}
+
+/// Some reports number their columns, and say above the table what each is: `Point_1:`, `B1.LEVEL`.
+fn apply_legend(names: &mut [String], above: &[Record]) {
+    for name in names.iter_mut().filter(|name| name.ends_with(|letter: char| letter.is_ascii_digit())) {
+        let entry = above.iter().find(|line| line.cell(0).strip_suffix(':') == Some(name) && is_word(line.cell(1)));
+        if let Some(entry) = entry {
+            *name = entry.cell(1).replace(char::is_control, " ");
+        }
     }
-    Ok(())
+}
+
+/// A second `Flow` becomes `Flow.1`, as in pandas. Returns the new names.
+fn make_distinct(names: &mut [String]) -> Vec<String> {
+    let (mut taken, mut repeats): (HashSet<_>, HashMap<_, u32>) = (names.iter().cloned().collect(), HashMap::default());
+    let mut renamed = Vec::new();
+    for name in names.iter_mut().filter(|name| !name.is_empty()) {
+        let number = repeats.entry(name.clone()).or_default();
+        if *number == 0 {
+            *number = 1;
+            continue;
+        }
+        while !taken.insert(format!("{name}.{number}")) {
+            *number += 1;
+        }
+        *name = format!("{name}.{number}");
+        renamed.push(name.clone());
+    }
+    renamed
 }

@@ -10,4 +10,4 @@ mod word;
 pub use block::{Block, Cell, Dialect};
 pub use chunks::Chunks;
 pub use cursor::{Cursor, as_cell};
-pub use head::{Head, Record, records};
+pub use head::{Head, Record, SAMPLE_ROWS, records};

@@ -40,6 +40,14 @@ pub fn has_unit(text: &str) -> bool {
     (1..=8).contains(&(text.len() - number.len())) && could_be(number)
 }
 
+/// `4.2 bar` as `4.2` and `bar`.
+pub fn split_unit(text: &str) -> Option<(&str, &str)> {
+    let start = text.find(|letter: char| !letter.is_ascii_digit() && !"+-−.,' \u{a0}".contains(letter))?;
+    let (number, unit) = text.split_at(start);
+    let is_set_off = number.ends_with(char::is_whitespace) || unit.starts_with(['%', '°']);
+    (is_set_off && unit.len() <= 12 && could_be(number.trim_end())).then(|| (number.trim_end(), unit))
+}
+
 /// The mark that more of these cells need.
 pub fn settle_mark<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Option<DecimalMark> {
     let votes = |mark: DecimalMark, other| {
@@ -55,6 +63,8 @@ pub fn settle_mark<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Option<D
 }
 
 fn parse_with(text: &str, mark: DecimalMark) -> Option<f64> {
+    // Some exports guard a minus sign with an apostrophe, as they would a formula.
+    let text = text.strip_prefix('\'').unwrap_or(text);
     if let Some((number, length)) = at_start(text.as_bytes(), mark)
         && length == text.len()
     {

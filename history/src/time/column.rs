@@ -1,10 +1,15 @@
 //! Finds the column that holds the time, and reads it.
 
+use anyhow::{Result, ensure};
 use levee_shared::{Time, Value};
 
+use super::order::only;
+use super::parts::Parts;
+use super::spelling::offset_in;
 use super::{DAY, HOUR, MINUTE, SECOND, Spelled, Stamp};
 use crate::DateOrder;
 use crate::names::is_among;
+use crate::notes::quoted;
 use crate::text::Block;
 
 const NAMES: &[&str] = &[
@@ -47,6 +52,9 @@ pub struct TimeColumn {
     /// Where the time of day has a column of its own.
     pub clock_column: Option<usize>,
     count: Option<Count>,
+    parts: Option<Parts>,
+    /// From UTC, if the header gives one.
+    offset: Option<i64>,
 }
 
 /// What a bare number in the column counts.
@@ -65,10 +73,20 @@ impl TimeColumn {
     pub fn find(sample: &Block, names: &[String], candidates: &[usize]) -> Option<Self> {
         let among = |matches: &dyn Fn(usize) -> bool| {
             let matching = candidates.iter().copied().filter(|&column| matches(column));
-            matching.min_by_key(|&column| !is_time_name(&names[column]))
+            matching.min_by_key(|&column| (sample.has_empty_cell_in(column), !is_time_name(&names[column])))
         };
-        let column = among(&|column| mostly(sample, column, |time| time.date.is_some() && time.clock.is_some()))
-            .or_else(|| among(&|column| mostly(sample, column, |time| time.date.is_some())))
+        let dated = among(&|column| mostly(sample, column, |time| time.date.is_some() && time.clock.is_some()))
+            .or_else(|| among(&|column| holds_dates(sample, column)));
+        if let Some(parts) = Parts::find(sample, names, candidates).filter(|_| dated.is_none()) {
+            return Some(Self {
+                column: parts.year,
+                clock_column: None,
+                count: None,
+                parts: Some(parts),
+                offset: None,
+            });
+        }
+        let column = dated
             .or_else(|| among(&|column| counts_time(sample, column, &names[column])))
             .or_else(|| among(&|column| holds_times(sample, column)))
             // Better to say that its times cannot be read than to go on without any.
@@ -84,10 +102,70 @@ impl TimeColumn {
         let count = count(&numbers(sample, column), &names[column]);
         let is_date = mostly(sample, column, |time| time.clock.is_none()) || count == Some(Count::Digits);
         let clock_column = (0..names.len()).find(|&other| is_date && mostly(sample, other, |time| time.date.is_none()));
-        Self { column, clock_column, count }
+        let offset = [Some(column), clock_column].into_iter().flatten().find_map(|column| offset_in(&names[column]));
+        Self { column, clock_column, count, parts: None, offset }
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        [self.column].into_iter().chain(self.clock_column).chain(self.parts.iter().flat_map(Parts::columns))
+    }
+
+    /// Refuses times such as `59:50.0`, whose hours a spreadsheet has cut off.
+    pub fn check_clock(&self, sample: &Block, names: &[String], candidates: &[usize]) -> Result<()> {
+        let has_hours =
+            self.clock_column.is_none() && mostly(sample, self.column, |time| time.date.and(time.clock).is_some());
+        let is_clock = |&column: &usize| self.columns().any(|own| own == column) || is_time_name(&names[column]);
+        for column in candidates.iter().copied().filter(is_clock).filter(|_| !has_hours && sample.rows() > 0) {
+            let text = sample.text(0, column);
+            ensure!(
+                !matches!(text.as_bytes(), [_, _, b':', _, _, b'.', _]),
+                "column {}: {} has lost its hours; export it again with them, or --ignore the columns of date and time",
+                names[column],
+                quoted(text)
+            );
+        }
+        Ok(())
+    }
+
+    /// The only order of day and month that another column bears out, in each of the first rows.
+    pub fn stated_order(&self, sample: &Block) -> Option<DateOrder> {
+        let bears_out = |column: usize, row: usize, order: DateOrder| {
+            let own = self.read(sample, row, order)?.micros() as f64;
+            let number = sample.cells(row)[column].number_or_nan();
+            let written =
+                Spelled::parse(sample.text(row, column)).filter(|it| it.date.is_some_and(|date| date.order.is_some()));
+            let others = [
+                written.and_then(|it| it.stamp(order)).map(|stamp| stamp.micros() as f64),
+                Time::from_unix(number).map(|time| time.micros() as f64),
+                Some((number - SERIAL_1970) * DAY as f64),
+                // WinCC counts millionths of a spreadsheet's day.
+                Some((number / 1e6 - SERIAL_1970) * DAY as f64),
+            ];
+            others.into_iter().flatten().find(|other| (other - own).abs() < DAY as f64)
+        };
+        let is_borne_out = |&order: &DateOrder| {
+            let agrees = |column| (0..sample.rows()).all(|row| bears_out(column, row, order).is_some());
+            sample.rows() > 0 && (0..sample.cells(0).len()).any(agrees)
+        };
+        only([DateOrder::Dmy, DateOrder::Mdy].into_iter().filter(is_borne_out))
+    }
+
+    /// Good enough to see which rows share a time, before the order of day and month is settled.
+    pub fn roughly(&self, block: &Block, row: usize) -> Option<i64> {
+        [DateOrder::Dmy, DateOrder::Mdy].into_iter().find_map(|order| self.read(block, row, order)).map(Stamp::micros)
     }
 
     pub fn read(&self, block: &Block, row: usize, order: DateOrder) -> Option<Stamp> {
+        match (self.read_as_written(block, row, order)?, self.offset) {
+            (Stamp::Local(micros), Some(offset)) => Some(Stamp::Utc(micros - offset)),
+            (stamp, _) => Some(stamp),
+        }
+    }
+
+    fn read_as_written(&self, block: &Block, row: usize, order: DateOrder) -> Option<Stamp> {
+        if let Some(parts) = &self.parts {
+            return parts.read(block, row);
+        }
         let (Some(Value::Number(number)), Some(count)) = (block.value(row, self.column), self.count) else {
             return self.spelled(block, row)?.stamp(order);
         };
@@ -120,6 +198,10 @@ pub fn is_time_name(name: &str) -> bool {
 /// Whether a column holds dates or times of day.
 pub fn holds_times(sample: &Block, column: usize) -> bool {
     mostly(sample, column, |_| true)
+}
+
+pub fn holds_dates(sample: &Block, column: usize) -> bool {
+    mostly(sample, column, |time| time.date.is_some())
 }
 
 fn unit_in(name: &str) -> Option<i64> {

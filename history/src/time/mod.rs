@@ -2,10 +2,11 @@
 
 mod column;
 mod order;
+mod parts;
 mod spelling;
 mod zone;
 
-pub use column::{TimeColumn, holds_times, is_time_name};
+pub use column::{TimeColumn, holds_dates, holds_times, is_time_name};
 pub use order::Dates;
 pub use spelling::{Spelled, Stamp};
 pub use zone::WallClock;

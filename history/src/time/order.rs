@@ -15,9 +15,15 @@ pub struct Dates {
     days: HashMap<WrittenDate, (i64, i64)>,
     /// The line and the text of the first that the order makes a difference to.
     example: Option<(u64, String)>,
+    /// What another column of the file bears out.
+    stated: Option<DateOrder>,
 }
 
 impl Dates {
+    pub fn stated(order: Option<DateOrder>) -> Self {
+        Self { stated: order, ..Self::default() }
+    }
+
     pub fn add(&mut self, spelled: Spelled, line: u64, text: &str) {
         let Some(date) = spelled.date.filter(|date| date.order.is_none()) else { return };
         let clock = spelled.clock.unwrap_or(0);
@@ -46,7 +52,7 @@ impl Dates {
     /// The order that the dates leave once all have been seen. A two-digit year comes first only on proof.
     pub fn settled(&self) -> Option<DateOrder> {
         let possible = [Dmy, Mdy].into_iter().filter(|&order| self.allow(order));
-        self.proven().or_else(|| only(possible)).filter(|_| !self.is_empty())
+        self.stated.or(self.proven().or_else(|| only(possible)).filter(|_| !self.is_empty()))
     }
 
     /// Falls back on the order of the files that came with this one.
@@ -76,6 +82,6 @@ impl Dates {
     }
 }
 
-fn only(mut orders: impl Iterator<Item = DateOrder>) -> Option<DateOrder> {
+pub fn only(mut orders: impl Iterator<Item = DateOrder>) -> Option<DateOrder> {
     orders.next().filter(|_| orders.next().is_none())
 }

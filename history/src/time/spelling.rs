@@ -21,14 +21,40 @@ const MONTHS: [&str; 12] = [
 ];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 /// The abbreviations that mean one thing the world over, in hours east of UTC.
-const ZONES: [(&str, i64); 9] =
-    [("", 0), ("z", 0), ("utc", 0), ("gmt", 0), ("cet", 1), ("cest", 2), ("eet", 2), ("eest", 3), ("jst", 9)];
+const ZONES: &[(&str, i64)] = &[
+    ("", 0),
+    ("z", 0),
+    ("utc", 0),
+    ("gmt", 0),
+    ("wet", 0),
+    ("west", 1),
+    ("cet", 1),
+    ("cest", 2),
+    ("eet", 2),
+    ("eest", 3),
+    ("jst", 9),
+    ("aest", 10),
+    ("aedt", 11),
+    ("nzst", 12),
+    ("nzdt", 13),
+    ("edt", -4),
+    ("est", -5),
+    ("mdt", -6),
+    ("mst", -7),
+    ("pdt", -7),
+    ("pst", -8),
+    ("akdt", -8),
+    ("akst", -9),
+    ("hst", -10),
+];
 
 /// Microseconds since 1970, in UTC or on the plant's own clocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stamp {
     Utc(i64),
     Local(i64),
+    /// On the plant's clocks, which the file names by an abbreviation with several meanings, such as CST.
+    Abbreviated(i64),
     /// A time of day with no date.
     Daily(i64),
 }
@@ -48,6 +74,7 @@ pub struct Spelled {
     /// Microseconds into the day.
     pub clock: Option<i64>,
     pub offset: Option<i64>,
+    pub has_unknown_zone: bool,
 }
 
 impl WrittenDate {
@@ -85,6 +112,7 @@ impl Spelled {
             date: Some(WrittenDate { fields, order: Some(DateOrder::Ymd), is_dotted: false }),
             clock: Some(time_of_day(pair(11)?, pair(14)?, pair(17)?)?),
             offset: (!zone.is_empty()).then_some(0),
+            has_unknown_zone: false,
         })
     }
 
@@ -93,18 +121,44 @@ impl Spelled {
         let is_clock = matches!(scanner.0, [_, b':', ..] | [_, _, b':', ..]);
         let date = if is_clock { None } else { Some(scanner.date()?) };
         if scanner.0.is_empty() {
-            return Some(Self { date, clock: None, offset: None });
+            return Some(Self { date, clock: None, offset: None, has_unknown_zone: false });
         }
         scanner.take(|byte| b"T _,-:".contains(&byte));
         let clock = Some(scanner.clock()?);
-        let offset = if scanner.0.is_empty() { None } else { Some(scanner.offset()?) };
-        Some(Self { date, clock, offset })
+        let rest = scanner.0;
+        let offset = if rest.is_empty() { None } else { scanner.offset() };
+        let has_unknown_zone = offset.is_none()
+            && matches!(rest, [_, _, b'T'] | [_, _, _, b'T'])
+            && rest.iter().all(u8::is_ascii_uppercase);
+        (rest.is_empty() || offset.is_some() || has_unknown_zone).then_some(Self {
+            date,
+            clock,
+            offset,
+            has_unknown_zone,
+        })
     }
 
     pub fn stamp(self, order: DateOrder) -> Option<Stamp> {
         let Some(date) = self.date else { return self.clock.map(Stamp::Daily) };
         let micros = date.micros(order)? + self.clock.unwrap_or(0);
-        Some(self.offset.map_or(Stamp::Local(micros), |offset| Stamp::Utc(micros - offset)))
+        let local = if self.has_unknown_zone { Stamp::Abbreviated(micros) } else { Stamp::Local(micros) };
+        Some(self.offset.map_or(local, |offset| Stamp::Utc(micros - offset)))
+    }
+}
+
+/// The offset that a column's name gives, as `Date Time, GMT-04:00` does.
+pub fn offset_in(name: &str) -> Option<i64> {
+    let name = name.to_ascii_lowercase();
+    let zone = &name[name.find("gmt").or_else(|| name.find("utc"))?..];
+    let zone = zone.replace([' ', ')', ']'], "");
+    Scanner(zone.as_bytes()).offset().filter(|_| zone.len() > 3)
+}
+
+impl Stamp {
+    /// Whatever the zone.
+    pub fn micros(self) -> i64 {
+        let (Self::Utc(micros) | Self::Local(micros) | Self::Abbreviated(micros) | Self::Daily(micros)) = self;
+        micros
     }
 }
 
@@ -256,7 +310,7 @@ mod tests {
             assert_eq!(stamp(text), Some(Stamp::Utc(micros)), "{text}");
         }
         for text in
-            ["", "10.0.0.57", "10.10.10.10", "31/02/2026", "2026-03-04 25:00", "2026-03-04 15:00 IST", "1.5", "Total"]
+            ["", "10.0.0.57", "10.10.10.10", "31/02/2026", "2026-03-04 25:00", "2026-03-04 15:00 x", "1.5", "Total"]
         {
             assert_eq!(stamp(text), None, "{text}");
         }

@@ -1,6 +1,6 @@
 //! From the plant's clocks to UTC. In autumn they show an hour twice, and only the order of rows says which is which.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use foldhash::HashSet;
 use jiff::civil::{DateTime, Weekday};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
@@ -13,18 +13,24 @@ pub struct WallClock {
     previous: Option<i64>,
     /// From the time before `previous` to it; negative in a file with the newest row first.
     step: i64,
+    /// What the plant's clock showed at `previous`.
+    shown: Option<i64>,
     /// The tags that have had a row at `previous`, within the repeated hour.
     seen: HashSet<String>,
 }
 
 impl WallClock {
     pub fn new(zone: Option<TimeZone>) -> Self {
-        Self { zone, previous: None, step: 0, seen: HashSet::default() }
+        Self { zone, previous: None, step: 0, shown: None, seen: HashSet::default() }
     }
 
     /// The time of the next row, which is about `tag` if the file has a row for each.
     pub fn next(&mut self, stamp: Stamp, tag: &str) -> Result<Time> {
+        let stamp = if tag.is_empty() { self.mend_midnight(stamp) } else { stamp };
         let micros = match (stamp, &self.zone) {
+            (Stamp::Abbreviated(_), None) => {
+                bail!("its zone's abbreviation has several meanings; pass --time-zone, such as America/Chicago")
+            }
             (Stamp::Utc(micros), _) => micros,
             (Stamp::Daily(clock), _) => {
                 clock + (self.previous.unwrap_or(clock) - clock + DAY / 2).div_euclid(DAY) * DAY
@@ -37,7 +43,7 @@ impl WallClock {
                 );
                 micros
             }
-            (Stamp::Local(micros), Some(zone)) => {
+            (Stamp::Local(micros) | Stamp::Abbreviated(micros), Some(zone)) => {
                 let utc = |offset: Offset| micros - i64::from(offset.seconds()) * SECOND;
                 match zone.to_ambiguous_timestamp(civil(micros)).offset() {
                     AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Gap { before: offset, .. } => {
@@ -51,6 +57,14 @@ impl WallClock {
             self.step = micros - previous;
         }
         Ok(Time::from_micros(micros))
+    }
+
+    /// Some loggers end a day with 0:00 under its own date, where others write 24:00.
+    fn mend_midnight(&mut self, stamp: Stamp) -> Stamp {
+        let Stamp::Local(micros) = stamp else { return stamp };
+        let is_next = |shown: i64| self.step > 0 && shown > micros && micros + DAY - shown == self.step;
+        let is_end_of_day = micros.rem_euclid(DAY) == 0 && self.shown.is_some_and(is_next);
+        Stamp::Local(*self.shown.insert(if is_end_of_day { micros + DAY } else { micros }))
     }
 
     /// The first of the two that the rows have not yet passed.

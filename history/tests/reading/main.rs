@@ -1,5 +1,6 @@
 //! Files as users bring them, read through the crate's public interface.
 
+mod exports;
 mod forms;
 mod framing;
 mod labels;

@@ -21,7 +21,7 @@ fn ten_seconds_from(start: usize) -> String {
 #[test]
 fn exports_that_overlap_are_named() {
     let with_next_from = |start| notes(&Files::of(ten_seconds_from(0)).and("next.csv", ten_seconds_from(start)));
-    assert!(with_next_from(5).contains("counts twice"));
+    assert!(with_next_from(5).contains("separate runs"));
     assert_eq!(with_next_from(10), "");
 }
 

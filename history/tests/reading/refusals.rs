@@ -34,26 +34,29 @@ fn a_bad_row_is_named_by_file_line_and_column() {
 
 #[test]
 fn a_bad_first_row_is_not_taken_for_a_row_of_units() {
-    for first in ["2026-01-01T00:00:00Z,oops", "yesterday,1.5"] {
+    for first in ["2026-01-01T00:00:00Z,o0ps", "yesterday,1.5"] {
         let text = lines("time,level", 9, |row| if row == 0 { first.into() } else { format!("{},1.5", at(row)) });
         Files::of(text).is_refused(&["line 2,"]);
     }
 }
 
 #[test]
-fn measurements_with_their_unit_are_not_dropped_as_text() {
-    Files::of(lines("flow,pressure", 50, |row| format!("{},{row}.5 bar", row % 7))).is_refused(&["line 2", "0.5 bar"]);
+fn a_measurement_in_another_unit_than_its_column_is_refused() {
+    Files::of(lines("flow,pressure", 50, |row| {
+        format!("{},{row}.5 {}", row % 7, if row == 3 { "mbar" } else { "bar" })
+    }))
+    .is_refused(&["line 5", "3.5 mbar"]);
 }
 
 #[test]
 fn a_bad_cell_matters_only_in_a_column_that_is_used() {
-    let files = with_row("2026-01-01T00:00:20Z,oops,2.5,0");
+    let files = with_row("2026-01-01T00:00:20Z,o0ps,2.5,0");
     let history = files.open().unwrap();
     for period in [SECOND, None] {
         assert_eq!(history.frames(&analog("FLOW"), period).unwrap().len(), 30);
-        assert_says(history.frames(&analog("level"), period), &["line 22", "oops"]);
+        assert_says(history.frames(&analog("level"), period), &["line 22", "o0ps"]);
     }
-    assert_says(history.table(), &["line 22", "oops"]);
+    assert_says(history.table(), &["line 22", "o0ps"]);
 }
 
 #[test]
@@ -70,7 +73,7 @@ fn a_missing_signal_or_label_comes_with_the_nearest_names() {
 #[test]
 fn a_zeek_log_is_told_of_its_faults_in_zeeks_own_names() {
     let files = Files::of(
-        "#fields\tts\torig_bytes\tresp_pkts\n1767225601.5\t40\t1\n1767225602.5\t7\t2\n1767225603.5\tmany\t2\n",
+        "#fields\tts\torig_bytes\tresp_pkts\n1767225601.5\t40\t1\n1767225602.5\t7\t2\n1767225603.5\t2or3\t2\n",
     );
     let history = files.open().unwrap();
     for (signal, saying) in [
@@ -100,7 +103,6 @@ fn files_that_are_empty_cut_short_or_not_tables_say_so() {
     for (content, saying) in [
         (Vec::new(), "empty"),
         (b"time,level\n".into(), "no rows"),
-        (b"a,a\n1,2\n".into(), "two columns are named"),
         (b"\x7fELF\x02\x01\x00\x00".into(), "not text"),
         (b"{\"a\":1}\n{\"a\":".into(), "line 2"),
         (half(gzip(&read("plant.csv"))), "cut short"),

@@ -115,5 +115,5 @@ fn whole_numbers_between_commas_stay_apart_where_others_have_a_quoted_decimal_co
 fn quoted_cells_may_hold_anything_even_across_blocks() {
     let text = lines("time,note,level", 20_000, |row| format!("{},\"a \"\"b\"\",\nc {row}\",{}", at(row), row % 5));
     assert_eq!(Files::of(&text).read().1.values, (0..20_000).map(|row| (row % 5) as f32).collect::<Vec<_>>());
-    Files::of(text + &at(20_000) + ",,oops").is_refused(&["line 40002,"]);
+    Files::of(text + &at(20_000) + ",,o0ps").is_refused(&["line 40002,"]);
 }

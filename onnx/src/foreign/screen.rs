@@ -26,11 +26,23 @@ const STANDARD: [&str; 4] = [
     "BatchNormalization GRU LSTM Where",
 ];
 const MACHINE_LEARNING: [&str; 4] = ["LinearClassifier", "LinearRegressor", "Normalizer", CLASSIFIER];
+/// The operator that gives each away.
+const UNSUPPORTED_KINDS: [(&str, &str); 5] = [
+    ("TreeEnsembleRegressor", "an isolation forest or a forest of regression trees"),
+    ("SVMRegressor", "a one-class or regression support vector machine"),
+    ("SVMClassifier", "a support vector machine"),
+    ("TopK", "a nearest-neighbour model, such as a local outlier factor"),
+    ("Conv", "a convolutional network"),
+];
 
 pub(super) fn screen(graph: &GraphProto) -> Result<()> {
     let unsupported = graph.node.iter().filter(|node| fewest_inputs(node).is_none());
     let names: BTreeSet<_> = unsupported.map(|node| node.op_type.escape_debug().to_string()).collect();
-    ensure!(names.is_empty(), "it uses operators that Levee does not run: {}", Vec::from_iter(names).join(", "));
+    let kind = UNSUPPORTED_KINDS.iter().find(|(operator, _)| names.contains(*operator));
+    let kind = kind
+        .map(|(_, kind)| format!("it seems to be {kind}, a kind of model that is not supported; "))
+        .unwrap_or_default();
+    ensure!(names.is_empty(), "{kind}it uses operators that Levee does not run: {}", Vec::from_iter(names).join(", "));
     ensure!(graph.node.len() <= MOST_NODES, "it has more than {MOST_NODES} operators");
     ensure!(graph.initializer.len() <= MOST_CONSTANTS, "it has more than {MOST_CONSTANTS} constants");
     let attributes = graph.node.iter().flat_map(|node| &node.attribute);

@@ -25,6 +25,8 @@ pub(super) struct Held {
     limit: i64,
     /// A counter's total in the frame before.
     total: f64,
+    /// What it had reached, if it fell in that frame.
+    fell_from: f64,
     /// Whether a frame has had the value.
     is_sampled: bool,
     /// The middle of what training saw, and its span.
@@ -48,6 +50,7 @@ impl Held {
             by_exception: false,
             limit: limit.as_micros() as i64,
             total: f64::NAN,
+            fell_from: f64::NAN,
             is_sampled: true,
             centre: 0.0,
             span: f64::INFINITY,
@@ -122,9 +125,12 @@ impl Held {
         match self.kind {
             Kind::Calendar(term) => term.at(time),
             Kind::Counter => {
-                let increase = value - std::mem::replace(&mut self.total, value);
-                // A total that falls has been reset or has rolled over.
-                if follows && increase >= 0.0 { increase } else { f64::NAN }
+                let before = std::mem::replace(&mut self.total, value);
+                // A total that falls has been reset or has rolled over. If it is back at once, it was misread.
+                let is_back = value >= self.fell_from;
+                self.fell_from = if value < before { before } else { f64::NAN };
+                let increase = value - before;
+                if follows && increase >= 0.0 && !is_back { increase } else { f64::NAN }
             }
             _ => value,
         }

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use levee_history::{History, Options, Survey, counted};
+use levee_history::{Concern, History, Options, Part, Survey, counted};
 use levee_onnx::{Model, write_atomically};
 use levee_shared::words::spell_duration;
 use levee_shared::{Kind, Signal};
 use log::{Level, LevelFilter};
+use serde_json::{Value, json};
 
 use crate::config::ModelKind;
 use crate::plant_file;
@@ -25,6 +26,10 @@ pub struct Args {
     #[arg(long, value_name = "PLANT.toml")]
     draft_plant: Option<PathBuf>,
 
+    /// Show history as JSON
+    #[arg(long)]
+    json: bool,
+
     #[command(flatten)]
     history: Options,
 }
@@ -37,6 +42,7 @@ pub fn run(args: Args) -> Result<()> {
         ensure!(!data.is_empty(), "--draft-plant needs history, and not a model");
         ensure!(!path.exists(), "{} exists and may hold your work; name another file", path.display());
     }
+    ensure!(!args.json || models.is_empty(), "--json is for history, and not a model");
     for model in &models {
         show_model(out, model)?;
     }
@@ -45,8 +51,14 @@ pub fn run(args: Args) -> Result<()> {
         log::set_max_level(LevelFilter::Error);
         let history = History::open(&data, &args.history)?;
         let survey = history.survey()?;
-        show_survey(out, &survey)?;
-        show_notes(out, &history.notes())?;
+        let concerns = history.concerns(&survey)?;
+        if args.json {
+            writeln!(out, "{:#}", to_json(&survey, &concerns, &history.notes()))?;
+        } else {
+            show_survey(out, &survey)?;
+            show_concerns(out, &concerns)?;
+            show_notes(out, &history.notes())?;
+        }
         if let Some(path) = &args.draft_plant {
             write_atomically(path, plant_file::draft(&survey.signals).as_bytes())?;
         }
@@ -90,6 +102,36 @@ fn show_survey(out: &mut impl Write, survey: &Survey) -> Result<()> {
         write!(out, "\n{dropped}")?;
     }
     Ok(())
+}
+
+fn show_concerns(out: &mut impl Write, concerns: &[Concern]) -> Result<()> {
+    let mut table = Table::new(["Look at before training", "Why"]);
+    concerns.iter().for_each(|concern| table.row([concern.signal.as_str(), &concern.text]));
+    Ok(if concerns.is_empty() { Ok(()) } else { write!(out, "\n{table}") }?)
+}
+
+fn to_json(survey: &Survey, concerns: &[Concern], notes: &[(Level, String)]) -> Value {
+    // Widened to 64 bits, 3.33 would be written as 3.3299999237060547.
+    let short = |number: f32| number.to_string().parse::<f64>().ok();
+    let signal = |(signal, missing): (&Signal, &f64)| {
+        json!({"name": signal.name, "kind": kind_name(signal.kind), "min": short(signal.min), "max": short(signal.max),
+               "unit": signal.about.unit, "states": signal.states, "missing": missing})
+    };
+    let file = |part: &Part| {
+        let (from, to) = part.span.unzip();
+        json!({"name": part.name, "form": part.form, "rows": part.rows, "from": from, "to": to})
+    };
+    json!({
+        "period_s": survey.period.as_secs_f64(),
+        "signals": Value::from_iter(survey.signals.iter().zip(&survey.missing).map(signal)),
+        "files": Value::from_iter(survey.parts.iter().map(file)),
+        "times": survey.times,
+        "attacks": survey.attacks,
+        "gaps": survey.gaps,
+        "not_signals": Value::from_iter(survey.dropped.iter().map(|(name, why)| json!({"name": name, "why": why}))),
+        "look_at": Value::from_iter(concerns.iter().map(|it| json!({"signal": it.signal, "kind": it.kind, "text": it.text}))),
+        "notes": Value::from_iter(notes.iter().map(|(_, note)| note.as_str())),
+    })
 }
 
 fn show_notes(out: &mut impl Write, notes: &[(Level, String)]) -> Result<()> {
@@ -145,14 +187,7 @@ const MISSING_COLUMN: usize = 5;
 fn signal_table(signals: &[Signal]) -> Table {
     let mut table = Table::new(["Signal", "Kind", "Min", "Max", "Step", ""]);
     for signal in signals {
-        let kind = match signal.kind {
-            Kind::Analog => "analog",
-            Kind::Switch => "switch",
-            Kind::Status => "status",
-            Kind::Counter => "counter",
-            Kind::Category => "category",
-            Kind::Calendar(_) => "calendar",
-        };
+        let kind = kind_name(signal.kind);
         let remarks = [
             (signal.kind == Kind::Counter).then(|| "increase a frame".to_owned()),
             (!signal.states.is_empty()).then(|| signal.states.join(", ")),
@@ -164,4 +199,15 @@ fn signal_table(signals: &[Signal]) -> Table {
         table.row([signal.name.clone(), kind.into(), signal.min.to_string(), signal.max.to_string(), step, remarks]);
     }
     table
+}
+
+fn kind_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Analog => "analog",
+        Kind::Switch => "switch",
+        Kind::Status => "status",
+        Kind::Counter => "counter",
+        Kind::Category => "category",
+        Kind::Calendar(_) => "calendar",
+    }
 }

@@ -1,0 +1,181 @@
+//! One plant, as many kinds of logger and historian export it. Each gives the frames of the plain file.
+
+use levee_history::{Frames, Options};
+use levee_shared::Kind;
+
+use crate::{Files, assert_says, lines};
+
+const ROWS: usize = 400;
+
+/// Day, hour and minute: every 10 minutes from 22:00 on 17 March 2026, which is day 76.
+fn clock(row: usize) -> [usize; 3] {
+    let minutes = 22 * 60 + 10 * row;
+    [17 + minutes / 1440, minutes / 60 % 24, minutes % 60]
+}
+
+fn at(row: usize) -> String {
+    let [day, hour, minute] = clock(row);
+    format!("2026-03-{day} {hour:02}:{minute:02}:00")
+}
+
+/// Of the level (0), the flow (1), and so on.
+fn value(signal: usize, row: usize) -> f64 {
+    ((1000.0 * (signal as f64 + (row as f64 / 3.0 + signal as f64).sin())).round() + 0.5) / 100.0
+}
+
+fn plain(signals: usize) -> Frames {
+    let header = (0..signals).fold("time".to_owned(), |header, signal| format!("{header},s{signal}"));
+    let row = |row| (0..signals).fold(at(row), |line, signal| format!("{line},{}", value(signal, row)));
+    Files::of(lines(&header, ROWS, row)).read().1
+}
+
+#[track_caller]
+fn assert_reads(files: Files, names: &[&str]) {
+    let ((survey, frames), wanted) = (files.read(), plain(names.len()));
+    assert_eq!(Vec::from_iter(survey.signals.iter().map(|signal| signal.name.as_str())), names);
+    assert_eq!((frames.times, frames.values), (wanted.times, wanted.values));
+}
+
+fn wide(header: &str, time: impl Fn(usize) -> String) -> Files {
+    Files::of(lines(header, ROWS, |row| format!("{},{},{}", time(row), value(0, row), value(1, row))))
+}
+
+/// The lines of `count` series, either taking turns or one series after the other.
+fn keyed(header: &str, count: usize, is_sorted: bool, line: impl Fn(usize, usize) -> String) -> Files {
+    let place = |number| if is_sorted { (number / ROWS, number % ROWS) } else { (number % count, number / count) };
+    Files::of(lines(header, count * ROWS, |number| line(place(number).0, place(number).1)))
+}
+
+#[test]
+fn series_are_told_apart_by_their_keys_whatever_those_are_called() {
+    for is_sorted in [false, true] {
+        let narrow = |key: usize, row| format!("{},{},{}", ["level", "flow"][key], value(key, row), at(row));
+        assert_reads(keyed("what,how much,when", 2, is_sorted, narrow), &["level", "flow"]);
+
+        let values = |key, row| format!("{},{},{}", at(row), value(2 * key, row), value(2 * key + 1, row));
+        let named = |key: usize, row| format!("{},{}", ["A", "B"][key], values(key, row));
+        assert_reads(keyed("pump,time,p,q", 2, is_sorted, named), &["A.p", "A.q", "B.p", "B.q"]);
+        let numbered = |key: usize, row| format!("{},{}", key + 7, values(key, row));
+        assert_reads(keyed("pump id,time,p,q", 2, is_sorted, numbered), &["7.p", "7.q", "8.p", "8.q"]);
+    }
+    let two =
+        |key: usize, row| format!("{},{},{},{}", ["N", "S"][key / 2], ["a", "b"][key % 2], at(row), value(key, row));
+    assert_reads(keyed("site,tag,time,value", 4, false, two), &["N.a", "N.b", "S.a", "S.b"]);
+}
+
+#[test]
+fn more_keys_than_the_first_rows_hold_are_found() {
+    let line = |number: usize| format!("meter{},{},1.{},2.{}", number % 700, at(number / 700), number % 9, number % 7);
+    assert_eq!(Files::of(lines("meter,time,p,q", 700 * 8, line)).read().0.signals.len(), 1400);
+}
+
+#[test]
+fn an_unclear_key_is_asked_for() {
+    for is_sorted in [false, true] {
+        let line =
+            |key: usize, row| format!("{},{},{},{}", key + 7, at(row), value(2 * key, row), value(2 * key + 1, row));
+        let files = keyed("well,time,p,q", 2, is_sorted, line);
+        files.is_refused(&["--key", "candidates: well"]);
+        assert_reads(
+            files.with(Options { key: vec!["well".into()], ..Options::default() }),
+            &["7.p", "7.q", "8.p", "8.q"],
+        );
+    }
+}
+
+#[test]
+fn a_mode_or_a_site_that_never_changes_is_no_key() {
+    let line = |row: usize| format!("{},north,{},{}", at(row), ["Auto", "Hand"][row / 7 % 2], value(0, row));
+    assert_eq!(Files::of(lines("time,site,mode,level", ROWS, line)).read().0.signals[2].name, "level");
+}
+
+#[test]
+fn each_tag_may_have_a_time_column_of_its_own() {
+    let line = |row| format!("{};{};{};{}", at(row), value(0, row), at(ROWS - 1 - row), value(1, ROWS - 1 - row));
+    assert_reads(Files::of(lines("a Time;a;b Time;b", ROWS, line)), &["a", "b"]);
+}
+
+#[test]
+fn time_that_the_file_states_is_used() {
+    let local = |row: usize| {
+        let minutes = 18 * 60 + 10 * row;
+        format!("2026-03-{} {:02}:{:02}:00", 17 + minutes / 1440, minutes / 60 % 24, minutes % 60)
+    };
+    let parts = |spell: fn([usize; 3]) -> String| move |row| spell(clock(row));
+    let of_old_day =
+        |row: usize| if clock(row)[1..] == [0, 0] { at(row - 144.min(row)).replace("22:", "00:") } else { at(row) };
+    for files in [
+        wide("\"Date Time, GMT-04:00\",a,b", local),
+        wide("time,a,b", |row| local(row) + " EDT"),
+        wide("Year,DOY,HHMM,a,b", parts(|[day, hour, minute]| format!("2026,{},{}", day + 59, 100 * hour + minute))),
+        wide("year,month,day,hour,minute,a,b", parts(|[day, hour, minute]| format!("2026,3,{day},{hour},{minute}"))),
+        wide("logged,start,a,b", |row| format!("{},{}", if row < 3 { String::new() } else { at(row + 1) }, at(row))),
+        wide("time,a,b", of_old_day),
+    ] {
+        assert_reads(files, &["a", "b"]);
+    }
+    wide("time,a,b", |row| local(row) + " CST").is_refused(&["--time-zone"]);
+
+    let wincc = "VarName,TimeString,VarValue,Time_ms\na,2/10/2026 5:00:00 PM,3.5,46063708333.3\n";
+    assert_eq!(Files::of(wincc).read().1.times[0].to_string(), "2026-02-10T17:00:00Z");
+    Files::of("Date,Time,a\n2026-03-17,59:50.0,1.5\n2026-03-17,59:51.0,2.5\n").is_refused(&["column Time", "59:50.0"]);
+}
+
+#[test]
+fn exports_that_overlap_are_merged() {
+    let part =
+        |from: usize, count| lines("time,a", count, |row| format!("{},{}", at(from + row), value(0, from + row)));
+    assert_reads(Files::of(part(0, 200)).and("second.csv", part(150, 150)).and("third.csv", part(250, 150)), &["a"]);
+}
+
+#[test]
+fn units_apostrophes_legends_footers_events_and_repeated_names_are_read() {
+    let dressed = |row| format!("{},{} m,'{}", at(row), value(0, row), value(1, row));
+    let files = Files::of(lines("time,a,a", ROWS, dressed) + "*** End of Report ***\n");
+    assert_eq!(files.read().0.signals[0].about.unit, "m");
+    assert_reads(files, &["a", "a.1"]);
+
+    let event = |row| format!("{},{},{}", at(row), value(0, row), if row == 390 { "Logged" } else { "" });
+    assert_reads(Files::of(lines("Point_1:,level\ntime,Point_1,Coupler", ROWS, event)), &["level"]);
+}
+
+#[test]
+fn a_quality_of_zero_is_good_where_most_values_have_it() {
+    let line = |row| format!("a,{},{},{}", at(row), value(0, row), u8::from(row == 5));
+    let frames = Files::of(lines("tag,time,value,quality", ROWS, line)).read().1;
+    assert_eq!(Vec::from_iter((0..ROWS).filter(|&row| frames.values[row].is_nan())), [5]);
+}
+
+#[test]
+fn one_odd_cell_does_not_change_what_a_column_is() {
+    for odd in ["0", "40118.9", "Ice", "[-11059] No Good Data"] {
+        let line =
+            |row: usize| format!("{},{}", at(row), if row == 61 { odd.into() } else { (40000 + 2 * row).to_string() });
+        let signal = Files::of(lines("time,total", ROWS, line)).read().0.signals.remove(0);
+        assert_eq!((signal.kind, signal.min, signal.max), (Kind::Counter, 2.0, 2.0), "{odd}");
+    }
+}
+
+#[test]
+fn a_label_with_a_long_name_is_no_signal_and_a_flag_for_none_is_an_error() {
+    let options = Options { normal_labels: vec!["1".into()], ..Options::default() };
+    let file = |name: &str| {
+        let line = |row| format!("{},{},{}", at(row), value(0, row), if row < 4 { -1 } else { 1 });
+        Files::of(lines(&format!("time,a,{name}"), ROWS, line)).with(options.clone())
+    };
+    assert_eq!(file("\"Attack LABLE (1:No Attack, -1:Attack)\"").read().0.attacks, Some(4));
+    assert_says(file("verdict").open(), &["--normal-labels", "--label"]);
+}
+
+#[test]
+fn what_to_look_at_is_listed() {
+    let line = |row: usize| {
+        let (level, odd) = (value(0, row), if row == 9 { -9999.0 } else { value(1, row) });
+        let rare = if row.is_multiple_of(3) { value(2, row).to_string() } else { "NaN".into() };
+        format!("{},{level},{level},4.5,{},{odd},{rare}", at(row), value(3, row.min(300)))
+    };
+    let files = Files::of(lines("time,sound,copy,dead,stuck,odd,rare", ROWS, line));
+    let concerns = files.open().unwrap().concerns(&files.read().0).unwrap();
+    let found = Vec::from_iter(concerns.iter().map(|concern| format!("{} {}", concern.signal, concern.kind)));
+    assert_eq!(found, ["copy duplicate", "dead dead", "stuck frozen", "odd placeholder", "rare missing"]);
+}
