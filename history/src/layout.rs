@@ -88,6 +88,7 @@ impl Layout {
             ([none], _) if none == "none" => None,
             ([], None) => None,
             ([], Some(_)) if self.is_zeek => None,
+            ([], Some(time)) if options.are_records => Long::find(&columns, &Excerpt::new(sample, time, &[], written))?,
             (_, None) => bail!("--key: it has no time by which to line its series up"),
             ([], Some(time)) => {
                 let mut excerpt = Excerpt::new(sample, time, &kept, written);

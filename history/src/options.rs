@@ -68,11 +68,19 @@ pub struct Options {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(help_heading = HEADING)]
     pub on_change: Option<bool>,
+
+    /// Each row is judged alone, as a network flow is, so a column that takes turns is a field and no key.
+    #[arg(skip)]
+    pub are_records: bool,
 }
 
 const HEADING: &str = "Reading history";
 
 impl Options {
+    pub fn as_records_if(&self, are_records: bool) -> Self {
+        Self { are_records, ..self.clone() }
+    }
+
     pub(crate) fn ignores(&self, name: &str) -> bool {
         self.ignore.iter().any(|typed| crate::names::means(typed, name))
     }

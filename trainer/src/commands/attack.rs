@@ -95,7 +95,8 @@ pub fn run(args: Args) -> Result<()> {
     args.report.as_deref().map_or(Ok(()), report::verify_place)?;
     let file = ModelFile::read(&args.model, None)?;
     let (signals, period) = (&file.manifest.signals, file.manifest.period);
-    let history = History::open(slice::from_ref(&args.data), &args.history)?;
+    let options = args.history.as_records_if(period.is_none());
+    let history = History::open(slice::from_ref(&args.data), &options)?;
     ensure!(history.has_labels(), "{} has no labels; name their column with --label", args.data.display());
     let mut frames = history.frames(signals, period)?;
     ensure!(frames.labels.contains(&Label::Attack), "{} has no attack rows to hide", args.data.display());
@@ -115,7 +116,7 @@ pub fn run(args: Args) -> Result<()> {
 
     if let Some(path) = &args.write {
         history.rewrite(signals, period, &before.frames, &concealed, path)?;
-        let written = History::open(slice::from_ref(path), &args.history)?.frames(signals, period)?;
+        let written = History::open(slice::from_ref(path), &options)?.frames(signals, period)?;
         log::info!("wrote {}, on which recall is {:.3}", path.display(), Judged::new(&model, written)?.recall());
     }
     if let Some(path) = &args.report {

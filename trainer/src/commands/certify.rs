@@ -76,7 +76,8 @@ pub fn run(args: Args) -> Result<()> {
     outputs::verify(&args.frames, args.data.iter().chain([&args.model]).chain(&args.history.labels))?;
     let model = Model::load(&args.model, None)?;
     let manifest = model.manifest();
-    let frames = History::open(&args.data, &args.history)?.frames(&manifest.signals, manifest.period)?;
+    let frames = History::open(&args.data, &args.history.as_records_if(manifest.period.is_none()))?
+        .frames(&manifest.signals, manifest.period)?;
     let episodes = frames.episodes();
     ensure!(!episodes.is_empty(), "the data has no labelled attack to certify; pass --label COLUMN or --labels FILE");
     if manifest.checks.len() == 1 {

@@ -43,8 +43,8 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let history = History::open(&args.data, &args.options)?;
     let wants_rows = args.rows || args.format == Format::Zeek;
+    let history = History::open(&args.data, &args.options.as_records_if(wants_rows))?;
     let table = (wants_rows || !history.is_timed()).then(|| history.table()).transpose()?;
     let has_words = |table: &Table| table.columns.iter().any(|column| matches!(column.values, Values::Texts { .. }));
     match table.filter(|table| wants_rows || has_words(table)) {

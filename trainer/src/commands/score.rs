@@ -37,7 +37,7 @@ pub fn run(args: Args) -> Result<()> {
     crate::memory::keep_freed_memory();
     outputs::verify(&args.events, args.data.iter().chain([&args.model]).chain(&args.history.labels))?;
     let model = Model::load(&args.model, None)?;
-    let history = History::open(&args.data, &args.history)?;
+    let history = History::open(&args.data, &args.history.as_records_if(model.manifest().period.is_none()))?;
     let (scorer, manifest) = (Scorer::new(&model), model.manifest());
     let batch_frames = scorer.batch_frames();
     let mut sheet = Sheet::new(&manifest.signals, history.is_timed());

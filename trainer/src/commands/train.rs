@@ -88,7 +88,8 @@ pub fn run(args: Args) -> Result<()> {
         "only the consistency model can hold the plant file's limits and rules"
     );
 
-    let mut data = TrainingSet::read(&History::open(&args.data, &options)?, &config)?;
+    let mut data =
+        TrainingSet::read(&History::open(&args.data, &options.as_records_if(config.model.is_classifier()))?, &config)?;
     let mut notes = Vec::new();
     if let Some(path) = &args.decisions {
         let groups = plant.as_ref().map(|plant| plant.groups(&data.signals)).transpose()?.unwrap_or_default();

@@ -66,7 +66,7 @@ impl Evaluation {
         let (mut frames, mut run, mut is_timed) = (Frames::new(signals.len()), Run::default(), true);
         let mut is_assumed_normal = false;
         for path in data {
-            let history = History::open(slice::from_ref(path), options)?;
+            let history = History::open(slice::from_ref(path), &options.as_records_if(period.is_none()))?;
             let mut recording = history.frames(signals, period)?;
             if period.is_some() && !history.has_labels() {
                 recording.labels.fill(Label::Normal);

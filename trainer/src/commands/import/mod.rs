@@ -80,10 +80,12 @@ pub fn run(args: Args) -> Result<()> {
     let context = || format!("cannot import {}", args.model.display());
     let (source, guess) = read(&args).with_context(context)?;
     let mut config = Config::default();
-    let history = History::open(&args.data, &config.merge(&args.history))?;
+    let kind = args.kind.unwrap_or(guess);
+    let history =
+        History::open(&args.data, &config.merge(&args.history).as_records_if(matches!(kind, Purpose::Classifier)))?;
     config.autoencoder.false_alarms = args.false_alarms;
     config.autoencoder.threshold = if args.best_f1 { Threshold::BestF1 } else { Threshold::Budget };
-    let import = match args.kind.unwrap_or(guess) {
+    let import = match kind {
         Purpose::Autoencoder => autoencoder::import,
         Purpose::Classifier => classifier::import,
     };

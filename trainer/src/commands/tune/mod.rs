@@ -117,6 +117,7 @@ fn take_settings(args: &Args, config: &mut Config) -> Result<Settings> {
 }
 
 fn prepare_bench(args: &Args, options: &Options, config: &Config, settings: &Settings) -> Result<Bench> {
+    let options = &options.as_records_if(config.model.is_classifier());
     let data = TrainingSet::read(&History::open(&args.data, options)?, config)?;
     let read_validation = || History::open(&args.validation, options)?.frames(&data.signals, data.period);
     let validation = (!args.validation.is_empty()).then(read_validation).transpose()?;

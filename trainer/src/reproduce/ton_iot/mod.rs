@@ -103,7 +103,7 @@ pub fn run(job: &Job) -> Result<()> {
     let settings: Settings = job.settings()?;
     settings.validate()?;
     let options = Options { label: Some("label".into()), ..Options::default() };
-    let table = History::open(&[job.find(&FILES)?], &options)?.table()?;
+    let table = History::open(&[job.find(&FILES)?], &options.as_records_if(true))?.table()?;
     let divide = |protocol: Protocol| protocol.divide(&table, &settings);
 
     let mut results = Results { rows: table.labels.len(), validation: settings.validation, ..Results::default() };
