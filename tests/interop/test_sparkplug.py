@@ -34,6 +34,9 @@ class Peer:
                 assert time.monotonic() < deadline, "Mosquitto does not listen"
                 time.sleep(0.02)
         self.client.loop_start()
+        while not self.client.is_connected():
+            assert time.monotonic() < deadline, "Mosquitto does not answer"
+            time.sleep(0.02)
 
     def watch(self, topic):
         messages = queue.Queue()
@@ -109,6 +112,18 @@ def alarm_changes(scores):
     ]
 
 
+def changes_of_activity(events):
+    """As the `alarm` column of scores shows them, where a standing alarm counts as cleared."""
+    active = set()
+    for event in events:
+        was_active = bool(active)
+        active.discard(event["id"])
+        if event["state"] != "cleared" and not event["standing"]:
+            active.add(event["id"])
+        if bool(active) != was_active:
+            yield event["time"], "raised" if active else "cleared"
+
+
 class Plc:
     """An edge node with one device, which reports by exception and by alias."""
 
@@ -168,7 +183,7 @@ def test_a_late_joiner_asks_for_a_birth_and_follows_aliases_that_change(levee, p
         second.data(*row)
 
     events = (json.loads(message.payload) for message in alarms)
-    changes = ((event["time"], event["state"]) for event in events if event["state"] != "updated")
+    changes = changes_of_activity(events)
     assert [next(changes) for _ in expected] == expected
     assert any(json.loads(message.payload)["state"] == "normal" for message in states)
 

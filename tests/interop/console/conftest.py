@@ -106,7 +106,8 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path, bin_dir):
+def site(tmp_path, bin_dir, monkeypatch):
+    monkeypatch.setenv("USER", "kim")
     site = Site(tmp_path, bin_dir)
     yield site
     for process in site.processes:

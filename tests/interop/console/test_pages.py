@@ -110,7 +110,6 @@ def test_by_keyboard_an_attack_is_seen_acknowledged_and_accepted_and_all_is_kept
     follow(page, page.get_by_role("link", name="north / plant"))
     submit(page, "Start maintenance", "flushing")
     expect(page.get_by_role("heading", level=1)).to_contain_text("Maintenance")
-    expect(page.get_by_role("row", name="Inference")).to_contain_text("µs")
     look(page, "detector")
     submit(page, "End maintenance", "done")
     expect(page.get_by_role("form", name="End maintenance")).to_be_hidden()
@@ -132,6 +131,9 @@ def test_without_a_key_the_page_gives_a_command_that_works_and_what_is_lost_show
     assert "it's $fine" in site.run(program, verb, "--state-dir", "state", *rest).stdout
     follow(page, page.get_by_role("link", name="Back"))
     expect(page.get_by_text("Accepted as normal by")).to_be_visible()
+
+    follow(page, page.get_by_role("link", name="north / plant"))
+    expect(page.get_by_role("row", name="Inference")).to_contain_text("µs")
 
     page.goto(site.url)
     site.kill(agent)
