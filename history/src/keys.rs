@@ -135,16 +135,19 @@ impl Excerpt {
             previous = key;
         }
         let (rows, keys) = (self.rows.len(), latest.len());
-        let shares_times = 4 * self.times() < 3 * rows;
-        let is_regular = 3 * keys <= rows && regular >= MIN_REGULAR * waits && turns >= 3.0;
-        // Rows that tick evenly by themselves are one series, with a state that often changes.
-        let steps: Vec<_> = self.rows.array_windows().map(|[earlier, later]| later.0 - earlier.0).collect();
-        let even_steps = steps.array_windows().filter(|[before, step]| (step - before).abs() <= before / 10).count();
-        let is_interleaved = 3 * keys <= rows && (even_steps as f64) < MIN_REGULAR * rows as f64;
+        let has_rows_enough = 3 * keys <= rows;
+        let is_regular = has_rows_enough && regular >= MIN_REGULAR * waits && turns >= 3.0;
+        let is_interleaved = || 4 * self.times() < 3 * rows || (has_rows_enough && !self.ticks_evenly());
         keys > 1
             && clashes <= MAX_CLASHES * rows as f64
             && turns >= MIN_TURNS * rows as f64
-            && (is_regular || (may_be_irregular && (shares_times || is_interleaved)))
+            && (is_regular || (may_be_irregular && is_interleaved()))
+    }
+
+    /// Rows that do are one series, with a state that often changes.
+    fn ticks_evenly(&self) -> bool {
+        let is_even = |[a, b, c]: &&[(i64, _); 3]| ((c.0 - b.0) - (b.0 - a.0)).abs() <= (b.0 - a.0) / 10;
+        self.rows.array_windows().filter(is_even).count() as f64 >= MIN_REGULAR * self.rows.len() as f64
     }
 
     /// Whether both part the rows alike, as a number and a name for the same machine do.

@@ -87,8 +87,9 @@ impl Layout {
         self.long = match (&options.key[..], self.time) {
             ([none], _) if none == "none" => None,
             ([], None) => None,
-            ([], Some(_)) if self.is_zeek => None,
-            ([], Some(time)) if options.are_records => Long::find(&columns, &Excerpt::new(sample, time, &[], written))?,
+            ([], Some(time)) if options.are_records || self.is_zeek => {
+                Long::find(&columns, &Excerpt::new(sample, time, &[], written))?
+            }
             (_, None) => bail!("--key: it has no time by which to line its series up"),
             ([], Some(time)) => {
                 let mut excerpt = Excerpt::new(sample, time, &kept, written);
