@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -11,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from loopback import Mosquitto
 
 from .peers.mqtt import Connection
 from .workshop import Command, Workshop
@@ -54,38 +54,15 @@ def running(command: Command) -> Iterator[int]:
 
 
 def connect(port: int) -> Connection:
-    for _ in range(100):
-        try:
-            return Connection(port, ALARMS, METRICS, STATUS)
-        except ConnectionRefusedError:
-            time.sleep(0.05)
-    raise SystemExit("Mosquitto did not start")
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-@contextmanager
-def mosquitto_in(folder: Path) -> Iterator[int]:
-    """Yields its port."""
-    mosquitto = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
-    if mosquitto is None:
-        raise SystemExit("this job needs Mosquitto: apt install mosquitto")
-    port = free_port()
-    settings = ["allow_anonymous true", "set_tcp_nodelay true", "max_queued_messages 1000000", "log_dest none"]
-    (folder / "mosquitto.conf").write_text("\n".join([f"listener {port} 127.0.0.1", *settings, ""]))
-    with running([mosquitto, "-c", folder / "mosquitto.conf"]):
-        yield port
+    return Connection(port, ALARMS, METRICS, STATUS)
 
 
 @contextmanager
 def listening(shop: Workshop, starter: Starter) -> Iterator[Listener]:
     folder = Path(tempfile.mkdtemp(dir=shop.scratch))
-    with mosquitto_in(folder) as port:
-        plant, start = connect(port), time.perf_counter()
-        with plant.socket, running(starter(port, folder)) as pid:
+    with Mosquitto(folder) as broker:
+        plant, start = connect(broker.port), time.perf_counter()
+        with plant.socket, running(starter(broker.port, folder)) as pid:
             while plant.receive() != (STATUS, b"online"):
                 pass
             yield Listener(pid, plant, time.perf_counter() - start)

@@ -16,7 +16,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.request import urlopen
 
-from .broker import connect, free_port, mosquitto_in, peak_megabytes, running
+from loopback import Mosquitto, reserve_port
+
+from .broker import connect, peak_megabytes, running
 from .peers.mqtt import Connection, publication
 
 DETECTORS, EVENTS, OPEN_ALARMS = 1000, 1_000_000, 300
@@ -92,10 +94,10 @@ def seconds_to_show(plant: Connection, url: str) -> float:
 
 
 def main() -> None:
-    levee, port = Path(os.environ["LEVEE_BIN_DIR"]) / "levee", free_port()
-    with tempfile.TemporaryDirectory() as folder, mosquitto_in(Path(folder)) as broker_port:
-        plant, database, url = connect(broker_port), Path(folder) / "console.sqlite", f"http://127.0.0.1:{port}"
-        flags = ["--broker", f"mqtt://127.0.0.1:{broker_port}", "--listen", f"127.0.0.1:{port}"]
+    levee, port = Path(os.environ["LEVEE_BIN_DIR"]) / "levee", reserve_port()
+    with tempfile.TemporaryDirectory() as folder, Mosquitto(Path(folder)) as broker:
+        plant, database, url = connect(broker.port), Path(folder) / "console.sqlite", f"http://127.0.0.1:{port}"
+        flags = ["--broker", broker.url, "--listen", f"127.0.0.1:{port}"]
         with running([levee, "console", "--database", database, *flags]) as pid:
             time.sleep(1)
             start = time.perf_counter()

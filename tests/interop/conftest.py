@@ -2,10 +2,11 @@
 
 import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
+from loopback import Mosquitto
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +33,9 @@ def plant(levee: Callable[..., str], tmp_path_factory: pytest.TempPathFactory) -
     folder = tmp_path_factory.mktemp("plant")
     levee("demo", "--data-only", folder)
     return folder
+
+
+@pytest.fixture
+def broker(tmp_path: Path) -> Iterator[Mosquitto]:
+    with Mosquitto(tmp_path) as broker:
+        yield broker

@@ -5,9 +5,7 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -17,6 +15,7 @@ from pathlib import Path
 import paho.mqtt.client as mqtt
 import plc_servers
 import pytest
+from loopback import reserve_port
 
 FLOWS = Path(__file__).resolve().parents[2] / "flows"
 PATIENCE = 90
@@ -25,11 +24,6 @@ SAMPLES = "plant/plc"
 STATES = "levee/gate/plant/state"
 ALARMS = "levee/gate/plant/alarm"
 both_protocols = pytest.mark.parametrize("protocol", ["modbus", "opcua"])
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def wait_for(what, find):
@@ -78,15 +72,14 @@ def model(levee, plant, tmp_path_factory):
 
 
 class Site:
-    """A broker and the processes around it, with their logs and every message that was published."""
+    """The processes around a broker, with their logs and every message that was published."""
 
-    def __init__(self, folder, plant, bin_dir, node_red):
+    def __init__(self, folder, broker, plant, bin_dir, node_red):
         self.folder, self.agent, self.node_red = folder, bin_dir / "levee-agent", node_red
         self.data = plant / "attacks.csv"
         self.rows = plc_servers.read_rows(self.data)
         self.tags = folder / "plc.tags"
-        self.broker_port, self.plc_port = free_port(), free_port()
-        self.url = f"mqtt://127.0.0.1:{self.broker_port}"
+        self.url, self.broker_port, self.plc_port = broker.url, broker.port, reserve_port()
         self.processes, self.messages = {}, []
         self.client = mqtt.Client()
 
@@ -110,13 +103,7 @@ class Site:
     def seen(self, topic):
         return [json.loads(message.payload) for message in self.messages if message.topic == topic]
 
-    def start_broker(self):
-        config = self.folder / "mosquitto.conf"
-        config.write_text(f"listener {self.broker_port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\n")
-        program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
-        assert program, "Mosquitto is not installed"
-        self.spawn("broker", [program, "-c", config])
-        self.wait_for_log("broker", "running")
+    def subscribe(self):
         subscribed = []
         self.client.on_subscribe = lambda *_: subscribed.append(True)
         self.client.on_message = lambda _client, _data, message: self.messages.append(message)
@@ -183,10 +170,10 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path, plant, bin_dir, node_red):
-    site = Site(tmp_path, plant, bin_dir, node_red)
+def site(tmp_path, broker, plant, bin_dir, node_red):
+    site = Site(tmp_path, broker, plant, bin_dir, node_red)
     try:
-        site.start_broker()
+        site.subscribe()
         yield site
     finally:
         site.close()

@@ -12,7 +12,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import to_onnx
 from sklearn.decomposition import PCA
-from sklearn.ensemble import ExtraTreesClassifier, GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, GradientBoostingClassifier, IsolationForest, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -224,6 +224,13 @@ def test_classes_that_are_unclear_or_the_other_way_round_are_refused(importer):
 
 def test_an_unsupported_operator_is_named(importer):
     assert "SVMClassifier" in importer.refuses(to_onnx(SVC().fit(ROWS, LABELS), ROWS[:1]))
+
+
+def test_an_isolation_forest_is_named_as_a_kind_that_is_not_supported(importer):
+    source = to_onnx(
+        IsolationForest(n_estimators=3, random_state=0).fit(ROWS), ROWS[:1], target_opset={"": 17, "ai.onnx.ml": 3}
+    )
+    assert "an isolation forest" in importer.refuses(source)
 
 
 def test_weights_in_another_file_are_not_read(importer):

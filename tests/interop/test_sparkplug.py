@@ -2,10 +2,7 @@
 
 import csv
 import json
-import os
 import queue
-import shutil
-import socket
 import subprocess
 import time
 from datetime import datetime
@@ -20,20 +17,14 @@ PATIENCE = 60
 class Peer:
     """A client of the test's broker, with a queue for each filter that it watches."""
 
-    def __init__(self, port):
-        self.url = f"mqtt://127.0.0.1:{port}"
+    def __init__(self, broker):
+        self.url = broker.url
         self.client = mqtt.Client()
         self.subscribed = queue.Queue()
         self.client.on_subscribe = lambda *_: self.subscribed.put(True)
-        deadline = time.monotonic() + PATIENCE
-        while True:
-            try:
-                self.client.connect("127.0.0.1", port)
-                break
-            except ConnectionRefusedError:
-                assert time.monotonic() < deadline, "Mosquitto does not listen"
-                time.sleep(0.02)
+        self.client.connect("127.0.0.1", broker.port)
         self.client.loop_start()
+        deadline = time.monotonic() + PATIENCE
         while not self.client.is_connected():
             assert time.monotonic() < deadline, "Mosquitto does not answer"
             time.sleep(0.02)
@@ -50,20 +41,10 @@ class Peer:
 
 
 @pytest.fixture
-def peer(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    config = tmp_path / "mosquitto.conf"
-    config.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\nset_tcp_nodelay true\n")
-    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
-    assert program, "Mosquitto is not installed"
-    with subprocess.Popen([program, "-c", config], stderr=subprocess.DEVNULL) as broker:
-        try:
-            peer = Peer(port)
-            yield peer
-            peer.client.loop_stop()
-        finally:
-            broker.kill()
+def peer(broker):
+    peer = Peer(broker)
+    yield peer
+    peer.client.loop_stop()
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,12 @@ mod process;
 mod subscriber;
 mod table;
 
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{self, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, thread};
+
+use socket2::{Domain, Socket, Type};
 
 pub use faults::with_faults;
 pub use folder::{Folder, Outcome, Output};
@@ -45,9 +47,17 @@ pub fn released(name: &str) -> String {
     format!("{}/released/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
-/// A loopback port that nothing listens on.
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+/// A loopback port for a server that sets `SO_REUSEADDR`, as all of ours do. It refuses connections until one listens.
+pub fn reserve_port() -> u16 {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.set_reuse_address(true).unwrap();
+    socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
+    let port = socket.local_addr().unwrap().as_socket().unwrap().port();
+    // While the socket stays bound, Linux gives the port to nobody else. Other systems would refuse the server too.
+    if cfg!(target_os = "linux") {
+        std::mem::forget(socket);
+    }
+    port
 }
 
 #[track_caller]

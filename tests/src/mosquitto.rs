@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpStream;
 use std::process::Command;
 
-use crate::{Folder, Process, free_port, wait_until};
+use crate::{Folder, Process, reserve_port, wait_until};
 
 /// On a free loopback port, with no persistence. It stops when dropped.
 pub struct Mosquitto {
@@ -21,7 +21,7 @@ impl Mosquitto {
 
     /// `lines` follow the listener's own in `mosquitto.conf`.
     pub fn with_config(lines: &str) -> Self {
-        let (folder, port) = (Folder::default(), free_port());
+        let (folder, port) = (Folder::default(), reserve_port());
         // Started as root, Mosquitto would become a user who cannot read the test's files. Others ignore the line.
         let basics = format!("user root\nmax_queued_messages 0\nset_tcp_nodelay true\nlistener {port} 127.0.0.1");
         folder.write("mosquitto.conf", format!("{basics}\n{lines}\n"));

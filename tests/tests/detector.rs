@@ -1,4 +1,4 @@
-//! The default detector on public data. With `--nocapture` these print the figures of `docs/detector.md`.
+//! The default detector on public data. With `--nocapture` these print the figures of `docs/results.md`.
 //!
 //! `LEVEE_SEEDS` sets how many seeds the medians are taken over; one by default. The bounds guard
 //! against regressions, and lie a little below what is published.

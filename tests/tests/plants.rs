@@ -1,5 +1,5 @@
 //! The default detector on twelve plants, with no flags. With `--nocapture` these print the figures of
-//! `docs/detector.md`. The bounds guard against regressions, and lie a little below what is published.
+//! `docs/results.md`. The bounds guard against regressions, and lie a little below what is published.
 
 use std::fs;
 

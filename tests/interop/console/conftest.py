@@ -3,13 +3,13 @@
 import json
 import os
 import shutil
-import socket
 import sqlite3
 import subprocess
 import time
 from contextlib import closing
 
 import pytest
+from loopback import reserve_port
 
 CERTIFICATES = """
 key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
@@ -22,19 +22,11 @@ openssl req -x509 $key -subj /CN=server -keyout server.key -out server.pem -CA c
 class Site:
     """Programs run in its folder, and log to files there."""
 
-    def __init__(self, folder, bin_dir):
-        self.folder, self.processes = folder, []
+    def __init__(self, folder, broker, bin_dir):
+        self.folder, self.broker, self.processes = folder, broker, []
         self.path = os.pathsep.join([str(bin_dir), os.environ["PATH"], "/usr/sbin"])
-        self.broker_port, self.port = self.free_port(), self.free_port()
-        self.broker_url, self.url = f"mqtt://127.0.0.1:{self.broker_port}", f"http://127.0.0.1:{self.port}"
-        lines = ["user root", "max_queued_messages 0", f"listener {self.broker_port} 127.0.0.1", "allow_anonymous true"]
-        (folder / "mosquitto.conf").write_text("\n".join([*lines, ""]))
-        self.start_broker()
-
-    @staticmethod
-    def free_port():
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            return probe.getsockname()[1]
+        self.port = reserve_port()
+        self.url = f"http://127.0.0.1:{self.port}"
 
     @staticmethod
     def wait_until(has_happened, seconds=60):
@@ -42,11 +34,6 @@ class Site:
         while not has_happened():
             assert time.monotonic() < deadline, "gave up waiting"
             time.sleep(0.01)
-
-    @staticmethod
-    def is_listening(port):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
 
     def find(self, program):
         found = shutil.which(program, path=self.path)
@@ -71,13 +58,9 @@ class Site:
         process.kill()
         process.wait()
 
-    def start_broker(self):
-        self.broker = self.spawn("mosquitto", "-c", "mosquitto.conf")
-        self.wait_until(lambda: self.is_listening(self.broker_port))
-
     def console_args(self, *flags):
         listen = [] if "--listen" in flags else ["--listen", f"127.0.0.1:{self.port}"]
-        return ["console", "--broker", self.broker_url, "--database", "console.sqlite", *listen, *flags]
+        return ["console", "--broker", self.broker.url, "--database", "console.sqlite", *listen, *flags]
 
     def start_console(self, *flags):
         """Returns once it has subscribed."""
@@ -92,7 +75,7 @@ class Site:
 
     def publish(self, topic, *payloads):
         lines = "".join((it if isinstance(it, str) else json.dumps(it)) + "\n" for it in payloads)
-        self.run("mosquitto_pub", "-h", "127.0.0.1", "-p", self.broker_port, "-q", 1, "-t", topic, "-l", input=lines)
+        self.run("mosquitto_pub", "-h", "127.0.0.1", "-p", self.broker.port, "-q", 1, "-t", topic, "-l", input=lines)
 
     def query(self, sql):
         with closing(sqlite3.connect(self.folder / "console.sqlite")) as database:
@@ -106,9 +89,9 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path, bin_dir, monkeypatch):
+def site(tmp_path, broker, bin_dir, monkeypatch):
     monkeypatch.setenv("USER", "kim")
-    site = Site(tmp_path, bin_dir)
+    site = Site(tmp_path, broker, bin_dir)
     yield site
     for process in site.processes:
         site.kill(process)

@@ -9,6 +9,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from loopback import is_listening, reserve_port
 
 RSYSLOG = """
 global(workDirectory="{folder}" {keys})
@@ -28,7 +29,7 @@ def start_rsyslog(site, port, tls=False):
     (site.folder / "rsyslog.conf").write_text(RSYSLOG.format(folder=site.folder, keys=keys, driver=driver, port=port))
     (site.folder / "syslog.txt").touch()
     site.spawn("rsyslogd", "-n", "-f", site.folder / "rsyslog.conf", "-i", site.folder / "rsyslog.pid")
-    site.wait_until(lambda: site.is_listening(port))
+    site.wait_until(lambda: is_listening(port))
 
 
 def in_syslog(site):
@@ -61,7 +62,7 @@ def webhook():
 
 def test_killed_50_times_it_stores_each_event_once_and_forwards_each(site, webhook):
     webhook.start()
-    start_rsyslog(site, port := site.free_port())
+    start_rsyslog(site, port := reserve_port())
     flags = ["--syslog", f"tcp://127.0.0.1:{port}", "--webhook", f"http://127.0.0.1:{webhook.server_port}/hook"]
     sent = [(f"a{number // 2}", number % 2) for number in range(1000)]
     events = [site.event(name, sequence, ["raised", "cleared"][sequence]) for name, sequence in sent]
@@ -84,7 +85,7 @@ def test_over_tls_events_wait_for_their_destinations_and_go_by_priority(site, we
     context.load_cert_chain(site.folder / "server.pem", site.folder / "server.key")
     webhook.socket, webhook.refusals = context.wrap_socket(webhook.socket, server_side=True), [500, 302]
     webhook.start()
-    port, hook = site.free_port(), f"https://127.0.0.1:{webhook.server_port}/secret-token"
+    port, hook = reserve_port(), f"https://127.0.0.1:{webhook.server_port}/secret-token"
     flags = ["--webhook", hook, "--webhook-priority", "high", "--forward-ca-file", "ca.pem"]
     site.start_console("--syslog", f"tls://127.0.0.1:{port}", *flags)
     site.publish(

@@ -32,14 +32,14 @@ def model(levee, plant):
 def start_agent(site, model, *flags):
     shutil.copy(model, site.folder / "plant.onnx")
     settings = ["--id", "north", "--state-dir", "state", "--model", "plant.onnx", "--topic", "plant"]
-    return site.spawn("levee-agent", "run", "--broker", site.broker_url, "--metrics-interval", "1s", *settings, *flags)
+    return site.spawn("levee-agent", "run", "--broker", site.broker.url, "--metrics-interval", "1s", *settings, *flags)
 
 
 def replay_into_the_first_attack(site, plant):
     rows = (plant / "attacks.csv").read_text().splitlines()
     onset = next(number for number, row in enumerate(rows) if row.endswith(",1"))
     (site.folder / "part.csv").write_text("\n".join(rows[: onset + 8]))
-    site.run("levee", "replay", "part.csv", "--broker", site.broker_url, "--topic", "plant")
+    site.run("levee", "replay", "part.csv", "--broker", site.broker.url, "--topic", "plant")
 
 
 def tab_to(page, target):
@@ -140,12 +140,12 @@ def test_without_a_key_the_page_gives_a_command_that_works_and_what_is_lost_show
     expect(page.get_by_text("✕ Offline")).to_be_visible()
     agent = start_agent(site, model)
     expect(page.get_by_text("✕ Offline")).to_be_hidden()
-    site.kill(site.broker)
+    site.broker.stop()
     site.kill(agent)
     expect(page.get_by_text("No broker since")).to_be_visible()
     assert page.title().startswith("NO BROKER")
     look(page, "no-broker")
-    site.start_broker()
+    site.broker.start()
     expect(page.get_by_text("No broker since")).to_be_hidden()
     expect(page.get_by_text("? Unknown")).to_be_visible()
 

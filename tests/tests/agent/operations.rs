@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
-use levee_tests::{Folder, Message, Mosquitto, free_port};
+use levee_tests::{Folder, Message, Mosquitto, reserve_port};
 
 use crate::rig::Rig;
 
@@ -68,7 +68,7 @@ fn shelving_shows_as_degraded_survives_a_restart_and_expires() {
 #[test]
 #[ignore = "needs mosquitto"]
 fn prometheus_gets_counts_states_and_deadline_misses() {
-    let (mut rig, port) = (Rig::new(), free_port());
+    let (mut rig, port) = (Rig::new(), reserve_port());
     rig.configure(&rig.broker.url(), &format!("deadline = '1ns'\nprometheus.listen = '127.0.0.1:{port}'"));
     let _agent = rig.start_agent();
     rig.assert_scoring();

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
 
-use levee_tests::{Folder, Mosquitto, Outcome, Process, free_port};
+use levee_tests::{Folder, Mosquitto, Outcome, Process, reserve_port};
 
 use crate::rig::Rig;
 
@@ -25,7 +25,7 @@ const ACCESS: &str = "topic readwrite #\nuser test\ntopic read plant/#\ntopic re
 #[test]
 #[ignore = "needs mosquitto"]
 fn it_works_over_mutual_tls_with_least_privilege_and_explains_each_failure() {
-    let (folder, port) = (Folder::with_model(), free_port());
+    let (folder, port) = (Folder::with_model(), reserve_port());
     Outcome::of(Command::new("sh").args(["-ec", MAKE_CERTIFICATES]).current_dir(folder.path(""))).succeeds();
     folder.write("access", ACCESS);
     folder.write("right", "hunter2\n");
@@ -102,7 +102,7 @@ fn a_certificate_that_no_authority_can_vouch_for_is_trusted_only_when_pinned() {
     let at = folder.path("").display().to_string();
     // The authority's own certificate stands for one that is self-signed.
     for name in ["broker", "ca"] {
-        let port = free_port();
+        let port = reserve_port();
         let _broker = Mosquitto::with_config(&format!(
             "allow_anonymous true\nlistener {port} 127.0.0.1\ncafile {at}ca.pem\ncertfile {at}{name}.pem\n\
              keyfile {at}{name}.key\nrequire_certificate true"
