@@ -128,6 +128,10 @@ impl History {
         self.read_once(&self.streams, Depth::Values)
     }
 
+    pub(crate) fn streams_if_read(&self) -> &[Stream] {
+        self.streams.get().map_or(&[], Vec::as_slice)
+    }
+
     /// Enough of the streams to make frames. Dense files only have to prove to be in order, so their values are parsed once.
     fn outline(&self) -> Result<&[Stream]> {
         let is_dense = self.options.on_change != Some(true) && self.sheets.iter().all(|sheet| sheet.starts_dense);

@@ -50,11 +50,12 @@ impl Excerpt {
         excerpt
     }
 
-    /// The likely keys that have had one value so far, as in a file that is sorted by them.
+    /// The likely keys that have had their first value in most rows so far, as in a file that is sorted by them.
     pub fn unchanged(&self) -> Vec<(usize, String)> {
         let unchanged = |(rank, &(column, is_sure)): (usize, &(usize, bool))| {
             let first = &self.rows.first()?.1[rank];
-            (is_sure && self.rows.iter().all(|(_, cells)| cells[rank] == *first)).then(|| (column, first.clone()))
+            let count = self.rows.iter().filter(|(_, cells)| cells[rank] == *first).count();
+            (is_sure && 2 * count > self.rows.len()).then(|| (column, first.clone()))
         };
         self.candidates.iter().enumerate().filter_map(unchanged).collect()
     }

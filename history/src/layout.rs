@@ -36,10 +36,10 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// `look_further` adds to an excerpt what the rest of the file shows of its keys.
+    /// `look_further` adds to an excerpt what the rest of the file shows of its keys. The sample loses any summary.
     pub fn new(
         written: &[String],
-        sample: &Block,
+        sample: &mut Block,
         options: &Options,
         look_further: impl FnOnce(&mut Excerpt) -> Result<()>,
     ) -> Result<Self> {
@@ -51,7 +51,13 @@ impl Layout {
             }
             None => TimeColumn::find(sample, written, &kept),
         };
-        time.map(|time| time.check_clock(sample, written, &kept)).transpose()?;
+        if let Some(time) = time {
+            time.check_clock(sample, written, &kept)?;
+            if (0..sample.rows()).any(|row| time.roughly(sample, row).is_some()) {
+                sample.remove_summary(time.column);
+            }
+        }
+        let sample = &*sample;
         let looks_like_label = |column: usize| labels::looks_like_one(&names[column], sample, column);
         let claims = (0..names.len()).filter_map(|column| Some((labels::claim(&names[column], options)?, column)));
         let is_open = options.label.is_none() && options.labels.is_none();

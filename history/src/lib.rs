@@ -26,6 +26,7 @@ mod rewrite;
 mod routes;
 mod rows;
 mod sheet;
+mod sorting;
 mod source;
 mod spans;
 mod stream;

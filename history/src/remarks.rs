@@ -1,11 +1,12 @@
 //! What is said about a history as a whole: its columns, and how its files fit together.
 
+use anyhow::{Result, ensure};
 use levee_shared::words::list;
 
 use crate::layout::Role;
 use crate::long::GoodCodes;
 use crate::stream::Stream;
-use crate::{History, counted, names};
+use crate::{History, Options, counted, names};
 
 impl History {
     pub(crate) fn note_label(&self, name: &str) {
@@ -39,23 +40,42 @@ impl History {
             }
         }
         if !self.is_long() {
-            self.note_idle_ignores(&[]);
+            self.idle_flags(&self.options, &[]).into_iter().for_each(|fault| self.notes.warn(fault));
         }
     }
 
-    /// A long file's tags are known only from its streams.
-    fn note_idle_ignores(&self, streams: &[Stream]) {
-        let columns = self.sheets.iter().flat_map(|sheet| &sheet.layout.names);
-        let tags = streams
-            .iter()
-            .flat_map(|Stream { tally, .. }| tally.series.iter().map(|series| &series.name).chain(&tally.ignored_tags));
-        let known: Vec<_> = columns.chain(tags).map(String::as_str).collect();
-        for ignored in &self.options.ignore {
-            if !known.iter().any(|name| names::means(ignored, name)) {
-                let name = names::with_nearest(ignored, known.iter().copied());
-                self.notes.warn(format!("--ignore: there is no column or tag {name}"));
-            }
+    /// Refuses flags that changed nothing in what has been read. A mistyped one would leave in what should stay out.
+    pub fn refuse_idle_flags(&self, flags: &Options) -> Result<()> {
+        let faults = self.idle_flags(flags, self.streams_if_read());
+        ensure!(faults.is_empty(), "{}", faults.join("; "));
+        Ok(())
+    }
+
+    /// Tags and times are known only from streams.
+    fn idle_flags(&self, flags: &Options, streams: &[Stream]) -> Vec<String> {
+        let mut known: Vec<&str> =
+            self.sheets.iter().flat_map(|sheet| &sheet.layout.names).map(String::as_str).collect();
+        for Stream { tally, .. } in streams {
+            known.extend(tally.series.iter().map(|series| series.name.as_str()));
+            known.extend(tally.ignored_names.iter().map(String::as_str));
         }
+        let mut faults = Vec::new();
+        for ignored in flags.ignore.iter().filter(|ignored| !known.iter().any(|name| names::means(ignored, name))) {
+            let name = names::with_nearest(ignored, known.iter().copied());
+            faults.push(format!("--ignore: there is no column or tag {name}"));
+        }
+        if streams.is_empty() {
+            return faults;
+        }
+        let mut spans = streams.iter().filter_map(|stream| stream.tally.span);
+        let attacks = self.attacks.as_ref().filter(|_| flags.labels.is_some());
+        if attacks.is_some_and(|attacks| !spans.any(|(start, end)| attacks.meet(start, end))) {
+            faults.push("--labels: none of its intervals falls within the history".into());
+        }
+        if !flags.exclude.is_empty() && streams.iter().all(|stream| stream.tally.excluded == 0) {
+            faults.push("--exclude: no row of the history is within its times".into());
+        }
+        faults
     }
 
     fn note_overlaps(&self, streams: &[Stream]) {
@@ -72,20 +92,14 @@ impl History {
 
     pub(crate) fn note_streams(&self, streams: &[Stream]) {
         self.legend.note_kinds(&self.notes);
-        if self.is_long() {
-            self.note_idle_ignores(streams);
-        }
+        self.idle_flags(&self.options, streams).into_iter().for_each(|fault| self.notes.warn(fault));
         if self.is_timed() {
             self.note_overlaps(streams);
         } else {
             self.notes.tell("no time column: each row is one frame (see --time-column and --period)".into());
         }
-        let mut spans = streams.iter().filter_map(|stream| stream.tally.span);
-        if self.attacks.as_ref().is_some_and(|attacks| !spans.any(|(start, end)| attacks.meet(start, end))) {
-            self.notes.warn("--labels: none of its intervals falls within the history".into());
-        }
-        if !self.excluded.is_empty() {
-            let rows: u64 = streams.iter().map(|stream| stream.tally.excluded).sum();
+        let rows: u64 = streams.iter().map(|stream| stream.tally.excluded).sum();
+        if rows > 0 {
             self.notes.tell(format!("--exclude leaves out {}", counted(rows, "row")));
         }
     }

@@ -1,5 +1,7 @@
 //! Makes wide and long files alike: a row is some columns, each with a place to go.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use crate::layout::Role;
@@ -18,6 +20,8 @@ pub struct Routes {
 pub struct Router {
     sheets: Vec<Known>,
     routes: Vec<Routes>,
+    /// The tags and signals of long files that `--ignore` has left out.
+    pub ignored: BTreeSet<String>,
 }
 
 /// Where the routes of one sheet are: all its rows' if it is wide, and each tag's if it is long.
@@ -34,7 +38,7 @@ impl Router {
         self.sheets.resize_with(history.sheets.len(), Known::default);
         let known = &mut self.sheets[row.sheet_number()];
         let add = |tag| {
-            self.routes.push(plan(row.sheet, tag, history, slot_of));
+            self.routes.push(plan(row.sheet, tag, history, &mut self.ignored, slot_of));
             self.routes.len() - 1
         };
         let position = match row.tag() {
@@ -45,27 +49,32 @@ impl Router {
         };
         &self.routes[position]
     }
-
-    /// The tags of long files that have been seen, once for each file.
-    pub fn tags(&self) -> impl Iterator<Item = &str> {
-        self.sheets.iter().flat_map(|known| known.tags.keys()).map(String::as_str).filter(|tag| !tag.is_empty())
-    }
 }
 
-fn plan(sheet: &Sheet, tag: &str, history: &History, mut slot_of: impl FnMut(&str) -> Option<usize>) -> Routes {
+fn plan(
+    sheet: &Sheet,
+    tag: &str,
+    history: &History,
+    ignored: &mut BTreeSet<String>,
+    mut slot_of: impl FnMut(&str) -> Option<usize>,
+) -> Routes {
     let (layout, options) = (&sheet.layout, &history.options);
     let mut route = |column: usize, name: &str| Some((column, slot_of(name)?));
+    let mut is_ignored = |name: &str| {
+        ignored.extend(options.ignores(name).then(|| name.to_owned()));
+        options.ignores(name)
+    };
     let slots = match layout.long.as_ref().map(|long| long.value) {
         None => layout.columns(Role::Value).filter_map(|(column, name)| route(column, name)).collect(),
         Some(Some(value)) if layout.label.is_none() && labels::claim(tag, options).is_some() => {
             history.note_label(tag);
             return Routes { slots: Vec::new(), label: Some(value) };
         }
-        Some(_) if tag.is_empty() || options.ignores(tag) || labels::is_label(tag, options) => Vec::new(),
+        Some(_) if tag.is_empty() || is_ignored(tag) || labels::is_label(tag, options) => Vec::new(),
         Some(Some(value)) => route(value, tag).into_iter().collect(),
         Some(None) => {
             let named = layout.columns(Role::Value).map(|(column, name)| (column, format!("{tag}.{name}")));
-            named.filter(|(_, name)| !options.ignores(name)).filter_map(|(column, name)| route(column, &name)).collect()
+            named.filter(|(_, name)| !is_ignored(name)).filter_map(|(column, name)| route(column, &name)).collect()
         }
     };
     Routes { slots, label: layout.label }

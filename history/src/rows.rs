@@ -55,7 +55,17 @@ impl History {
             |block: &Block| (0..block.rows()).map(|row| column?.read(block, row, order)).collect::<Vec<_>>();
         let mut clock = WallClock::new(self.options.time_zone.clone());
         let mut counted = timing.start;
-        sheet.for_each_block(depth, read_stamps, |block, stamps| {
+        let (mut summary, mut has_rows) = (None, false);
+        sheet.for_each_block(depth, read_stamps, |mut block, mut stamps| {
+            has_rows |= stamps.iter().any(Option::is_some);
+            if let Some(time) = column.filter(|_| timing.is_strict && has_rows) {
+                let starts_here = block.remove_summary(time.column);
+                if let Some(line) = summary.filter(|_| block.rows() > 0) {
+                    bail!("{}: it has no time; correct or remove the row", sheet.place(line, time.column));
+                }
+                summary = summary.or(starts_here);
+                stamps.truncate(block.rows());
+            }
             let mut times = Vec::with_capacity(stamps.len());
             for (row, stamp) in stamps.into_iter().enumerate() {
                 let tag = sheet.layout.long.as_ref().map_or("", |long| block.text(row, long.tag()));
@@ -71,7 +81,11 @@ impl History {
                 counted = counted + timing.period;
             }
             visit(TimedBlock { sheet: number, block, times })
-        })
+        })?;
+        if let Some(line) = summary {
+            self.notes.tell(format!("{}: skipped as a footer: from line {line} on", sheet.source.name));
+        }
+        Ok(())
     }
 
     pub(crate) fn for_each_row(

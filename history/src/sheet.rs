@@ -51,9 +51,10 @@ impl Sheet {
 
     fn of(source: Source, options: &Options, notes: &Notes) -> Result<Self> {
         let Head { mut dialect, names, renamed, start, skipped_lines, sample } = Head::read(&source, options)?;
-        let sample = Block::parse(&sample, &dialect, dialect.width);
-        let look_further = |excerpt: &mut Excerpt| extend(excerpt, &source, start.0, &dialect, sample.rows());
-        let layout = Layout::new(&names, &sample, options, look_further)?;
+        let mut sample = Block::parse(&sample, &dialect, dialect.width);
+        let sampled = sample.rows();
+        let look_further = |excerpt: &mut Excerpt| extend(excerpt, &source, start.0, &dialect, sampled);
+        let layout = Layout::new(&names, &mut sample, options, look_further)?;
         dialect.verbatim = layout.long.as_ref().map(Long::tag);
         if !renamed.is_empty() {
             notes.warn(format!("some columns repeat the name of another, and are called {}", list(renamed)));
@@ -209,7 +210,16 @@ fn extend(excerpt: &mut Excerpt, source: &Source, start: u64, dialect: &Dialect,
     while (!unchanged.is_empty() || wanted > 0 || excerpt.is_crowded())
         && let Some(chunk) = chunks.next()
     {
-        let (block, is_crowded) = (Block::parse(&chunk?, dialect, dialect.width), excerpt.is_crowded());
+        let (chunk, is_crowded) = (chunk?, excerpt.is_crowded());
+        // A column that never changes, such as the site's name, must not cost a pass over every cell.
+        let last_line = &chunk[memchr::memrchr(b'\n', chunk.trim_ascii_end()).map_or(0, |end| end + 1)..];
+        let last = Block::parse(last_line, dialect, dialect.width);
+        let ends_unchanged =
+            last.rows() == 1 && unchanged.iter().all(|(column, first)| last.spelling(0, *column) == *first);
+        if ends_unchanged && to_skip == 0 && wanted == 0 && !is_crowded {
+            continue;
+        }
+        let block = Block::parse(&chunk, dialect, dialect.width);
         let is_wanted = |&row: &usize| {
             let before = unchanged.len();
             unchanged.retain(|(column, first)| block.spelling(row, *column) == *first);

@@ -8,10 +8,11 @@ use levee_shared::Time;
 use levee_shared::words::list;
 
 use crate::layout::Role;
-use crate::rows::{Row, TimedBlock, Timing};
+use crate::rows::{Row, Timing};
 use crate::sheet::Depth;
-use crate::survey::{Counting, Tally};
-use crate::{History, limits, names};
+use crate::sorting::SortedRows;
+use crate::survey::{Counting, Series, Tally};
+use crate::{History, names};
 
 pub struct Stream {
     pub sheets: Vec<usize>,
@@ -22,14 +23,8 @@ pub struct Stream {
     pub depth: Depth,
     /// The rows of the files before, if this one has no times of its own.
     rows_before: u64,
-    /// Only what is out of order is kept in memory.
-    sorted: Option<Sorted>,
-}
-
-struct Sorted {
-    blocks: Vec<TimedBlock>,
-    /// A time, a block and a row in it.
-    order: Vec<(Time, u32, u32)>,
+    /// `None` if its one file is in order of time.
+    sorted: Option<SortedRows>,
 }
 
 impl Stream {
@@ -51,8 +46,9 @@ impl Stream {
             Err(group) => Self::read(history, group.into_iter().flat_map(|stream| stream.sheets).collect(), 0, depth),
         };
         let mut streams = groups.into_iter().map(join).collect::<Result<Vec<_>>>()?;
-        streams.retain(|stream| stream.tally.span.is_some());
-        ensure!(!streams.is_empty(), "no rows are left to read; check --exclude");
+        let wholly_excluded = streams.extract_if(.., |stream| stream.tally.span.is_none());
+        let excluded: u64 = wholly_excluded.map(|stream| stream.tally.excluded).sum();
+        streams.first_mut().context("no rows are left to read; check --exclude")?.tally.excluded += excluded;
         streams.sort_by_key(|stream| stream.tally.span);
         Self::merge_overlaps(streams, history)
     }
@@ -115,7 +111,7 @@ impl Stream {
     }
 
     fn sorted(history: &History, sheets: Vec<usize>, rows_before: u64) -> Result<Self> {
-        let sorted = Sorted::load(history, &sheets, timing(rows_before, history.row_period()))?;
+        let sorted = SortedRows::of(history, &sheets, timing(rows_before, history.row_period()))?;
         let (name, depth) = (name_of(&sheets, history), Depth::Values);
         let mut counting = Counting::new(history, depth);
         sorted.for_each_row(history, |row| counting.add(&row))?;
@@ -126,18 +122,11 @@ impl Stream {
     fn noted(self, history: &History) -> Result<Self> {
         let Self { sheets, name, tally, .. } = &self;
         if self.sorted.is_some() {
-            let how = if sheets.len() > 1 { "joined by time" } else { "not in order of time, so sorted in memory" };
+            let how = if sheets.len() > 1 { "joined by time" } else { "not in order of time, so it is sorted" };
             history.notes.tell(format!("{name}: {how}"));
-            let layout = &history.sheets[sheets[0]].layout;
-            let is_settled = sheets.len() > 1 || !history.options.key.is_empty();
-            let is_one_series = is_settled || layout.is_zeek || tally.holds_records() || !tally.has_rival_series();
-            let few_values = tally.series.iter().filter(|series| series.may_be_key()).map(|series| &*series.name);
-            ensure!(
-                is_one_series,
-                "{name}: it goes over the same times more than once, with other values; pass --key with the columns \
-                 that name each series (candidates: {}), or --key none to keep the last values",
-                list(few_values.filter(|_| layout.long.is_none()).chain(layout.columns(Role::Spare).map(|(_, it)| it)))
-            );
+        }
+        if sheets.len() == 1 && history.options.key != ["none"] {
+            self.refuse_mixed_series(history)?;
         }
         if let Some(label) = history.options.label.as_ref().filter(|_| !tally.has_labels) {
             let tags = tally.series.iter().map(|series| series.name.as_str());
@@ -145,6 +134,31 @@ impl Stream {
             ensure!(has_column, "{name}: --label: it has no column or tag {}", names::with_nearest(label, tags));
         }
         Ok(self)
+    }
+
+    /// Most times may have several values because a key was not found, or only because the times lack their seconds.
+    /// In the second case the rows are in order, and no column takes turns.
+    fn refuse_mixed_series(&self, history: &History) -> Result<()> {
+        let (layout, tally) = (&history.sheets[self.sheets[0]].layout, &self.tally);
+        if layout.is_zeek || tally.holds_records() || !tally.has_rival_series() {
+            return Ok(());
+        }
+        let has_series = |column: &str, is_wanted: fn(&Series) -> bool| {
+            let is_its = |name: &str| name.strip_suffix(column).is_some_and(|key| key.is_empty() || key.ends_with('.'));
+            tally.series.iter().any(|series| is_wanted(series) && is_its(&series.name))
+        };
+        let values = layout.columns(Role::Value).filter(|(_, name)| has_series(name, Series::may_be_key));
+        let untried: Vec<_> = layout.columns(Role::Spare).chain(values).map(|(_, name)| name).collect();
+        let takes_turns = |name: &&str| layout.long.is_some() || has_series(name, Series::takes_turns);
+        let candidates = list(layout.columns(Role::Key).map(|(_, name)| name).chain(untried.iter().copied()));
+        ensure!(
+            self.sorted.is_none() && !untried.iter().any(takes_turns),
+            "{}: it goes over the same times more than once, with other values; pass --key with the columns that \
+             name each series (candidates: {}), or --key none to keep the last values",
+            self.name,
+            if candidates.is_empty() { "none" } else { &candidates }
+        );
+        Ok(())
     }
 
     /// Whether the two have different signals for the same time, as exports tag by tag do.
@@ -186,28 +200,4 @@ fn tally_in_order(history: &History, sheet: usize, timing: Timing, depth: Depth)
             .map(ControlFlow::Continue)
     })?;
     Ok(is_in_order.then(|| counting.finish()))
-}
-
-impl Sorted {
-    fn load(history: &History, sheets: &[usize], timing: Timing) -> Result<Self> {
-        let (mut blocks, mut order, mut values) = (Vec::new(), Vec::new(), 0);
-        for &number in sheets {
-            let sheet = &history.sheets[number];
-            history.for_each_timed_block(number, timing, Depth::Values, |block| {
-                values += (block.times.len() * sheet.dialect.width) as u64;
-                limits::check_values(values).with_context(|| format!("cannot sort {} by time", sheet.source.name))?;
-                order.extend(block.times.iter().zip(0..).map(|(&time, row)| (time, blocks.len() as u32, row)));
-                blocks.push(block);
-                Ok(ControlFlow::Continue(()))
-            })?;
-        }
-        order.sort();
-        Ok(Self { blocks, order })
-    }
-
-    fn for_each_row(&self, history: &History, mut visit: impl FnMut(Row<'_>) -> Result<()>) -> Result<()> {
-        self.order
-            .iter()
-            .try_for_each(|&(_, block, row)| visit(history.row(&self.blocks[block as usize], row as usize)))
-    }
 }

@@ -23,7 +23,8 @@ use crate::notes::quoted;
 use crate::stream::Stream;
 pub use concerns::Concern;
 use kind::Verdict;
-use series::{Numbers, Series};
+use series::Numbers;
+pub use series::Series;
 pub use tally::{Counting, Tally};
 use waits::Waits;
 
@@ -86,12 +87,12 @@ impl History {
             attacks: self.has_labels().then(|| streams.iter().map(|stream| stream.tally.attacks).sum()),
             unknown: streams.iter().map(|stream| stream.tally.unknown).sum(),
         };
-        let ignored: BTreeSet<_> = streams.iter().flat_map(|stream| &stream.tally.ignored_tags).collect();
+        let ignored: BTreeSet<_> = streams.iter().flat_map(|stream| &stream.tally.ignored_names).collect();
         survey.dropped.extend(ignored.into_iter().map(|tag| (tag.clone(), IGNORED)));
         survey.find_gaps(streams, native);
         for Pooled { series, polled, expected } in pool(streams, native) {
             let is_event =
-                series.states.len() == 1 && series.strange == series.readings && 20 * series.readings < survey.times;
+                series.states.len() == 1 && series.strange >= series.readings && 20 * series.readings < survey.times;
             match if is_event { Verdict::Dropped("it only marks a few events") } else { kind::judge(&series)? } {
                 Verdict::Signal(mut signal) => {
                     signal.about.unit = self.unit_of(&signal.name).unwrap_or_default();

@@ -124,8 +124,14 @@ impl Series {
         self.bad + if self.has_only_remarks() { self.remarks } else { 0 }
     }
 
+    /// Whether it holds words or whole numbers, and has had two of them for one time.
     pub fn may_be_key(&self) -> bool {
         self.overwritten > 0 && (self.numbers.count == 0 || self.numbers.resolution() == 1.0)
+    }
+
+    /// Whether most rows that repeat a time give it another value.
+    pub fn takes_turns(&self) -> bool {
+        2 * self.overwritten > self.repeated
     }
 
     /// Returns a number that stands for the word.

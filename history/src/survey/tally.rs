@@ -31,8 +31,8 @@ pub struct Tally {
     pub series: Vec<Series>,
     /// For each series, whether its values hold until the next.
     pub by_exception: Vec<bool>,
-    /// The tags of long files that `--ignore` names.
-    pub ignored_tags: BTreeSet<String>,
+    /// The tags and signals of long files that `--ignore` names.
+    pub ignored_names: BTreeSet<String>,
     pub has_labels: bool,
     /// Times labelled as attacks.
     pub attacks: u64,
@@ -137,8 +137,7 @@ impl<'a> Counting<'a> {
 
     pub fn finish(self) -> Tally {
         let mut tally = self.tally;
-        tally.ignored_tags =
-            self.router.tags().filter(|tag| self.history.options.ignores(tag)).map(Into::into).collect();
+        tally.ignored_names = self.router.ignored;
         tally.steps.settle();
         tally.series.iter_mut().for_each(|series| series.waits.settle());
         tally.by_exception = match self.history.options.on_change {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use levee_shared::Value;
+use serde::{Deserialize, Serialize};
 
 use super::cursor::WHITESPACE;
 use super::{Cursor, number};
@@ -27,7 +28,7 @@ pub struct Dialect {
 }
 
 /// A number, or a NaN whose payload says what the cell holds instead: eight bytes a cell either way.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Cell(f64);
 
 impl Cell {
@@ -60,7 +61,7 @@ struct Extent {
     is_skipped: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Block {
     width: usize,
     cells: Vec<Cell>,
@@ -86,6 +87,35 @@ impl Block {
         }
         block.line_count = cursor.lines;
         block
+    }
+
+    /// A copy of rows from other blocks. Each keeps its line.
+    pub fn gather<'a>(width: usize, rows: impl Iterator<Item = (&'a Self, usize)>) -> Self {
+        let mut gathered = Self { width, ..Self::default() };
+        for (block, row) in rows {
+            for (column, &cell) in block.cells(row).iter().enumerate() {
+                let cell = match block.value(row, column) {
+                    Some(Value::Text(text)) => gathered.store(text),
+                    _ => cell,
+                };
+                gathered.cells.push(cell);
+            }
+            gathered.lines.push(u32::try_from(block.line(row)).unwrap_or(u32::MAX));
+        }
+        gathered
+    }
+
+    /// Removes the last rows if they have a word, such as `Total`, in place of a time. Returns the first one's line.
+    pub fn remove_summary(&mut self, time_column: usize) -> Option<u64> {
+        let is_summary = |&row: &usize| {
+            let first = (0..=time_column).find_map(|column| self.value(row, column));
+            let has_digits = self.spelling(row, time_column).contains(char::is_numeric);
+            !has_digits && matches!(first, Some(Value::Text(text)) if text.starts_with(char::is_alphabetic))
+        };
+        let first = (0..self.rows()).rev().take_while(is_summary).last()?;
+        let line = self.line(first);
+        self.lines.truncate(first);
+        Some(line)
     }
 
     pub fn rows(&self) -> usize {
@@ -152,7 +182,7 @@ impl Block {
         let Extent { count, used, is_skipped } = self.read_cells(cursor, dialect, start, may_skip);
         let fits = is_skipped || (count >= dialect.least_width && used <= dialect.width);
         let written = raw[..raw.len() - cursor.rest().len()].trim_ascii();
-        if used == 0 || is_remark(written, fits, dialect) || (count == 1 && !fits && is_footer(written)) {
+        if used == 0 || is_remark(written, fits, dialect) || (!fits && is_footer(written, count, dialect)) {
             self.cells[start..][..used.min(self.width)].fill(Cell::EMPTY);
         } else if fits {
             self.lines.push(line as u32);
@@ -229,9 +259,10 @@ fn is_remark(line: &[u8], fits: bool, dialect: &Dialect) -> bool {
         || line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line) == dialect.header
 }
 
-/// For a line of one cell: a sentence or a rule, such as `End of Report`, and not a row that was cut short.
-fn is_footer(line: &[u8]) -> bool {
+/// For a line that is too short: a sentence, a rule or a `Rows:` with its count, and not a row that was cut short.
+fn is_footer(line: &[u8], cells: usize, dialect: &Dialect) -> bool {
+    let first = Cursor::new(line, dialect.separator).text();
     let line = line.strip_prefix(b"\"").unwrap_or(line).trim_ascii_start();
-    !line.first().is_some_and(u8::is_ascii_digit)
-        && (line.contains(&b' ') || !line.iter().any(u8::is_ascii_alphanumeric))
+    let is_sentence_or_rule = line.contains(&b' ') || !line.iter().any(u8::is_ascii_alphanumeric);
+    !line.first().is_some_and(u8::is_ascii_digit) && (first.ends_with(':') || (cells == 1 && is_sentence_or_rule))
 }

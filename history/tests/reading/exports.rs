@@ -1,9 +1,13 @@
 //! One plant, as many kinds of logger and historian export it. Each gives the frames of the plain file.
 
-use levee_history::{Frames, Options};
-use levee_shared::Kind;
+use std::fs;
+use std::time::Duration;
 
-use crate::{Files, assert_says, lines};
+use jiff::tz::TimeZone;
+use levee_history::{Frames, Label, Options};
+use levee_shared::{Kind, Time};
+
+use crate::{Files, assert_says, column, fixture, lines};
 
 const ROWS: usize = 400;
 
@@ -84,6 +88,48 @@ fn an_unclear_key_is_asked_for() {
 }
 
 #[test]
+fn devices_whose_times_differ_by_seconds_are_told_apart_with_the_newest_row_first() {
+    let line = |key: usize, row| {
+        let (row, seconds) = (ROWS - 1 - row, ["07", "00"][key]);
+        let time = at(row)[..17].to_owned() + seconds;
+        format!("{time};Pump {};{};{}", ["B", "A"][key], value(2 - 2 * key, row), value(3 - 2 * key, row))
+    };
+    let (survey, frames) = keyed("time;entity;p;q", 2, false, line).read();
+    assert_eq!(
+        Vec::from_iter(survey.signals.iter().map(|it| &*it.name)),
+        ["Pump A.p", "Pump A.q", "Pump B.p", "Pump B.q"]
+    );
+    assert_eq!(frames.values, plain(4).values);
+}
+
+#[test]
+fn a_switch_that_is_logged_on_change_shares_a_column_with_polled_sensors() {
+    let line = |key: usize, row| format!("sensor.{key},{},{}.{}00Z", value(key, row), at(row), key + 1);
+    let text = fs::read_to_string(keyed("entity,state,changed", 2, true, line).path("history.csv")).unwrap();
+    let (survey, frames) = Files::of(format!("{text}switch.pump,off,{}\nswitch.pump,on,{}\n", at(0), at(4))).read();
+    let pump = survey.signals.iter().position(|signal| signal.name == "switch.pump").unwrap();
+    assert_eq!((survey.signals.len(), survey.period), (3, Duration::from_mins(10)));
+    assert!(column(&frames, pump).starts_with("0 0 0 0 1 1 1"), "{}", column(&frames, pump));
+}
+
+#[test]
+fn a_key_that_was_not_found_is_never_settled_by_keeping_the_last_value() {
+    let line = |key: usize, row| format!("{},{},{},{}", at(row), ["on", "off"][key], value(key, row), value(2, row));
+    keyed("time,side,p,q", 2, false, line).is_refused(&["--key", "side"]);
+}
+
+#[test]
+fn a_file_sorted_by_key_is_merged_from_several_runs() {
+    let count = 200_000;
+    let line = |number: usize| {
+        format!("{},{},{}", ["a", "b", "c"][number / count], crate::at(number % count), number * 371 % 1013)
+    };
+    let frames = Files::of(lines("tag,time,value", 3 * count, line)).read().1;
+    let wanted = (0..count).flat_map(|row| (0..3).map(move |key| ((key * count + row) * 371 % 1013) as f32));
+    assert!(frames.values.iter().copied().eq(wanted));
+}
+
+#[test]
 fn a_mode_or_a_site_that_never_changes_is_no_key() {
     let line = |row: usize| format!("{},north,{},{}", at(row), ["Auto", "Hand"][row / 7 % 2], value(0, row));
     assert_eq!(Files::of(lines("time,site,mode,level", ROWS, line)).read().0.signals[2].name, "level");
@@ -119,6 +165,59 @@ fn time_that_the_file_states_is_used() {
     let wincc = "VarName,TimeString,VarValue,Time_ms\na,2/10/2026 5:00:00 PM,3.5,46063708333.3\n";
     assert_eq!(Files::of(wincc).read().1.times[0].to_string(), "2026-02-10T17:00:00Z");
     Files::of("Date,Time,a\n2026-03-17,59:50.0,1.5\n2026-03-17,59:51.0,2.5\n").is_refused(&["column Time", "59:50.0"]);
+}
+
+#[test]
+fn workbooks_and_parquet_may_hold_elapsed_times_or_those_of_int96() {
+    let options = Options { time_zone: TimeZone::get("Asia/Tokyo").ok(), ..Options::default() };
+    let read = |name| Files::of(fs::read(fixture(name)).unwrap()).with(options.clone()).read().1;
+    let hours_from = |start: Time| Vec::from_iter((0..72).map(|hour| start + Duration::from_hours(hour)));
+    assert_eq!(read("elapsed.xlsx").times, hours_from(Time::EPOCH));
+    assert_eq!(read("elapsed.parquet").times, hours_from(Time::EPOCH));
+    assert_eq!(read("int96.parquet").times, hours_from("2026-03-04T00:00:00Z".parse().unwrap()));
+}
+
+#[test]
+fn rows_of_totals_under_the_table_are_skipped_but_not_within_it() {
+    let line = |row| format!("{},{},{}", at(row), value(0, row), value(1, row));
+    let (table, totals) = (lines("time,a,b", ROWS, line), "Total,912.5,3310.5\nAverage,2.5,8.5\n");
+    assert_reads(Files::of(format!("{table}{totals}Rows:,400\n")), &["a", "b"]);
+    Files::of(format!("{table}{totals}{}\n", line(ROWS))).is_refused(&["line 402", "time"]);
+}
+
+#[test]
+fn flows_may_repeat_the_name_of_a_column() {
+    let line = |row: usize| format!("flow {row},{},{row},20,20,{}", at(row / 3), ["DoS", "BENIGN"][(row % 4).min(1)]);
+    let files = Files::of(lines("Flow ID, Timestamp, Bytes, Length, Length, Label", 240, line));
+    let table = files.with(Options::default().as_records_if(true)).open().unwrap().table().unwrap();
+    assert_eq!((table.labels.len(), table.labels.iter().filter(|&&label| label == Label::Attack).count()), (240, 60));
+    assert_eq!(table.columns[4].name, "Length.1");
+}
+
+#[test]
+fn a_model_needs_no_column_of_events_in_the_next_file() {
+    let event = |row| format!("{},{},{}", at(row), value(0, row), if row == 390 { "Logged" } else { "" });
+    let survey = Files::of(lines("time,level,End Of File", ROWS, event)).read().0;
+    let next = Files::of(lines("time,level", 24, |row| format!("{},{}", at(row), value(0, row))));
+    assert_eq!(next.open().unwrap().frames(&survey.signals, Some(survey.period)).unwrap().len(), 24);
+}
+
+#[test]
+fn a_flag_that_changed_nothing_is_refused() {
+    let line = |key: usize, row| format!("{},{},{},{}", ["A", "B"][key], at(row), value(key, row), value(2, row));
+    let refusal = |options: Options| {
+        let files = keyed("pump,time,p,q", 2, false, line).with(options.clone());
+        let history = files.open().unwrap();
+        history.survey().unwrap();
+        history.refuse_idle_flags(&options)
+    };
+    let ignoring = |name: &str| Options { ignore: vec![name.into()], ..Options::default() };
+    let excluding = |range: &str| Options { exclude: vec![range.parse().unwrap()], ..Options::default() };
+    for options in [ignoring("q"), ignoring("B"), ignoring("B.q"), excluding("2026-03-18..2026-03-18")] {
+        refusal(options).unwrap();
+    }
+    assert_says(refusal(ignoring("B.r")), &["--ignore", "B.r"]);
+    assert_says(refusal(excluding("2025-03-18..2025-03-18")), &["--exclude"]);
 }
 
 #[test]

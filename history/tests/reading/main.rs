@@ -1,5 +1,6 @@
 //! Files as users bring them, read through the crate's public interface.
 
+mod combinations;
 mod exports;
 mod forms;
 mod framing;

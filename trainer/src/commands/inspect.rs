@@ -51,6 +51,7 @@ pub fn run(args: Args) -> Result<()> {
         log::set_max_level(LevelFilter::Error);
         let history = History::open(&data, &args.history)?;
         let survey = history.survey()?;
+        history.refuse_idle_flags(&args.history)?;
         let concerns = history.concerns(&survey)?;
         if args.json {
             writeln!(out, "{:#}", to_json(&survey, &concerns, &history.notes()))?;

@@ -88,8 +88,9 @@ pub fn run(args: Args) -> Result<()> {
         "only the consistency model can hold the plant file's limits and rules"
     );
 
-    let mut data =
-        TrainingSet::read(&History::open(&args.data, &options.as_records_if(config.model.is_classifier()))?, &config)?;
+    let history = History::open(&args.data, &options.as_records_if(config.model.is_classifier()))?;
+    let mut data = TrainingSet::read(&history, &config)?;
+    history.refuse_idle_flags(&args.history)?;
     let mut notes = Vec::new();
     if let Some(path) = &args.decisions {
         let groups = plant.as_ref().map(|plant| plant.groups(&data.signals)).transpose()?.unwrap_or_default();

@@ -90,6 +90,7 @@ pub fn run(args: Args) -> Result<()> {
         Purpose::Classifier => classifier::import,
     };
     let (Trained { file, summary }, data) = import(&source, &history, &args, &config).with_context(context)?;
+    history.refuse_idle_flags(&args.history)?;
     write_atomically(&args.output, &models::seal(file, &data.frames, &config)?.to_bytes()?)?;
     Ok(writeln!(io::stdout(), "{}\nwrote {}", summary.join("\n"), args.output.display())?)
 }
