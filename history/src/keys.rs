@@ -19,6 +19,10 @@ const MAX_CLASHES: f64 = 0.05;
 const MIN_TURNS: f64 = 0.3;
 /// Of a key's waits: how many are within a tenth of the one before.
 const MIN_REGULAR: f64 = 0.7;
+/// With jitter or lost rows, waits only have to be within a factor of three, but then more of them, and the keys have
+/// to take turns more often. Events at random times meet that factor in half of their waits.
+const MIN_SIMILAR: f64 = 0.85;
+const MIN_LOOSE_TURNS: f64 = 0.6;
 /// Whole numbers are measurements, unless their name ends so.
 const ID_ENDINGS: &[&str] = &["id", "no", "nr", "number", "unit", "device", "machine", "station", "site", "sensor"];
 
@@ -30,17 +34,39 @@ pub struct Excerpt {
     rows: Vec<(i64, Vec<String>)>,
 }
 
+/// How the rows of an excerpt fall into series under one choice of key.
+#[derive(Default)]
+struct Rhythm {
+    keys: usize,
+    rows_of_commonest: usize,
+    /// Rows that repeat their key and time.
+    clashes: f64,
+    /// Rows with another key than the row before.
+    turns: f64,
+    /// Waits between the rows of one key, and those within a tenth or a factor of three of the wait before.
+    waits: f64,
+    regular: f64,
+    similar: f64,
+}
+
 impl Excerpt {
     pub fn new(sample: &Block, time: TimeColumn, columns: &[usize], names: &[String]) -> Self {
         let cells = |column| (0..sample.rows()).map(move |row| sample.value(row, column));
-        let times: HashSet<_> = (0..sample.rows()).filter_map(|row| time.roughly(sample, row)).collect();
+        let mut times: Vec<_> = (0..sample.rows()).filter_map(|row| time.roughly(sample, row)).collect();
+        times.sort_unstable();
+        let is_uneven = even_share(&times) < MIN_REGULAR;
+        times.dedup();
         let has_repeats = 4 * times.len() < 3 * sample.rows();
         let candidate = |&column: &usize| {
             let name = names[column].to_lowercase();
             let is_whole = || cells(column).all(|cell| matches!(cell, Some(Value::Number(it)) if it.fract() == 0.0));
-            let is_id = ID_ENDINGS.iter().any(|ending| name.ends_with(ending));
-            let is_text = cells(column).all(|cell| matches!(cell, Some(Value::Text(text)) if is_name(text)));
-            (is_text || ((is_id || has_repeats) && is_whole())).then_some((column, is_text || is_id))
+            let is_id = ID_ENDINGS.iter().any(|ending| name.ends_with(ending)) && is_whole();
+            let has_few_values = || {
+                let values: HashSet<_> = (0..sample.rows()).map(|row| sample.spelling(row, column)).collect();
+                3 * values.len() <= sample.rows() && !sample.has_empty_cell_in(column)
+            };
+            let is_sure = is_id || holds_names(sample, column);
+            (is_sure || (has_repeats && is_whole()) || (is_uneven && has_few_values())).then_some((column, is_sure))
         };
         let mut candidates: Vec<_> = columns.iter().filter_map(candidate).collect();
         candidates.sort_by_key(|&(_, is_sure)| !is_sure);
@@ -121,34 +147,45 @@ impl Excerpt {
     }
 
     fn is_key(&self, set: &[usize], may_be_irregular: bool) -> bool {
-        // For each key, its latest time and the wait before that.
-        let mut latest: HashMap<Vec<&str>, (i64, Option<i64>)> = HashMap::default();
-        let (mut clashes, mut turns, mut regular, mut waits, mut previous) = (0.0, 0.0, 0.0, 0.0, Vec::new());
-        for (time, key) in self.keyed(set) {
-            let (wait, wait_before) = latest.get(&key).map_or((None, None), |&(last, wait)| (Some(time - last), wait));
-            clashes += f64::from(wait == Some(0));
-            turns += f64::from(key != previous);
-            if let Some((wait, before)) = wait.zip(wait_before) {
-                waits += 1.0;
-                regular += f64::from((wait - before).abs() <= before / 10);
-            }
-            latest.insert(key.clone(), (time, wait));
-            previous = key;
+        let Rhythm { keys, rows_of_commonest, clashes, turns, waits, regular, similar } = self.rhythm(set);
+        let (rows, even) = (self.rows.len(), even_share(&Vec::from_iter(self.rows.iter().map(|row| row.0))));
+        if keys < 2 || clashes > MAX_CLASHES * rows as f64 {
+            return false;
         }
-        let (rows, keys) = (self.rows.len(), latest.len());
-        let has_rows_enough = 3 * keys <= rows;
+        // Rows that tick evenly are one series, with a state that often changes.
+        let (has_rows_enough, is_uneven) = (3 * keys <= rows, even < MIN_REGULAR);
         let is_regular = has_rows_enough && regular >= MIN_REGULAR * waits && turns >= 3.0;
-        let is_interleaved = || 4 * self.times() < 3 * rows || (has_rows_enough && !self.ticks_evenly());
-        keys > 1
-            && clashes <= MAX_CLASHES * rows as f64
-            && turns >= MIN_TURNS * rows as f64
-            && (is_regular || (may_be_irregular && is_interleaved()))
+        if turns < MIN_TURNS * rows as f64 {
+            // The rows of a slower series come singly, and between the ticks of the others.
+            let others = (rows - rows_of_commonest) as f64;
+            return is_regular && others >= 3.0 && turns >= 1.5 * others && regular > even.midpoint(1.0) * waits;
+        }
+        let is_loosely_regular = similar >= MIN_SIMILAR * waits && turns >= MIN_LOOSE_TURNS * rows as f64;
+        let is_sure = set.iter().all(|&rank| self.candidates[rank].1);
+        is_regular
+            || (may_be_irregular && 4 * self.times() < 3 * rows)
+            || (has_rows_enough && is_uneven && (is_loosely_regular || (may_be_irregular && is_sure)))
     }
 
-    /// Rows that do are one series, with a state that often changes.
-    fn ticks_evenly(&self) -> bool {
-        let is_even = |[a, b, c]: &&[(i64, _); 3]| ((c.0 - b.0) - (b.0 - a.0)).abs() <= (b.0 - a.0) / 10;
-        self.rows.array_windows().filter(is_even).count() as f64 >= MIN_REGULAR * self.rows.len() as f64
+    fn rhythm(&self, set: &[usize]) -> Rhythm {
+        // For each key: its rows, its latest time and the wait before that.
+        let mut latest: HashMap<Vec<&str>, (usize, i64, Option<i64>)> = HashMap::default();
+        let (mut rhythm, mut previous) = (Rhythm::default(), Vec::new());
+        for (time, key) in self.keyed(set) {
+            let (rows, wait, wait_before) =
+                latest.get(&key).map_or((0, None, None), |&(rows, last, wait)| (rows, Some(time - last), wait));
+            rhythm.clashes += f64::from(wait == Some(0));
+            rhythm.turns += f64::from(key != previous);
+            if let Some((wait, before)) = wait.zip(wait_before) {
+                rhythm.waits += 1.0;
+                rhythm.regular += f64::from((wait - before).abs() <= before / 10);
+                rhythm.similar += f64::from(wait.max(before) / 3 <= wait.min(before));
+            }
+            rhythm.rows_of_commonest = rhythm.rows_of_commonest.max(rows + 1);
+            latest.insert(key.clone(), (rows + 1, time, wait));
+            previous = key;
+        }
+        Rhythm { keys: latest.len(), ..rhythm }
     }
 
     /// Whether both part the rows alike, as a number and a name for the same machine do.
@@ -159,6 +196,14 @@ impl Excerpt {
     }
 }
 
-pub fn is_name(text: &str) -> bool {
-    !text.is_empty() && !words::is_status(text) && words::digital_state(text).is_none()
+/// The share of the steps between sorted times that are within a tenth of the step before.
+fn even_share(times: &[i64]) -> f64 {
+    let is_even = |[a, b, c]: &&[i64; 3]| ((c - b) - (b - a)).abs() <= (b - a) / 10;
+    times.array_windows().filter(is_even).count() as f64 / times.len().saturating_sub(2).max(1) as f64
+}
+
+/// Whether every cell of the column is a word that stands for no value and no state.
+pub fn holds_names(sample: &Block, column: usize) -> bool {
+    let is_name = |text: &str| !text.is_empty() && !words::is_status(text) && words::digital_state(text).is_none();
+    (0..sample.rows()).all(|row| is_name(sample.text(row, column)))
 }

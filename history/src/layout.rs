@@ -6,8 +6,9 @@ use levee_shared::{Value, words};
 use crate::keys::Excerpt;
 use crate::long::{Columns, Long};
 use crate::names;
+use crate::quality::{Quality, holds_qualities};
 use crate::text::Block;
-use crate::time::{TimeColumn, holds_times, is_time_name};
+use crate::time::{TimeColumn, gives_times, is_time_name};
 use crate::{Options, labels};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +21,8 @@ pub enum Role {
     Ignored,
     /// It says which series a row belongs to.
     Key,
+    /// It says whether another column's value is good.
+    Quality,
     /// In a long file, anything but the tag, the value and its quality.
     Spare,
 }
@@ -31,6 +34,7 @@ pub struct Layout {
     pub time: Option<TimeColumn>,
     pub label: Option<usize>,
     pub long: Option<Long>,
+    pub qualities: Vec<Quality>,
     /// Whether some of the names stand for fields that Zeek calls otherwise.
     pub is_zeek: bool,
 }
@@ -54,7 +58,7 @@ impl Layout {
         if let Some(time) = time {
             time.check_clock(sample, written, &kept)?;
             if (0..sample.rows()).any(|row| time.roughly(sample, row).is_some()) {
-                sample.remove_summary(time.column);
+                sample.remove_summary(time.column, |sample, row| time.roughly(sample, row).is_some());
             }
         }
         let sample = &*sample;
@@ -67,14 +71,15 @@ impl Layout {
             _ if labels::is_label(name, options) => Role::Label,
             _ if options.ignores(name) => Role::Ignored,
             _ if looks_like_label(column) => Role::Label,
-            Some(time) if time.columns().any(|own| own == column) || holds_times(sample, column) => Role::Time,
+            Some(time) if time.columns().any(|own| own == column) || gives_times(sample, column, name) => Role::Time,
             Some(_) if is_time_name(name) && name.len() > 2 => Role::Time,
             _ => Role::Value,
         };
         let is_zeek = names.iter().zip(written).any(|(name, written)| name != written && !written.is_empty());
         let roles = names.iter().enumerate().map(role).collect();
-        let mut layout = Self { roles, names, time, label, long: None, is_zeek };
+        let mut layout = Self { roles, names, time, label, long: None, qualities: Vec::new(), is_zeek };
         layout.find_keys(written, sample, options, look_further)?;
+        layout.find_qualities(sample);
         if let (Some(wanted), None) = (&options.label, &layout.long) {
             column_named(wanted, &layout.names).context("--label")?;
         }
@@ -111,11 +116,24 @@ impl Layout {
         for column in kept {
             if long.keys.contains(&column) {
                 self.roles[column] = Role::Key;
-            } else if long.value.is_some() && ![long.value, long.quality].contains(&Some(column)) {
+            } else if long.value.is_some() && long.value != Some(column) {
                 self.roles[column] = Role::Spare;
             }
         }
         Ok(())
+    }
+
+    /// In a file with a column for each signal, a quality follows its value, under a name that says so.
+    fn find_qualities(&mut self, sample: &Block) {
+        self.qualities.extend(self.long.as_ref().and_then(|long| long.quality));
+        for column in 1..self.names.len() {
+            let (before, name) = (self.names[column - 1].to_lowercase(), self.names[column].to_lowercase());
+            let is_called_so = name.starts_with(&before) || name.contains("qual");
+            if self.roles[column - 1..=column] == [Role::Value; 2] && is_called_so && holds_qualities(sample, column) {
+                self.qualities.push(Quality::new(column - 1, column, &name, sample));
+            }
+        }
+        self.qualities.iter().for_each(|quality| self.roles[quality.column] = Role::Quality);
     }
 
     /// The labels in a block, whether they have a column or a tag.

@@ -20,6 +20,7 @@ mod long;
 mod names;
 mod notes;
 mod options;
+mod quality;
 mod records;
 mod remarks;
 mod rewrite;

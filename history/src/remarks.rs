@@ -4,7 +4,9 @@ use anyhow::{Result, ensure};
 use levee_shared::words::list;
 
 use crate::layout::Role;
-use crate::long::GoodCodes;
+use crate::quality::GoodCodes;
+use crate::sheet::Sheet;
+use crate::source::Format;
 use crate::stream::Stream;
 use crate::{History, Options, counted, names};
 
@@ -16,8 +18,8 @@ impl History {
     }
 
     pub(crate) fn note_columns(&self) {
-        for layout in self.sheets.iter().map(|sheet| &sheet.layout) {
-            if let Some(long) = &layout.long {
+        for Sheet { layout, source, .. } in &self.sheets {
+            if let Some(long) = layout.long.as_ref().filter(|_| source.format != Format::TimeForEachTag) {
                 let tag = long.keys.iter().map(|&column| &*layout.names[column]).collect::<Vec<_>>().join(",");
                 self.notes.tell(match long.value.map(|column| &layout.names[column]) {
                     Some(value) => {
@@ -25,7 +27,7 @@ impl History {
                     }
                     None => format!("{tag} tells the series apart, so each column is a signal for each (see --key)"),
                 });
-                if long.good == GoodCodes::ZeroButNotOne {
+                if long.quality.is_some_and(|quality| quality.good == GoodCodes::ZeroButNotOne) {
                     self.notes.tell("most values have the quality 0, so 0 is taken as good and 1 as bad".into());
                 }
                 for (_, name) in layout.columns(Role::Spare) {

@@ -53,13 +53,13 @@ impl History {
         };
         let read_stamps =
             |block: &Block| (0..block.rows()).map(|row| column?.read(block, row, order)).collect::<Vec<_>>();
-        let mut clock = WallClock::new(self.options.time_zone.clone());
+        let mut clock = WallClock::new(sheet.zone.clone());
         let mut counted = timing.start;
         let (mut summary, mut has_rows) = (None, false);
         sheet.for_each_block(depth, read_stamps, |mut block, mut stamps| {
             has_rows |= stamps.iter().any(Option::is_some);
             if let Some(time) = column.filter(|_| timing.is_strict && has_rows) {
-                let starts_here = block.remove_summary(time.column);
+                let starts_here = block.remove_summary(time.column, |_, row| stamps[row].is_some());
                 if let Some(line) = summary.filter(|_| block.rows() > 0) {
                     bail!("{}: it has no time; correct or remove the row", sheet.place(line, time.column));
                 }
@@ -154,7 +154,9 @@ impl<'a> Row<'a> {
 
 /// Whether the text says that there is no value.
 pub fn is_absence(text: &str) -> bool {
-    words::is_unset(text) || words::is_status(text)
+    words::is_unset(text)
+        || words::is_status(text)
+        || (text.len() > 1 && text.bytes().all(|byte| b"?-*#".contains(&byte)))
 }
 
 /// Words in place of a measurement, perhaps after a code in brackets. Text with other digits may be a damaged number.
@@ -168,6 +170,9 @@ fn is_understood(text: &str) -> bool {
 }
 
 pub fn not_a_number(text: &str, place: &str) -> anyhow::Error {
+    if number::split_unit(text).is_some() {
+        return anyhow!("{place}: {} is in another unit than its column; export the column in one unit", quoted(text));
+    }
     let (is_doubtful, text) = (number::could_be(text), quoted(text));
     match is_doubtful {
         true => anyhow!(

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use jiff::tz::TimeZone;
 use levee_shared::words::list;
 use rayon::prelude::*;
 
@@ -14,8 +15,8 @@ use crate::layout::{Layout, Role};
 use crate::long::Long;
 use crate::notes::{Notes, counted};
 use crate::source::{Format, Source};
-use crate::text::{Block, Chunks, Dialect, Head, SAMPLE_ROWS};
-use crate::time::Dates;
+use crate::text::{Block, Chunks, Dialect, Head, Record, SAMPLE_ROWS};
+use crate::time::{Dates, zone_in};
 use crate::{DateOrder, DecimalMark, Options, names, unstack};
 
 /// How many blocks each thread parses while the last ones are being used.
@@ -40,6 +41,8 @@ pub struct Sheet {
     has_doubtful_dates: bool,
     /// The order of those that another column bears out.
     stated_order: Option<DateOrder>,
+    /// The zone of its times that name none, as the file or the user states it.
+    pub zone: Option<TimeZone>,
     /// How the first rows spell normal running.
     pub normal: Normal,
 }
@@ -50,7 +53,7 @@ impl Sheet {
     }
 
     fn of(source: Source, options: &Options, notes: &Notes) -> Result<Self> {
-        let Head { mut dialect, names, renamed, start, skipped_lines, sample } = Head::read(&source, options)?;
+        let Head { mut dialect, names, renamed, start, skipped_lines, above, sample } = Head::read(&source, options)?;
         let mut sample = Block::parse(&sample, &dialect, dialect.width);
         let sampled = sample.rows();
         let look_further = |excerpt: &mut Excerpt| extend(excerpt, &source, start.0, &dialect, sampled);
@@ -74,10 +77,19 @@ impl Sheet {
         let starts_dense = layout.long.is_none() && !layout.columns(Role::Value).any(|(column, _)| has_holes(column));
         let normal = Normal::among(layout.labels_in(&sample, options));
         let stated_order = layout.time.filter(|_| has_doubtful_dates).and_then(|time| time.stated_order(&sample));
-        let pairs = unstack::pairs(&layout, &sample).filter(|pairs| !pairs.is_empty() && options.time_column.is_none());
-        let sheet = Self { source, dialect, layout, start, starts_dense, has_doubtful_dates, stated_order, normal };
-        match pairs {
-            Some(pairs) => Self::of(unstack::convert(&sheet, &pairs)?, options, notes),
+        let headings = time_headings(&layout, &names, &above);
+        let zone = zone_in(&Vec::from_iter(headings.iter().map(String::as_str)), options.time_zone.as_ref());
+        if let Some(name) = zone.as_ref().filter(|_| options.time_zone.is_none()).and_then(TimeZone::iana_name) {
+            notes.tell(format!("times are read in the zone {name}, which the file names (see --time-zone)"));
+        }
+        let tags =
+            unstack::tags(&layout, &names, &sample).filter(|tags| !tags.is_empty() && options.time_column.is_none());
+        let sheet =
+            Self { source, dialect, layout, start, starts_dense, has_doubtful_dates, stated_order, zone, normal };
+        match tags {
+            Some(tags) => {
+                Ok(Self { zone: sheet.zone.clone(), ..Self::of(unstack::convert(&sheet, &tags)?, options, notes)? })
+            }
             None => Ok(sheet),
         }
     }
@@ -177,6 +189,11 @@ impl Sheet {
             if let Some(long) = &self.layout.long {
                 long.prepare(&mut block);
             }
+            self.layout
+                .qualities
+                .iter()
+                .filter(|quality| quality.column < width)
+                .for_each(|quality| quality.apply(&mut block));
             let prepared = prepare(&block);
             (block, prepared)
         };
@@ -194,6 +211,20 @@ impl Sheet {
         let (cells, columns) = (counted(cells, "cell"), counted(width, "column"));
         bail!("{name}, line {line}: it has {cells} where the table has {columns}; {cause}")
     }
+}
+
+/// Where a file may state its zone: in the names of its time columns, in their units, and in a title about the zone.
+fn time_headings(layout: &Layout, names: &[String], above: &[Record]) -> Vec<String> {
+    let columns = layout.time.iter().flat_map(|time| time.columns());
+    let units = above.last().filter(|line| line.cells.len() == names.len());
+    let of_columns = columns
+        .flat_map(|column| [names[column].as_str(), units.map_or("", |line| line.cell(column))])
+        .map(String::from);
+    let titles = above.iter().map(|line| line.cells.join(" ")).filter(|title| {
+        let title = title.to_lowercase().replace(' ', "");
+        title.contains("timezone") || title.contains("zeitzone")
+    });
+    of_columns.chain(titles).collect()
 }
 
 fn chunks_from(source: &Source, start: u64) -> Result<Chunks<impl Read + Send + use<>>> {

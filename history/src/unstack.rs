@@ -8,30 +8,54 @@ use crate::layout::{Layout, Role};
 use crate::sheet::{Depth, Sheet};
 use crate::source::{Format, Source};
 use crate::text::Block;
-use crate::time::holds_dates;
+use crate::time::{gives_times, holds_clocks};
 
-/// Each column of values with its own column of times, if the file repeats that pattern from left to right.
-pub fn pairs(layout: &Layout, sample: &Block) -> Option<Vec<(usize, usize)>> {
-    let is_plain = layout.long.is_none() && layout.label.is_none() && layout.time?.clock_column.is_none();
-    let has_cells = |&column: &usize| (0..sample.rows()).any(|row| sample.value(row, column).is_some());
-    let columns: Vec<_> = (0..layout.names.len()).filter(has_cells).collect();
-    let is_time = |column: usize| layout.roles[column] == Role::Time && holds_dates(sample, column);
-    let groups: Vec<_> = columns.chunk_by(|_, &next| !is_time(next)).collect();
-    let is_alike = |group: &&[usize]| is_time(group[0]) && group.len() > 1 && group.len() == groups[0].len();
-    let pairs = groups.iter().flat_map(|group| group[1..].iter().map(|&value| (group[0], value)));
-    let pairs = pairs.filter(|&(_, value)| layout.roles[value] == Role::Value);
-    (is_plain && groups.len() > 1 && groups.iter().all(is_alike)).then(|| pairs.collect())
+/// A column of values, and the columns of its own times: one, or a date and a time of day.
+pub struct Tag {
+    name: String,
+    value: usize,
+    times: Vec<usize>,
 }
 
-pub fn convert(sheet: &Sheet, pairs: &[(usize, usize)]) -> Result<Source> {
+/// The tags, if the file repeats one pattern of times and values from left to right.
+pub fn tags(layout: &Layout, written: &[String], sample: &Block) -> Option<Vec<Tag>> {
+    let is_plain =
+        layout.long.is_none() && layout.label.is_none() && layout.qualities.is_empty() && layout.time.is_some();
+    let has_cells = |&column: &usize| (0..sample.rows()).any(|row| sample.value(row, column).is_some());
+    let columns: Vec<_> = (0..written.len()).filter(has_cells).collect();
+    let is_time = |&column: &usize| layout.roles[column] == Role::Time && gives_times(sample, column, &written[column]);
+    let runs: Vec<_> = columns.chunk_by(|a, b| is_time(a) == is_time(b)).collect();
+    let (pairs @ [first, _, ..], []) = runs.as_chunks::<2>() else { return None };
+
+    let mut tags = Vec::new();
+    for &[left, right] in pairs {
+        let (times, values) = if is_time(&left[0]) { (left, right) } else { (right, left) };
+        let is_one_time = match *times {
+            [only] => !holds_clocks(sample, only),
+            [date, clock] => !holds_clocks(sample, date) && holds_clocks(sample, clock),
+            _ => false,
+        };
+        if !is_plain || !is_one_time || [left.len(), right.len()] != first.map(<[usize]>::len) {
+            return None;
+        }
+        for &value in values.iter().filter(|&&value| layout.roles[value] == Role::Value) {
+            // PI DataLink puts the tag's name above its times.
+            let named = if written[value].is_empty() && values.len() == 1 { times[0] } else { value };
+            tags.push(Tag { name: layout.names[named].clone(), value, times: times.to_vec() });
+        }
+    }
+    Some(tags)
+}
+
+pub fn convert(sheet: &Sheet, tags: &[Tag]) -> Result<Source> {
     sheet.source.converted(Format::TimeForEachTag, |_, csv| {
-        csv.write_record([&sheet.layout.names[pairs[0].0], "tag", "value"])?;
+        csv.write_record(["time", "tag", "value"])?;
         let write = |block: Block, ()| {
-            for (row, &(time, value)) in (0..block.rows()).flat_map(|row| pairs.iter().map(move |pair| (row, pair))) {
-                if block.value(row, value).is_some() {
-                    ensure!(block.value(row, time).is_some(), "{} has no time", sheet.place(block.line(row), value));
-                    let name = &sheet.layout.names[value];
-                    csv.write_record([&*block.spelling(row, time), name, &block.spelling(row, value)])?;
+            for row in 0..block.rows() {
+                for Tag { name, value, times } in tags.iter().filter(|tag| block.value(row, tag.value).is_some()) {
+                    let time = times.iter().map(|&column| block.spelling(row, column)).collect::<Vec<_>>().join(" ");
+                    ensure!(!time.trim().is_empty(), "{} has no time", sheet.place(block.line(row), *value));
+                    csv.write_record([&time, name, &*block.spelling(row, *value)])?;
                 }
             }
             Ok(ControlFlow::Continue(()))

@@ -110,7 +110,7 @@ impl Judge {
             self.acquit_checks_of_dead_witnesses(input);
         }
         let outside_alarm = self.alarms().all(|alarm| !alarm.is_open());
-        self.bank.weigh(input, self.manifest.signals.len(), outputs.checks, &self.masked, outside_alarm);
+        self.bank.update(input, self.manifest.signals.len(), outputs.checks, &self.masked, outside_alarm);
         let mut score = self.bank.highest_level();
         if score > 1.0 || !self.excursions.0.is_empty() {
             self.follow_excursions(input, outputs);

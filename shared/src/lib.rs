@@ -44,6 +44,8 @@ mod timeline;
 #[cfg(feature = "std")]
 pub mod tuning;
 #[cfg(feature = "std")]
+pub mod vectors;
+#[cfg(feature = "std")]
 pub mod words;
 
 #[cfg(feature = "std")]

@@ -21,6 +21,13 @@ JOBS: dict[str, Callable[[Workshop], Iterator[Row]]] = {
     "score": files.score,
     "read": files.read,
 }
+# For Levee and for PyTorch. ONNX Runtime has no such switch.
+WITHOUT_AVX512 = {
+    "TRACT_CPU_ISA": "-avx512f",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
 
 
 def main() -> int:
@@ -30,9 +37,11 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side; the median counts")
     parser.add_argument("--read-rows", type=int, default=2_000_000, help="rows in the file of the read job")
     parser.add_argument("--quick", action="store_true", help="one round on little data; writes nothing")
+    parser.add_argument("--avx2", action="store_true", help="keep Levee, and the peers that allow it, from AVX-512")
     args = parser.parse_args()
     if args.data is None:
         parser.error("give --data or set LEVEE_DATA")
+    os.environ.update(WITHOUT_AVX512 if args.avx2 else {})
     rows: list[Row] = []
     with tempfile.TemporaryDirectory(dir=os.environ["BENCH_CACHE"]) as scratch:
         shop = Workshop(Path(scratch), args.data, 1 if args.quick else args.rounds, args.read_rows, args.quick)

@@ -18,8 +18,10 @@ from .workshop import THREADS, Figures, Workshop, program, require, run, seconds
 
 BATCH = 10_000
 SINGLE_ROWS = 3000
-# A dense batch at this share of the arithmetic peak meets its target, whatever the peer does.
-NEAR_PEAK = 0.7
+# A dense batch at this share of the arithmetic peak meets its target if it is ahead of the peer.
+NEAR_PEAK = 0.8
+# For one row of this model both sides wait for memory.
+ROW_TARGETS = {"autoencoder, 500 signals": 1.5}
 
 
 def session(model: Path | bytes, threads: int) -> ort.InferenceSession:
@@ -90,7 +92,7 @@ def multiply_adds(model: Model) -> int:
     )
 
 
-def beside_peak(row: Row, rate: float, peak: float | None) -> Row:
+def beside_peak(row: Row, is_ahead: bool, rate: float, peak: float | None) -> Row:
     """Adds the second way to meet the target. Both rates are multiply-adds a second."""
     if not rate or not peak:
         return row
@@ -98,7 +100,7 @@ def beside_peak(row: Row, rate: float, peak: float | None) -> Row:
         row,
         result=f"{row.result}, {int(100 * rate / peak)}% of peak",
         target=f"{row.target} or {NEAR_PEAK:.0%}",
-        holds=row.holds or rate >= NEAR_PEAK * peak,
+        holds=row.holds or (is_ahead and rate >= NEAR_PEAK * peak),
     )
 
 
@@ -111,9 +113,10 @@ def run_all(shop: Workshop) -> Iterator[Row]:
             source = "" if signals else " of BATADAL" if kind in DETECTORS else " of ToN_IoT"
             work = f"{kind}, {len(model.names)} signals{source}"
             ours, theirs = measure(shop, model, work)
-            yield compare(f"One row: {work}", ours["row"], theirs["row"], "µs", 2)
+            yield compare(f"One row: {work}", ours["row"], theirs["row"], "µs", ROW_TARGETS.get(work, 2))
             batch = compare(f"{BATCH:,} rows: {work}", ours["batch"], theirs["batch"], "ms", 2)
-            batches.append(beside_peak(batch, BATCH * multiply_adds(model) / (ours["batch"] / 1e3), peak))
+            rate = BATCH * multiply_adds(model) / (ours["batch"] / 1e3)
+            batches.append(beside_peak(batch, ours["batch"] < theirs["batch"], rate, peak))
     yield from batches
     if peak:
         yield Row(f"Peak multiply-adds a second, {THREADS} threads", f"{peak / 1e9:.0f} billion", "", "")

@@ -75,7 +75,7 @@ def message(shop: Workshop) -> Iterator[Row]:
         ours, theirs = shop.interleave(*sides)
         require(ours["alarms"] == theirs["alarms"], "the agents")
         if is_paced:
-            yield compare(f"CPU a message, at {RATE:,} a second", ours["cpu"], theirs["cpu"], "µs", None)
+            yield compare(f"CPU a message, at {RATE:,} a second", ours["cpu"], theirs["cpu"], "µs", 6)
         else:
             yield compare("CPU a message, back to back", ours["cpu"], theirs["cpu"], "µs", 15)
             yield compare("Peak memory", ours["memory"], theirs["memory"], "MB", 4)

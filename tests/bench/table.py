@@ -38,8 +38,11 @@ def render(rows: list[Row]) -> str:
 
 
 def machine() -> str:
-    named = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return f"{named[1] if named else 'a processor'} ({platform.machine()}, {os.cpu_count()} cores)"
+    about = Path("/proc/cpuinfo").read_text()
+    named = re.search(r"^model name\s*: (.+)$", about, re.MULTILINE)
+    has_avx512 = "avx512f" in about and "-avx512f" not in os.environ.get("TRACT_CPU_ISA", "")
+    vectors = "AVX-512" if has_avx512 else "AVX2" if "avx2" in about else platform.machine()
+    return f"{named[1] if named else 'a processor'} ({vectors}, {os.cpu_count()} cores)"
 
 
 def publish(job: str, rows: list[Row]) -> None:

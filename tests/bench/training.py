@@ -12,13 +12,13 @@ from .workshop import PEERS, Workshop, program, run
 # What `step_times` calls each job: what the table calls it, and the target.
 JOBS = {
     "autoencoder": ("Autoencoder", 3),
-    "adversarial": ("Autoencoder, adversarial", 3),
-    "sensitivity": ("Autoencoder, sensitivity", 3),
+    "adversarial": ("Autoencoder, adversarial", 4),
+    "sensitivity": ("Autoencoder, sensitivity", 4),
     "mlp": ("MLP", 3),
     "lstm": ("LSTM, one step of 43", 2),
-    "lstm_sequence": ("LSTM, 43 steps of one", 2),
-    "gan": ("GAN", 3),
-    "pgd": ("Attack step", 4),
+    "lstm_sequence": ("LSTM, 43 steps of one", 3),
+    "gan": ("GAN", 4),
+    "pgd": ("Attack step", 6),
 }
 
 

@@ -8,14 +8,15 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use anyhow::Result;
+use levee_onnx::network::widest;
 use pulp::{Arch, Simd, WithSimd};
 
 const ROUNDS: usize = 100_000;
 const SPELLS: usize = 1000;
 
 fn main() -> Result<()> {
-    let best = || (0..SPELLS).map(|_| Arch::new().dispatch(Spell)).fold(0.0, f64::max);
-    let has_vectors = !matches!(Arch::new(), Arch::Scalar);
+    let best = || (0..SPELLS).map(|_| widest().dispatch(Spell)).fold(0.0, f64::max);
+    let has_vectors = !matches!(widest(), Arch::Scalar);
     let peak = has_vectors.then(|| rayon::broadcast(|_| best()).into_iter().sum::<f64>());
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&peak)?)?)
 }

@@ -6,7 +6,6 @@ mod commands;
 pub mod config;
 pub mod episodes;
 mod explanation;
-mod memory;
 pub mod metrics;
 pub mod models;
 pub mod nn;
@@ -16,3 +15,7 @@ mod progress;
 pub mod report;
 pub mod reproduce;
 pub mod scoring;
+
+/// Training makes many short-lived tensors, and glibc would hand each batch's memory back and fault it in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -7,12 +7,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use levee_history::Frames;
 use levee_onnx::Model;
-use levee_shared::{Alarm, Change, Frame, Judge, Outputs, Suspect, Time, Window};
+use levee_shared::{Alarm, Change, Frame, Judge, Outputs, Suspect, Time, Verdict, Window};
 use rayon::prelude::*;
 
 /// How many values, in and out, one call of the model handles: few enough to stay in the cache.
 const VALUES_A_CALL: usize = 1 << 16;
 const CALLS_A_BATCH: usize = 16;
+const BATCHES_A_PIECE: usize = 4;
 /// An attack can show just before its label begins. An alarm that was raised earlier than this is not its own.
 pub const MAX_EARLY_FRAMES: usize = 8;
 
@@ -169,12 +170,13 @@ impl Judged<'_> {
     }
 }
 
-/// Judges a stream that comes in pieces. The model runs on every core; the judge sees the frames in order.
+/// Judges a stream that comes in pieces. While the judge sees one batch in order, the other cores run the model on the next.
 pub struct Scorer<'a> {
     model: &'a Model,
     window: Window,
     judge: Judge,
-    calls: Vec<Call>,
+    /// The calls of the batch that is being judged, and of the next.
+    batches: [Vec<Call>; 2],
 }
 
 /// The buffers of one call of the model.
@@ -189,68 +191,77 @@ impl<'a> Scorer<'a> {
     pub fn new(model: &'a Model) -> Self {
         let manifest = model.manifest();
         let window = Window::new(manifest.window, manifest.signals.len());
-        Self { model, window, judge: Judge::new(manifest.clone()), calls: vec![Call::default(); CALLS_A_BATCH] }
+        let batches = [(); 2].map(|()| vec![Call::default(); CALLS_A_BATCH]);
+        Self { model, window, judge: Judge::new(manifest.clone()), batches }
     }
 
     /// The size of piece that keeps every core busy.
-    pub fn batch_frames(&self) -> usize {
-        let manifest = self.model.manifest();
-        CALLS_A_BATCH * (VALUES_A_CALL / (manifest.inputs() + manifest.checks.len())).clamp(16, 1024)
+    pub fn piece_frames(&self) -> usize {
+        BATCHES_A_PIECE * CALLS_A_BATCH * frames_a_call(self.model)
     }
 
     /// Judges the next frames of the stream.
     pub fn score(&mut self, frames: &Frames, mut visit: impl FnMut(Judged<'_>) -> Result<()>) -> Result<()> {
-        let signals = self.model.manifest().signals.len();
+        let Self { model, window, judge, batches: [current, next] } = self;
+        let (manifest, size) = (model.manifest(), CALLS_A_BATCH * frames_a_call(model));
+        let signals = manifest.signals.len();
         ensure!(frames.width == signals, "the model takes {signals} signals, and the data has {}", frames.width);
-        let batch = self.batch_frames();
-        for start in (0..frames.len()).step_by(batch) {
-            self.gather(frames, start..frames.len().min(start + batch));
-            self.infer()?;
-            self.weigh(frames, start, &mut visit)?;
+        let batch_from = |start: usize| start..frames.len().min(start + size);
+        infer(model, window, frames, batch_from(0), current)?;
+        for start in (0..frames.len()).step_by(size) {
+            let mut inferred = Ok(());
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| inferred = infer(model, window, frames, batch_from(start + size), next));
+                for (index, (input, outputs)) in
+                    (start..).zip(current.iter().flat_map(|call| call.rows(manifest.inputs())))
+                {
+                    let frame = frames.frame(index);
+                    let verdict @ Verdict { score, masked, .. } = judge.step(&frame, input, outputs);
+                    let alarm =
+                        if manifest.period.is_some() { verdict.alarm } else { score.is_some_and(|score| score > 1.0) };
+                    visit(Judged { frame, score, alarm, masked, judge, input, outputs })?;
+                }
+                anyhow::Ok(())
+            })?;
+            inferred?;
+            std::mem::swap(current, next);
         }
         Ok(())
     }
+}
 
-    fn gather(&mut self, frames: &Frames, mut batch: Range<usize>) {
-        let frames_a_call = self.batch_frames() / CALLS_A_BATCH;
-        let has_lags = self.model.manifest().window > 1;
-        for call in &mut self.calls {
-            call.inputs.clear();
-            for index in batch.by_ref().take(frames_a_call) {
-                let frame = frames.frame(index);
-                call.inputs.extend_from_slice(if has_lags { self.window.push(&frame) } else { frame.values });
-            }
+/// In whole vectors of rows.
+fn frames_a_call(model: &Model) -> usize {
+    let manifest = model.manifest();
+    (VALUES_A_CALL / (manifest.inputs() + manifest.checks.len())).clamp(1, 1024).next_multiple_of(16)
+}
+
+/// Fills `calls` with the model's inputs and outputs for a batch of frames.
+fn infer(
+    model: &Model,
+    window: &mut Window,
+    frames: &Frames,
+    mut batch: Range<usize>,
+    calls: &mut [Call],
+) -> Result<()> {
+    let has_lags = model.manifest().window > 1;
+    for call in &mut *calls {
+        call.inputs.clear();
+        for frame in batch.by_ref().take(frames_a_call(model)).map(|index| frames.frame(index)) {
+            call.inputs.extend_from_slice(if has_lags { window.push(&frame) } else { frame.values });
         }
     }
-
-    fn infer(&mut self) -> Result<()> {
-        let model = self.model;
-        // A runner reuses its memory, so each serves several calls.
-        let calls_a_runner = CALLS_A_BATCH.div_ceil(2 * rayon::current_num_threads());
-        self.calls.par_chunks_mut(calls_a_runner).filter(|calls| !calls[0].inputs.is_empty()).try_for_each(|calls| {
-            let mut runner = model.runner()?;
-            for call in calls {
-                let outputs = runner.run(&call.inputs)?;
-                outputs.checks.clone_into(&mut call.checks);
-                outputs.expected.clone_into(&mut call.expected);
-            }
-            Ok(())
-        })
-    }
-
-    fn weigh(&mut self, frames: &Frames, start: usize, visit: &mut impl FnMut(Judged<'_>) -> Result<()>) -> Result<()> {
-        let manifest = self.model.manifest();
-        let rows = self.calls.iter().flat_map(|call| call.rows(manifest.inputs()));
-        for (index, (input, outputs)) in (start..).zip(rows) {
-            let frame = frames.frame(index);
-            let verdict = self.judge.step(&frame, input, outputs);
-            let fails = verdict.score.is_some_and(|score| score > 1.0);
-            let alarm = if manifest.period.is_some() { verdict.alarm } else { fails };
-            let (score, masked) = (verdict.score, verdict.masked);
-            visit(Judged { frame, score, alarm, masked, judge: &self.judge, input, outputs })?;
+    // A runner reuses its memory, so each serves several calls.
+    let calls_a_runner = CALLS_A_BATCH.div_ceil(2 * rayon::current_num_threads());
+    calls.par_chunks_mut(calls_a_runner).filter(|calls| !calls[0].inputs.is_empty()).try_for_each(|calls| {
+        let mut runner = model.runner()?;
+        for call in calls {
+            let outputs = runner.run(&call.inputs)?;
+            outputs.checks.clone_into(&mut call.checks);
+            outputs.expected.clone_into(&mut call.expected);
         }
         Ok(())
-    }
+    })
 }
 
 impl Call {

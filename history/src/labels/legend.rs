@@ -45,7 +45,7 @@ pub struct Normal {
 impl Normal {
     pub fn among<'a>(mut labels: impl Iterator<Item = Value<'a>> + Clone) -> Self {
         Self {
-            is_word: labels.clone().any(|value| matches!(value, Value::Text(text) if is_among(NORMAL, text))),
+            is_word: labels.clone().any(|value| matches!(value, Value::Text(text) if is_normal_word(text))),
             is_zero: labels.any(|value| value == Value::Number(0.0)),
         }
     }
@@ -88,7 +88,7 @@ impl Legend {
             Value::Number(1.0) if !is_told => Label::Attack,
             Value::Number(-999.0) | Value::Bad => Label::Unknown,
             Value::Number(number) if is_told || self.numbers_a_kind(number) => self.kind(&number.to_string()),
-            Value::Text(text) if is_among(NORMAL, text) || (!is_told && is_among(NO, text)) => Label::Normal,
+            Value::Text(text) if is_normal_word(text) || (!is_told && is_among(NO, text)) => Label::Normal,
             Value::Text(text) if is_among(ATTACK, text) => Label::Attack,
             Value::Text(text) if is_among(UNKNOWN, text) || is_blank(text) => Label::Unknown,
             Value::Text(text) if is_told || self.names_a_kind(text) => self.kind(text),
@@ -122,6 +122,10 @@ impl Legend {
     fn kinds(&self) -> MutexGuard<'_, BTreeSet<String>> {
         self.kinds.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub fn is_normal_word(text: &str) -> bool {
+    is_among(NORMAL, text)
 }
 
 fn spells(typed: &str, value: Value<'_>) -> bool {

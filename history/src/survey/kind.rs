@@ -26,7 +26,6 @@ const ID_NAMES: &[&str] = &[
     "unnamed0",
     "indexlevel0",
 ];
-const MAX_STATUS_CODE: f64 = 3.0;
 /// A totaliser may be misread once in this many rises. A noisy ramp dips far more often.
 const RISES_A_DIP: u64 = 50;
 const TOTAL_WORDS: &[&str] = &["tot", "count", "cnt", "cum", "sum", "kwh", "energy", "hours", "runtime", "fqi"];
@@ -47,11 +46,13 @@ pub fn judge(series: &Series) -> Result<Verdict> {
         return Ok(judge_words(series));
     }
     let states = series.states.iter().filter_map(|state| words::digital_state(state)).map(f64::from);
-    let (min, max) = states.fold((numbers.min, numbers.max), |(min, max), state| (min.min(state), max.max(state)));
+    let codes = numbers.code_range().filter(|_| series.remarks == 0);
+    let (min, max) =
+        states.fold(codes.unwrap_or((numbers.min, numbers.max)), |(min, max), state| (min.min(state), max.max(state)));
     let kind = match () {
         () if min > max => return Ok(Verdict::Dropped("it has no values")),
-        () if numbers.are_binary => Kind::Switch,
-        () if is_status(series) && series.remarks == 0 => Kind::Status,
+        () if numbers.are_binary() || codes == Some((0.0, 1.0)) => Kind::Switch,
+        () if codes.is_some() => Kind::Status,
         () if numbers_rows(series) => return Ok(Verdict::Dropped("it only numbers the rows")),
         () if is_totaliser(series) => Kind::Counter,
         () => Kind::Analog,
@@ -73,12 +74,6 @@ fn judge_words(series: &Series) -> Verdict {
             Verdict::Signal(Signal { states, ..Signal::new(&series.name, Kind::Category, 0.0, (count - 1) as f32) })
         }
     }
-}
-
-/// Controllers code a pump as 1 and 2, and add 0 for a valve that is travelling or 3 for one in fault.
-fn is_status(series: &Series) -> bool {
-    let numbers = series.numbers;
-    numbers.resolution() == 1.0 && numbers.min >= 0.0 && numbers.max <= MAX_STATUS_CODE
 }
 
 /// Rows may have been left out, or have come in reverse.

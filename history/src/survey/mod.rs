@@ -17,10 +17,10 @@ use levee_shared::manifest::{LONGEST_PERIOD, MOST_SIGNALS};
 use levee_shared::words::{self, list};
 use levee_shared::{Kind, Signal, SignalIndex, Time};
 
-use crate::History;
 use crate::layout::Role;
 use crate::notes::quoted;
 use crate::stream::Stream;
+use crate::{History, counted, labels};
 pub use concerns::Concern;
 use kind::Verdict;
 use series::Numbers;
@@ -95,6 +95,13 @@ impl History {
                 series.states.len() == 1 && series.strange >= series.readings && 20 * series.readings < survey.times;
             match if is_event { Verdict::Dropped("it only marks a few events") } else { kind::judge(&series)? } {
                 Verdict::Signal(mut signal) => {
+                    if survey.attacks.is_none() && labels::may_be_one(&signal) {
+                        self.notes.warn(format!("{0} is a signal; if it marks attacks, pass --label {0}", signal.name));
+                    }
+                    if signal.is_discrete() && series.numbers.odd > 0 {
+                        let odd = counted(series.numbers.odd, "value");
+                        self.notes.warn(format!("{} has {odd} outside its states (see --missing)", signal.name));
+                    }
                     signal.about.unit = self.unit_of(&signal.name).unwrap_or_default();
                     let has_readings_between_ticks = native < period * 3 / 4 && signal.kind == Kind::Analog;
                     let raw_range = has_readings_between_ticks.then_some([signal.min, signal.max]);
@@ -173,6 +180,7 @@ impl History {
         let mut aside = Vec::new();
         for (role, reason) in [
             (Role::Time, "it holds times"),
+            (Role::Quality, "it gives a quality"),
             (Role::Label, "it is a label"),
             (Role::Ignored, IGNORED),
             (Role::Spare, "only one column of a long file holds values"),
@@ -197,15 +205,21 @@ impl History {
         if counters.is_empty() {
             return Ok(());
         }
-        let mut increases = vec![Numbers::default(); counters.len()];
-        self.for_each_frame(&counters, Some(period), |frame, _| {
-            for (increases, &increase) in
-                increases.iter_mut().zip(frame.values).filter(|(_, increase)| !increase.is_nan())
-            {
-                increases.add(increase.into());
+        let (mut increases, mut waiting) = (vec![Numbers::default(); counters.len()], vec![f32::NAN; counters.len()]);
+        // An increase just before a fall may be a misreading, so each waits for the next.
+        let mut confirm = |next: &[f32]| {
+            for ((increases, waiting), &next) in increases.iter_mut().zip(&mut waiting).zip(next) {
+                if !(*waiting + next).is_nan() {
+                    increases.add((*waiting).into());
+                }
+                *waiting = next;
             }
+        };
+        self.for_each_frame(&counters, Some(period), |frame, _| {
+            confirm(frame.values);
             Ok(())
         })?;
+        confirm(&vec![0.0; counters.len()]);
         for (signal, increases) in signals.iter_mut().filter(|signal| signal.kind == Kind::Counter).zip(increases) {
             (signal.min, signal.max) =
                 if increases.count > 0 { (increases.min as f32, increases.max as f32) } else { (0.0, 0.0) };

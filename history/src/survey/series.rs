@@ -9,6 +9,11 @@ use levee_shared::decimal::POWERS_OF_TEN;
 
 /// A column with more different words than this is free text.
 pub const MOST_STATES: usize = 32;
+/// Controllers code a pump as 1 and 2, and add 0 for a valve that is travelling or 3 for one in fault.
+const MAX_CODE: f64 = 3.0;
+/// A status may have this many values that are none of its codes, if it has this many codes for each.
+const MAX_ODD_VALUES: u64 = 2;
+const CODES_AN_ODD_VALUE: u64 = 20;
 /// More decimals than this are no sign of rounding.
 const MOST_DECIMALS: usize = 6;
 
@@ -47,7 +52,10 @@ pub struct Numbers {
     pub infinite: u64,
     pub min: f64,
     pub max: f64,
-    pub are_binary: bool,
+    /// A bit for each of the codes 0 to [`MAX_CODE`] that it has had, and how many other values, up to one more than
+    /// [`MAX_ODD_VALUES`].
+    codes: u8,
+    pub odd: u64,
     decimals: usize,
 }
 
@@ -116,7 +124,7 @@ impl Series {
 
     /// Whether its only words are remarks among a measurement's numbers, and so stand for no value.
     pub fn has_only_remarks(&self) -> bool {
-        self.strange == self.remarks && self.numbers.count >= self.strange && !self.numbers.are_binary
+        self.strange == self.remarks && self.numbers.count >= self.strange && !self.numbers.are_binary()
     }
 
     /// Readings without a value.
@@ -159,11 +167,21 @@ impl Series {
 
 impl Default for Numbers {
     fn default() -> Self {
-        Self { count: 0, infinite: 0, min: f64::INFINITY, max: f64::NEG_INFINITY, are_binary: true, decimals: 0 }
+        Self { count: 0, infinite: 0, min: f64::INFINITY, max: f64::NEG_INFINITY, codes: 0, odd: 0, decimals: 0 }
     }
 }
 
 impl Numbers {
+    pub fn are_binary(&self) -> bool {
+        self.odd == 0 && self.codes <= 0b11
+    }
+
+    /// The lowest code and the highest, if it switches between codes and has hardly any other value.
+    pub fn code_range(&self) -> Option<(f64, f64)> {
+        let is_coded = self.codes.count_ones() > 1 && self.odd <= MAX_ODD_VALUES.min(self.count / CODES_AN_ODD_VALUE);
+        is_coded.then(|| (self.codes.trailing_zeros().into(), self.codes.ilog2().into()))
+    }
+
     /// The decimal step that the values were rounded to; 0 if they show none.
     pub fn resolution(&self) -> f32 {
         if self.decimals <= MOST_DECIMALS && self.min < self.max {
@@ -182,7 +200,10 @@ impl Numbers {
         self.count += 1;
         self.min = if number < self.min { number } else { self.min };
         self.max = if number > self.max { number } else { self.max };
-        self.are_binary &= (number == 0.0) | (number == 1.0);
+        if self.odd <= MAX_ODD_VALUES {
+            let is_code = (0.0..=MAX_CODE).contains(&number) && is_whole(number);
+            if is_code { self.codes |= 1 << number as u8 } else { self.odd += 1 }
+        }
         while self.decimals <= MOST_DECIMALS && !is_whole(number * POWERS_OF_TEN[self.decimals]) {
             self.decimals += 1;
         }
@@ -193,7 +214,8 @@ impl Numbers {
         self.count += other.count;
         self.infinite += other.infinite;
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
-        self.are_binary &= other.are_binary;
+        self.codes |= other.codes;
+        self.odd += other.odd;
         self.decimals = self.decimals.max(other.decimals);
     }
 }

@@ -105,12 +105,16 @@ impl Block {
         gathered
     }
 
-    /// Removes the last rows if they have a word, such as `Total`, in place of a time. Returns the first one's line.
-    pub fn remove_summary(&mut self, time_column: usize) -> Option<u64> {
+    /// Removes the last rows if they have no time and begin with a word, such as `Total`. Returns the first one's line.
+    pub fn remove_summary(&mut self, time_column: usize, has_time: impl Fn(&Self, usize) -> bool) -> Option<u64> {
         let is_summary = |&row: &usize| {
             let first = (0..=time_column).find_map(|column| self.value(row, column));
-            let has_digits = self.spelling(row, time_column).contains(char::is_numeric);
-            !has_digits && matches!(first, Some(Value::Text(text)) if text.starts_with(char::is_alphabetic))
+            // After a key, a time with digits in it is a damaged one.
+            let is_damaged =
+                first != self.value(row, time_column) && self.spelling(row, time_column).contains(char::is_numeric);
+            !has_time(self, row)
+                && !is_damaged
+                && matches!(first, Some(Value::Text(text)) if text.starts_with(char::is_alphabetic))
         };
         let first = (0..self.rows()).rev().take_while(is_summary).last()?;
         let line = self.line(first);

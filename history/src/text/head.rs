@@ -37,6 +37,8 @@ pub struct Head {
     pub start: (u64, u64),
     /// Lines above the data other than the header.
     pub skipped_lines: usize,
+    /// The lines above the data, the header included.
+    pub above: Vec<Record>,
     /// The first rows of data.
     pub sample: Vec<u8>,
 }
@@ -88,6 +90,7 @@ impl Head {
             renamed,
             start: (data[0].span.start as u64, data[0].line),
             skipped_lines: records[..first].iter().filter(|record| !record.is_comment()).count().saturating_sub(1),
+            above: records[..first].to_vec(),
             sample: bytes[data[0].span.start..last.span.end].to_vec(),
         })
     }
@@ -108,7 +111,7 @@ impl Record {
         self.cells.iter().filter(|cell| matches(cell)).count()
     }
 
-    fn cell(&self, column: usize) -> &str {
+    pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)
     }
 }

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use levee_shared::{Time, Value};
 
 use super::order::only;
-use super::parts::Parts;
-use super::spelling::offset_in;
+use super::parts::{ClockParts, Parts};
+use super::spelling::zone_offset;
 use super::{DAY, HOUR, MINUTE, SECOND, Spelled, Stamp};
 use crate::DateOrder;
 use crate::names::is_among;
@@ -53,8 +53,10 @@ pub struct TimeColumn {
     pub clock_column: Option<usize>,
     count: Option<Count>,
     parts: Option<Parts>,
-    /// From UTC, if the header gives one.
-    offset: Option<i64>,
+    /// Columns of numbers that add the time of day to a date, or milliseconds to a time.
+    clock_parts: ClockParts,
+    /// Where each row's zone or offset has a column of its own.
+    zone_column: Option<usize>,
 }
 
 /// What a bare number in the column counts.
@@ -76,19 +78,20 @@ impl TimeColumn {
             matching.min_by_key(|&column| (sample.has_empty_cell_in(column), !is_time_name(&names[column])))
         };
         let dated = among(&|column| mostly(sample, column, |time| time.date.is_some() && time.clock.is_some()))
-            .or_else(|| among(&|column| holds_dates(sample, column)));
+            .or_else(|| among(&|column| mostly(sample, column, |time| time.date.is_some())));
         if let Some(parts) = Parts::find(sample, names, candidates).filter(|_| dated.is_none()) {
             return Some(Self {
                 column: parts.year,
                 clock_column: None,
                 count: None,
                 parts: Some(parts),
-                offset: None,
+                clock_parts: ClockParts::default(),
+                zone_column: zone_column(sample, names.len()),
             });
         }
         let column = dated
             .or_else(|| among(&|column| counts_time(sample, column, &names[column])))
-            .or_else(|| among(&|column| holds_times(sample, column)))
+            .or_else(|| among(&|column| mostly(sample, column, |_| true)))
             // Better to say that its times cannot be read than to go on without any.
             .or_else(|| {
                 among(&|column| {
@@ -102,12 +105,14 @@ impl TimeColumn {
         let count = count(&numbers(sample, column), &names[column]);
         let is_date = mostly(sample, column, |time| time.clock.is_none()) || count == Some(Count::Digits);
         let clock_column = (0..names.len()).find(|&other| is_date && mostly(sample, other, |time| time.date.is_none()));
-        let offset = [Some(column), clock_column].into_iter().flatten().find_map(|column| offset_in(&names[column]));
-        Self { column, clock_column, count, parts: None, offset }
+        let others: Vec<_> = (0..names.len()).filter(|&other| other != column).collect();
+        let clock_parts = ClockParts::named(sample, names, &others, is_date && clock_column.is_none());
+        Self { column, clock_column, count, parts: None, clock_parts, zone_column: zone_column(sample, names.len()) }
     }
 
     pub fn columns(&self) -> impl Iterator<Item = usize> {
-        [self.column].into_iter().chain(self.clock_column).chain(self.parts.iter().flat_map(Parts::columns))
+        let parts = self.parts.iter().flat_map(Parts::columns).chain(self.clock_parts.columns());
+        [self.column].into_iter().chain(self.clock_column).chain(parts).chain(self.zone_column)
     }
 
     /// Refuses times such as `59:50.0`, whose hours a spreadsheet has cut off.
@@ -156,10 +161,12 @@ impl TimeColumn {
     }
 
     pub fn read(&self, block: &Block, row: usize, order: DateOrder) -> Option<Stamp> {
-        match (self.read_as_written(block, row, order)?, self.offset) {
-            (Stamp::Local(micros), Some(offset)) => Some(Stamp::Utc(micros - offset)),
-            (stamp, _) => Some(stamp),
-        }
+        let stamp = self.read_as_written(block, row, order)?.later_by(self.clock_parts.read(block, row)?);
+        let (Stamp::Local(micros), Some(column)) = (stamp, self.zone_column) else { return Some(stamp) };
+        Some(
+            zone_offset(block.text(row, column))
+                .map_or(Stamp::Abbreviated(micros), |offset| Stamp::Utc(micros - offset)),
+        )
     }
 
     fn read_as_written(&self, block: &Block, row: usize, order: DateOrder) -> Option<Stamp> {
@@ -195,13 +202,30 @@ pub fn is_time_name(name: &str) -> bool {
     unit_in(name).is_some()
 }
 
-/// Whether a column holds dates or times of day.
-pub fn holds_times(sample: &Block, column: usize) -> bool {
-    mostly(sample, column, |_| true)
+/// Whether the column's cells are mostly times, however many are empty.
+pub fn gives_times(sample: &Block, column: usize, name: &str) -> bool {
+    let cells = (0..sample.rows()).filter(|&row| sample.value(row, column).is_some());
+    let times = cells.clone().filter(|&row| Spelled::parse(sample.text(row, column)).is_some_and(exists));
+    let is_unix = || counts_time(sample, column, name) && count(&numbers(sample, column), name) == Some(Count::Unix);
+    2 * times.count() > cells.count() || is_unix()
 }
 
-pub fn holds_dates(sample: &Block, column: usize) -> bool {
-    mostly(sample, column, |time| time.date.is_some())
+/// Whether a column holds times of day with no date.
+pub fn holds_clocks(sample: &Block, column: usize) -> bool {
+    let mut times = (0..sample.rows()).filter_map(|row| Spelled::parse(sample.text(row, column)));
+    times.next().is_some_and(|time| time.date.is_none())
+}
+
+/// `WEST` and `WET` are likelier a site and the weather.
+fn zone_column(sample: &Block, width: usize) -> Option<usize> {
+    let is_zone = |text: &str| {
+        text.len() >= 3 && !text.starts_with("WE") && !text.contains(char::is_lowercase) && zone_offset(text).is_some()
+    };
+    (0..width).find(|&column| sample.rows() > 0 && (0..sample.rows()).all(|row| is_zone(sample.text(row, column))))
+}
+
+fn exists(time: Spelled) -> bool {
+    [DateOrder::Dmy, DateOrder::Mdy].iter().any(|&order| time.stamp(order).is_some())
 }
 
 fn unit_in(name: &str) -> Option<i64> {
@@ -214,9 +238,8 @@ fn unit_in(name: &str) -> Option<i64> {
 }
 
 fn mostly(sample: &Block, column: usize, matches: impl Fn(Spelled) -> bool) -> bool {
-    let exists = |time: &Spelled| [DateOrder::Dmy, DateOrder::Mdy].iter().any(|&order| time.stamp(order).is_some());
-    let times = (0..sample.rows()).filter_map(|row| Spelled::parse(sample.text(row, column))).filter(exists);
-    times.filter(|&time| matches(time)).count() * 2 > sample.rows()
+    let times = (0..sample.rows()).filter_map(|row| Spelled::parse(sample.text(row, column)));
+    times.filter(|&time| exists(time) && matches(time)).count() * 2 > sample.rows()
 }
 
 fn numbers(sample: &Block, column: usize) -> Vec<f64> {

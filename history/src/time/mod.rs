@@ -4,11 +4,13 @@ mod column;
 mod order;
 mod parts;
 mod spelling;
+mod stated;
 mod zone;
 
-pub use column::{TimeColumn, holds_dates, holds_times, is_time_name};
+pub use column::{TimeColumn, gives_times, holds_clocks, is_time_name};
 pub use order::Dates;
 pub use spelling::{Spelled, Stamp};
+pub use stated::zone_in;
 pub use zone::WallClock;
 
 const SECOND: i64 = 1_000_000;

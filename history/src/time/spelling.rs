@@ -30,6 +30,8 @@ const ZONES: &[(&str, i64)] = &[
     ("west", 1),
     ("cet", 1),
     ("cest", 2),
+    ("mez", 1),
+    ("mesz", 2),
     ("eet", 2),
     ("eest", 3),
     ("jst", 9),
@@ -98,7 +100,14 @@ impl WrittenDate {
 
 impl Spelled {
     pub fn parse(text: &str) -> Option<Self> {
-        Self::iso(text.as_bytes()).or_else(|| Self::scan(text))
+        Self::iso(text.as_bytes()).or_else(|| Self::scan(text)).or_else(|| Self::year_last(text))
+    }
+
+    /// As C and Java write it: `Tue Mar 17 22:00:00 CET 2026`.
+    fn year_last(text: &str) -> Option<Self> {
+        position_among(&WEEKDAYS, text.as_bytes().get(..3)?)?;
+        let [_, month, day, clock @ .., year] = &text.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        Self::scan(&format!("{month} {day} {year} {}", clock.join(" ")))
     }
 
     /// The quick way through `2026-03-04 15:00:00`, with a `T` or a `Z` or neither.
@@ -146,15 +155,18 @@ impl Spelled {
     }
 }
 
-/// The offset that a column's name gives, as `Date Time, GMT-04:00` does.
-pub fn offset_in(name: &str) -> Option<i64> {
-    let name = name.to_ascii_lowercase();
-    let zone = &name[name.find("gmt").or_else(|| name.find("utc"))?..];
-    let zone = zone.replace([' ', ')', ']'], "");
-    Scanner(zone.as_bytes()).offset().filter(|_| zone.len() > 3)
+/// From UTC, for text such as `EDT` or `-04:00`.
+pub fn zone_offset(text: &str) -> Option<i64> {
+    Scanner(text.as_bytes()).offset().filter(|_| !text.is_empty())
 }
 
 impl Stamp {
+    pub fn later_by(mut self, span: i64) -> Self {
+        let (Self::Utc(micros) | Self::Local(micros) | Self::Abbreviated(micros) | Self::Daily(micros)) = &mut self;
+        *micros += span;
+        self
+    }
+
     /// Whatever the zone.
     pub fn micros(self) -> i64 {
         let (Self::Utc(micros) | Self::Local(micros) | Self::Abbreviated(micros) | Self::Daily(micros)) = self;
@@ -228,8 +240,17 @@ impl<'a> Scanner<'a> {
             return self.0.is_empty().then_some(hours * HOUR);
         }
         let hours = value(self.digits(2));
-        self.skip(b":");
-        let offset = sign * (hours * HOUR + value(self.digits(2)) * MINUTE);
+        let minutes = match self.0 {
+            [b'.', b'5'] => {
+                self.0 = &[];
+                30
+            }
+            _ => {
+                self.skip(b":");
+                value(self.digits(2))
+            }
+        };
+        let offset = sign * (hours * HOUR + minutes * MINUTE);
         // The zone's name may follow, and adds nothing.
         matches!(self.0, [] | [b' ' | b'[', ..]).then_some(offset)
     }

@@ -130,6 +130,37 @@ fn a_file_sorted_by_key_is_merged_from_several_runs() {
 }
 
 #[test]
+fn series_with_jitter_lost_rows_or_other_rates_are_not_merged() {
+    let noise = |number: usize| number * number * 7919 % 201;
+    let machines = |header: &str, keys: [&str; 3], offset: &dyn Fn(usize) -> Option<usize>| {
+        let line = |number: usize| {
+            let (key, row) = (number % 3, number / 3);
+            Some(format!(
+                "{},{},{},{}",
+                crate::at(600 * row + offset(number)?),
+                keys[key],
+                value(key, row),
+                value(3, row)
+            ))
+        };
+        Files::of(lines(header, 3 * ROWS, |number| line(number).unwrap_or_default()))
+    };
+    let count = |files: Files| files.read().0.signals.len();
+    let (header, named, in_turn) = ("time,plant,p,q", ["A", "B", "C"], |number: usize| 7 * (number % 3));
+    assert_eq!(count(machines(header, named, &|number| Some(noise(number)))), 6);
+    assert_eq!(count(machines(header, named, &|number| (noise(number) > 60).then(|| in_turn(number)))), 6);
+    assert_eq!(
+        count(machines(header, named, &|number| (number % 3 == 0 || number % 36 == 1).then(|| in_turn(number)))),
+        4
+    );
+    machines(header, ["1", "2", "3"], &|number| Some(in_turn(number))).is_refused(&["--key", "plant"]);
+
+    let remarked =
+        |row: usize| format!("{},{},{}", at(row), if row % 12 == 5 { "spike" } else { "fine" }, value(0, row));
+    assert_eq!(Files::of(lines("time,remark,level", ROWS, remarked)).read().0.signals[1].name, "level");
+}
+
+#[test]
 fn a_mode_or_a_site_that_never_changes_is_no_key() {
     let line = |row: usize| format!("{},north,{},{}", at(row), ["Auto", "Hand"][row / 7 % 2], value(0, row));
     assert_eq!(Files::of(lines("time,site,mode,level", ROWS, line)).read().0.signals[2].name, "level");
@@ -139,6 +170,20 @@ fn a_mode_or_a_site_that_never_changes_is_no_key() {
 fn each_tag_may_have_a_time_column_of_its_own() {
     let line = |row| format!("{};{};{};{}", at(row), value(0, row), at(ROWS - 1 - row), value(1, ROWS - 1 - row));
     assert_reads(Files::of(lines("a Time;a;b Time;b", ROWS, line)), &["a", "b"]);
+
+    type Pair = fn(String, f64) -> String;
+    let forms: [(&str, Pair); 3] = [
+        ("a,,b,", |time, value| format!("{time},{value}")),
+        ("a,a time,b,b time", |time, value| format!("{value},{time}")),
+        ("Date,Time,a,Date,Time,b", |time, value| format!("{},{value}", time.replace(' ', ","))),
+    ];
+    for (header, pair) in forms {
+        let empty = pair(at(0), 0.0).replace(|letter| letter != ',', "");
+        let slower = |row: usize| if row < 8 { pair(at(3 * row), value(1, row)) } else { empty.clone() };
+        let files = Files::of(lines(header, 24, |row| format!("{},{}", pair(at(row), value(0, row)), slower(row))));
+        let (survey, frames) = files.read();
+        assert_eq!((&*survey.signals[1].name, frames.row(3)[1]), ("b", value(1, 1) as f32), "{header}");
+    }
 }
 
 #[test]
@@ -157,6 +202,17 @@ fn time_that_the_file_states_is_used() {
         wide("year,month,day,hour,minute,a,b", parts(|[day, hour, minute]| format!("2026,3,{day},{hour},{minute}"))),
         wide("logged,start,a,b", |row| format!("{},{}", if row < 3 { String::new() } else { at(row + 1) }, at(row))),
         wide("time,a,b", of_old_day),
+        wide("Time (America/New_York),a,b", local),
+        wide("Time (-04:00),a,b", local),
+        wide("Time_EDT,a,b", local),
+        wide("Time zone: UTC-04:00\ntime,a,b", local),
+        wide("time,a,b\nUTC-4,m,bar", local),
+        wide("time,tz,a,b", |row| local(row) + ",EDT"),
+        wide("time,a,b", parts(|[day, hour, minute]| format!("Tue Mar {day} {hour:02}:{minute:02}:00 UTC 2026"))),
+        wide("Jahr,Monat,Tag,Std,Min,a,b", parts(|[day, hour, minute]| format!("2026,3,{day},{hour},{minute}"))),
+        wide("Y_RTM,D_RTM,HM_RTM,a,b", parts(|[day, hour, minute]| format!("2026,{},{hour}{minute:02}", day + 59))),
+        wide("DATE,TIME,a,b", parts(|[day, hour, minute]| format!("202603{day},{hour}{minute:02}00"))),
+        wide("Date,Hour,Minute,a,b", parts(|[day, hour, minute]| format!("2026-03-{day},{hour},{minute}"))),
     ] {
         assert_reads(files, &["a", "b"]);
     }
@@ -246,8 +302,42 @@ fn a_quality_of_zero_is_good_where_most_values_have_it() {
 }
 
 #[test]
+fn a_quality_is_known_by_its_codes_in_long_files_and_wide_ones() {
+    for [good, bad] in [["192", "0"], ["0xC0", "0x00"], ["Good", "Bad"]] {
+        let cells = |row| format!("{},{},{}", at(row), value(0, row), if row == 5 { bad } else { good });
+        let long = lines("tag,time,value,integrity", ROWS, |row| format!("a,{}", cells(row)));
+        for text in [long, lines("time,a,a Q", ROWS, cells)] {
+            let frames = Files::of(text).read().1;
+            assert_eq!(Vec::from_iter((0..frames.values.len()).filter(|&at| frames.values[at].is_nan())), [5]);
+        }
+    }
+}
+
+#[test]
+fn one_odd_cell_leaves_a_switch_a_switch() {
+    for [off, on, odd] in [["0", "1", "255"], ["Off", "On", "???"]] {
+        let line = |row: usize| format!("{},{}", at(row), if row == 61 { odd } else { [off, on][row / 9 % 2] });
+        let signal = Files::of(lines("time,pump", ROWS, line)).read().0.signals.remove(0);
+        assert_eq!((signal.kind, signal.max), (Kind::Switch, 1.0), "{odd}");
+    }
+}
+
+#[test]
+fn words_for_normal_and_attack_make_a_label_or_at_least_a_warning() {
+    let from = |onset| {
+        let line = |row| format!("{},{},{}", at(row), value(0, row), if row < onset { "Natural" } else { "Attack" });
+        Files::of(lines("time,a,Zustand", ROWS, line))
+    };
+    assert_eq!(from(100).read().0.attacks, Some(300));
+    let late = from(390);
+    let history = late.open().unwrap();
+    history.survey().unwrap();
+    assert!(history.notes().iter().any(|(_, note)| note.contains("--label Zustand")));
+}
+
+#[test]
 fn one_odd_cell_does_not_change_what_a_column_is() {
-    for odd in ["0", "40118.9", "Ice", "[-11059] No Good Data"] {
+    for odd in ["0", "999999", "40118.9", "Ice", "[-11059] No Good Data"] {
         let line =
             |row: usize| format!("{},{}", at(row), if row == 61 { odd.into() } else { (40000 + 2 * row).to_string() });
         let signal = Files::of(lines("time,total", ROWS, line)).read().0.signals.remove(0);

@@ -1,13 +1,15 @@
-//! Runs checks side by side, one in each lane, in three sweeps: weighted sums, one call of tract's tanh, outputs.
+//! Runs the checks of a row side by side, one in each lane, in three sweeps: weighted sums, one call of tract's tanh, outputs.
 
 use std::{array, iter, mem};
 
-use pulp::{Arch, Simd, WithSimd};
+use levee_shared::vectors::up_to_256_bits;
+use pulp::{Simd, WithSimd};
 use tract_onnx::prelude::TractResult;
 
+use super::batch::{self, Batch, Batched};
 use super::{Checks, Net, UNITS};
 use crate::fused::Kernel;
-use crate::network::{Activation, Aligned, LANES, Neon};
+use crate::network::{Activation, Aligned, LANES, Neon, widest};
 
 type Lanes = [f32; LANES];
 
@@ -77,11 +79,13 @@ pub(super) struct Packed {
     blocks: Vec<Block>,
     curved_blocks: usize,
     checks: usize,
+    batched: Batched,
     pub neon: Option<Neon>,
 }
 
 impl Packed {
-    pub fn new(Checks { shift, gain, nets }: &Checks) -> Self {
+    pub fn new(checks: &Checks) -> Self {
+        let Checks { shift, gain, nets } = checks;
         let blocks: Vec<_> = nets.chunks(LANES).map(Block::new).collect();
         let curved_blocks = blocks.iter().filter(|block| block.output.is_some()).count();
         Self {
@@ -90,6 +94,7 @@ impl Packed {
             blocks,
             curved_blocks,
             checks: nets.len(),
+            batched: Batched::new(checks),
             neon: Neon::detect(),
         }
     }
@@ -97,6 +102,13 @@ impl Packed {
 
 impl Kernel for Packed {
     fn run(&self, input: &[f32], checks: &mut [f32], _: &mut [f32], scratch: &mut Vec<f32>) -> TractResult<()> {
+        if self.neon.is_none() && checks.len() >= batch::MIN_ROWS * self.checks {
+            let Self { batched, shift, gain, .. } = self;
+            let mut buffer = Aligned::reusing(mem::take(scratch), batched.scratch_length());
+            widest().dispatch(Batch { batched, shift, gain, input, checks, scratch: &mut buffer });
+            *scratch = buffer.into_storage();
+            return Ok(());
+        }
         let (units, sums) = (self.curved_blocks * UNITS * LANES, self.blocks.len() * LANES);
         let mut buffer = Aligned::reusing(mem::take(scratch), units + sums + self.shift.len().next_power_of_two());
         let (units, rest) = buffer.split_at_mut(units);
@@ -104,7 +116,7 @@ impl Kernel for Packed {
         let rows = Rows { packed: self, input, checks, scaled, units, sums: sums.as_chunks_mut().0 };
         match self.neon {
             Some(neon) => rows.score(neon),
-            None => Arch::new().dispatch(rows),
+            None => up_to_256_bits().dispatch(rows),
         }
         *scratch = buffer.into_storage();
         Ok(())

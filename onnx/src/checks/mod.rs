@@ -2,6 +2,7 @@
 //!
 //! Inputs are gathered, never multiplied by zero, so no value outside a check's taps can reach its output.
 
+mod batch;
 mod kernel;
 mod net;
 #[cfg(test)]
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 use tract_onnx::pb::GraphProto;
 
-pub use self::net::{Hidden, Net, UNITS, Units};
+pub use self::net::{Evaluation, Hidden, Net, UNITS, Units};
 use crate::builder::{CHECKS, Constants, GraphBuilder, INPUT, Widths, int, ints};
 use crate::fused::Kernel;
 use crate::graph::Family;

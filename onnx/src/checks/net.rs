@@ -1,14 +1,10 @@
 //! One check's network, on its own: how training and attacks see it.
 
-use crate::network::{Activation, combine};
+use crate::network::{Activation, Aligned, combine, vectorised};
 
 /// The tanh units of a network: one vector on most processors.
 pub const UNITS: usize = 8;
 pub type Units = [f32; UNITS];
-
-/// tract's tanh copies what is not aligned, which costs more than the tanh.
-#[repr(align(32))]
-struct AlignedUnits(Units);
 
 /// Rows at a time, so that a long series is worked on in the cache.
 const STRIDE: usize = 2_048;
@@ -56,24 +52,70 @@ impl Net {
         }
         outputs
     }
+}
 
-    /// The output for one value of each tap, and a function that gives its slope along a tap.
-    #[inline]
-    pub fn at(&self, values: &[f32]) -> (f32, impl Fn(usize) -> f32 + use<'_>) {
-        let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
-        let (mut output, mut by_sums) = (self.bias + dot(values, &self.linear), [0.0; UNITS]);
-        if let Some(hidden) = &self.hidden {
-            let add = |sums: Units, (value, weights): (&f32, &Units)| {
-                std::array::from_fn(|unit| sums[unit] + value * weights[unit])
-            };
-            let mut sums = AlignedUnits(values.iter().zip(&hidden.weights).fold(hidden.bias, add));
-            Activation::Tanh.apply(&mut sums.0);
-            let units = sums.0;
-            output += dot(&units, &hidden.output);
-            by_sums = std::array::from_fn(|unit| (1.0 - units[unit] * units[unit]) * hidden.output[unit]);
+/// Many networks, each at one input. Their units go through tanh together, which is several times as fast as in turn.
+#[derive(Debug, Default)]
+pub struct Evaluation {
+    /// For each network, its output, and the position of its units if it has any.
+    outputs: Vec<(f32, usize)>,
+    units: Aligned,
+}
+
+impl Evaluation {
+    /// `inputs` are standardised, and laid out as the taps expect.
+    pub fn run<'a>(&mut self, nets: impl ExactSizeIterator<Item = (&'a Net, &'a [f32])> + Clone) {
+        if self.units.len() < nets.len() * UNITS {
+            self.units = Aligned::zeroed(nets.len() * UNITS);
         }
-        (output, move |tap| {
-            self.linear[tap] + self.hidden.as_ref().map_or(0.0, |hidden| dot(&hidden.weights[tap], &by_sums))
-        })
+        self.outputs.resize(nets.len(), (0.0, 0));
+        let (outputs, units) = (&mut self.outputs[..], self.units.as_chunks_mut::<UNITS>().0);
+        vectorised(
+            #[inline(always)]
+            move || {
+                let mut used = 0;
+                for ((net, input), output) in nets.clone().zip(&mut *outputs) {
+                    let (mut straight, mut sums) =
+                        (0.0, net.hidden.as_ref().map_or([0.0; UNITS], |hidden| hidden.bias));
+                    let terms = net.taps.iter().map(|&tap| input[tap]).zip(&net.linear);
+                    match &net.hidden {
+                        None => terms.for_each(|(value, weight)| straight += value * weight),
+                        Some(hidden) => {
+                            for ((value, weight), weights) in terms.zip(&hidden.weights) {
+                                straight += value * weight;
+                                sums = std::array::from_fn(|unit| sums[unit] + value * weights[unit]);
+                            }
+                        }
+                    }
+                    (*output, units[used]) = ((net.bias + straight, used), sums);
+                    used += usize::from(net.hidden.is_some());
+                }
+                Activation::Tanh.apply(units[..used].as_flattened_mut());
+                for ((net, _), (output, position)) in nets.zip(outputs) {
+                    if let Some(hidden) = &net.hidden {
+                        *output += dot(&units[*position], &hidden.output);
+                    }
+                }
+            },
+        );
     }
+
+    #[inline]
+    pub fn output(&self, index: usize) -> f32 {
+        self.outputs[index].0
+    }
+
+    /// The slope of `net`, which was run at `index`, along one of its taps.
+    #[inline]
+    pub fn slope(&self, index: usize, net: &Net, tap: usize) -> f32 {
+        let Some(hidden) = &net.hidden else { return net.linear[tap] };
+        let units = &self.units.as_chunks::<UNITS>().0[self.outputs[index].1];
+        let by_sums = std::array::from_fn(|unit| (1.0 - units[unit] * units[unit]) * hidden.output[unit]);
+        net.linear[tap] + dot(&hidden.weights[tap], &by_sums)
+    }
+}
+
+#[inline(always)]
+fn dot(a: &Units, b: &Units) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

@@ -49,6 +49,27 @@ fn the_fused_op_agrees_with_the_plain_graph() {
 }
 
 #[test]
+fn a_row_gives_the_very_same_outputs_alone_as_in_a_batch_of_any_width() {
+    let mut rng = StdRng::seed_from_u64(6);
+    for rows in [16, 47, 48, 130] {
+        let file = random_file(&mut rng);
+        let Graph::Checks(checks @ Checks { shift, gain, .. }) = &file.graph else { unreachable!() };
+        let input: Vec<_> = (0..rows * INPUTS).map(|_| rng.random_range(-3.0..3.0)).collect();
+        let mut runner = Model::new(&file).unwrap().runner().unwrap();
+        let alone: Vec<_> = input.chunks(INPUTS).flat_map(|row| runner.run(row).unwrap().checks.to_vec()).collect();
+        assert_eq!(runner.run(&input).unwrap().checks, alone);
+
+        let (batched, mut wide) = (&batch::Batched::new(checks), vec![0.0; alone.len()]);
+        let scratch = &mut vec![0.0; batched.scratch_length()];
+        pulp::Simd::vectorize(
+            pulp::Scalar512b,
+            batch::Batch { batched, shift, gain, input: &input, checks: &mut wide, scratch },
+        );
+        assert!(wide.iter().zip(&alone).all(|(wide, alone)| (wide - alone).abs() < 1e-4));
+    }
+}
+
+#[test]
 fn the_neon_path_agrees_with_the_portable_one() {
     let mut rng = StdRng::seed_from_u64(4);
     for _ in 0..20 {
@@ -105,9 +126,12 @@ fn a_single_network_agrees_with_the_fused_op_and_knows_its_slopes() {
     let Graph::Checks(Checks { shift, gain, nets }) = &file.graph else { unreachable!() };
     let input: [f32; INPUTS] = rng.random();
     let mut runner = Model::new(&file).unwrap().runner().unwrap();
+    let scaled: Vec<_> = (0..INPUTS).map(|tap| (input[tap] - shift[tap]) * gain[tap]).collect();
     for (net, fused) in nets.iter().zip(runner.run(&input).unwrap().checks) {
-        let values: Vec<_> = net.taps.iter().map(|&tap| (input[tap] - shift[tap]) * gain[tap]).collect();
-        let (output, slope) = net.at(&values);
+        let values: Vec<_> = net.taps.iter().map(|&tap| scaled[tap]).collect();
+        let mut evaluation = Evaluation::default();
+        evaluation.run([(net, &scaled[..])].into_iter());
+        let (output, slope) = (evaluation.output(0), |tap| evaluation.slope(0, net, tap));
         let nudged: Vec<_> =
             values.iter().enumerate().map(|(tap, &value)| [value, value + if tap == 0 { 0.01 } else { 0.0 }]).collect();
         let along = net.along(&nudged);

@@ -13,23 +13,30 @@ const LEAF: &[u8] = b"LEAF";
 
 /// The attributes of a regressor that averages `trees`.
 pub(super) fn attributes(trees: &[Tree]) -> Vec<AttributeProto> {
-    let places = || {
-        trees.iter().zip(0..).flat_map(|(tree, id)| tree.nodes().iter().zip(0..).map(move |(&node, at)| (id, at, node)))
-    };
-    let of_splits = |field: fn(usize, usize) -> usize| -> Vec<i64> {
-        let value = |node| if let Node::Split { input, low, .. } = node { field(input, low) as i64 } else { 0 };
-        places().map(|(_, _, node)| value(node)).collect()
-    };
-    let (modes, thresholds) = places()
-        .map(|(_, _, node)| match node {
-            Node::Leaf(_) => (LEAF.to_vec(), 0.0),
-            Node::Split { threshold, .. } => (SPLIT.to_vec(), threshold),
-        })
-        .unzip();
-    let (tree_ids, node_ids): (Vec<i64>, Vec<i64>) = places().map(|(tree, at, _)| (tree, at)).unzip();
-    let (leaf_trees, leaf_nodes, weights): (Vec<i64>, Vec<i64>, Vec<f32>) = places()
-        .filter_map(|(tree, at, node)| if let Node::Leaf(weight) = node { Some((tree, at, weight)) } else { None })
-        .collect();
+    let count = trees.iter().map(|tree| tree.nodes().len()).sum();
+    let [mut tree_ids, mut node_ids, mut inputs, mut lows, mut highs] = [(); 5].map(|()| Vec::with_capacity(count));
+    let (mut modes, mut thresholds) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let (mut leaf_trees, mut leaf_nodes, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+    for (tree, tree_id) in trees.iter().zip(0..) {
+        for (&node, node_id) in tree.nodes().iter().zip(0..) {
+            let (mode, input, threshold, [low, high]) = match node {
+                Node::Split { input, threshold, low } => (SPLIT, input, threshold, [low, low + 1]),
+                Node::Leaf(weight) => {
+                    leaf_trees.push(tree_id);
+                    leaf_nodes.push(node_id);
+                    weights.push(weight);
+                    (LEAF, 0, 0.0, [0, 0])
+                }
+            };
+            tree_ids.push(tree_id);
+            node_ids.push(node_id);
+            modes.push(mode.to_vec());
+            inputs.push(input as i64);
+            thresholds.push(threshold);
+            lows.push(low as i64);
+            highs.push(high as i64);
+        }
+    }
     let floats = |name, floats| AttributeProto { floats, ..attribute(name, AttributeType::Floats) };
     vec![
         AttributeProto { s: b"AVERAGE".into(), ..attribute("aggregate_function", AttributeType::String) },
@@ -37,10 +44,10 @@ pub(super) fn attributes(trees: &[Tree]) -> Vec<AttributeProto> {
         ints("nodes_treeids", tree_ids),
         ints("nodes_nodeids", node_ids),
         AttributeProto { strings: modes, ..attribute("nodes_modes", AttributeType::Strings) },
-        ints("nodes_featureids", of_splits(|input, _| input)),
+        ints("nodes_featureids", inputs),
         floats("nodes_values", thresholds),
-        ints("nodes_truenodeids", of_splits(|_, low| low)),
-        ints("nodes_falsenodeids", of_splits(|_, low| low + 1)),
+        ints("nodes_truenodeids", lows),
+        ints("nodes_falsenodeids", highs),
         ints("target_ids", vec![0; weights.len()]),
         ints("target_treeids", leaf_trees),
         ints("target_nodeids", leaf_nodes),

@@ -24,8 +24,8 @@ pub use product::{Left, TILE_ROWS, multiply};
 pub use scaling::{Repeated, Scaling};
 pub use stack::{Activation, Layer, Stack, Stage, gate};
 use tract_onnx::pb::GraphProto;
-pub(crate) use vectors::LANES;
-pub use vectors::{Aligned, combine, copy_rows, pad_rows, padded, vector_kernel, vectorised};
+pub use vectors::{Aligned, combine, copy_rows, pad_rows, padded, vector_kernel, vectorised, widest};
+pub(crate) use vectors::{LANES, MAX_LANES};
 
 use crate::builder::{GraphBuilder, Widths};
 use crate::fused::Kernel;

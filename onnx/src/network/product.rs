@@ -2,18 +2,22 @@
 //!
 //! Rows of the right factor and of the result are padded to whole vectors. The left factor is read a
 //! number at a time, so it needs no padding and is transposed for free. Every result is summed in the
-//! same order whichever tile it falls in, so a row scores the same alone as in a batch.
+//! same order whichever tile it falls in, so a row scores the same alone as in a batch, and with AVX-512 as with AVX2.
 
 #![allow(unsafe_code)]
 
-use pulp::{Arch, Simd, WithSimd};
+use levee_shared::vectors::up_to_256_bits;
+use pulp::{Simd, WithSimd};
 
-use super::{Neon, padded};
+use super::{Neon, padded, widest};
 
 /// Batches of a multiple of this many rows are multiplied fastest.
 pub const TILE_ROWS: usize = 3;
 /// Terms at a time, so that a strip of the right factor stays in the nearest cache while all rows pass over it.
 const TERMS: usize = 96;
+/// A single row reads each number once, so a wide factor is read a few whole rows at a time, as prefetchers expect.
+const STREAMED_TERMS: usize = 8;
+const MIN_STREAMED_WIDTH: usize = 128;
 
 /// The left factor of a product.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +44,19 @@ impl<'a> Left<'a> {
 /// Sets `out` to `left x right` plus `bias`, or without a bias adds `left x right` to it.
 /// `right`, `bias` and `out` are rows of `width` numbers, where `width` is [`padded`].
 pub fn multiply(left: Left<'_>, right: &[f32], bias: Option<&[f32]>, out: &mut [f32], width: usize) {
+    multiply_with(|product| widest().dispatch(product), left, right, bias, out, width);
+}
+
+/// `dispatch` runs a product on some kind of vector, and returns how many columns those could take.
+#[inline(always)]
+pub(super) fn multiply_with(
+    dispatch: impl Fn(Product<'_>) -> usize,
+    left: Left<'_>,
+    right: &[f32],
+    bias: Option<&[f32]>,
+    out: &mut [f32],
+    width: usize,
+) {
     let (rows, depth) = (out.len() / width, right.len() / width);
     let last = |count: usize, stride: usize| count.saturating_sub(1).saturating_mul(stride);
     let last_left = last(rows, left.row_stride).saturating_add(last(depth, left.column_stride));
@@ -48,11 +65,19 @@ pub fn multiply(left: Left<'_>, right: &[f32], bias: Option<&[f32]>, out: &mut [
     if let Some(neon) = Neon::detect() {
         return multiply_on(neon, left, right, bias, out, width);
     }
-    let terms = if rows < TILE_ROWS { usize::MAX } else { TERMS };
+    let terms = match rows {
+        TILE_ROWS.. => TERMS,
+        _ if width >= MIN_STREAMED_WIDTH => STREAMED_TERMS,
+        _ => usize::MAX,
+    };
     for first in (0..depth.max(1)).step_by(terms) {
         let left = Left { values: left.values.get(first * left.column_stride..).unwrap_or_default(), ..left };
         let (right, bias, depth) = (&right[first * width..], bias.filter(|_| first == 0), terms.min(depth - first));
-        Arch::new().dispatch(Product { left, right, bias, out, rows, depth, width });
+        let first_column = dispatch(Product { left, right, bias, out, rows, depth, width, first_column: 0 });
+        // A padded row may end in half a vector of AVX-512.
+        if first_column < width {
+            up_to_256_bits().dispatch(Product { left, right, bias, out, rows, depth, width, first_column });
+        }
     }
 }
 
@@ -73,7 +98,7 @@ pub(super) fn multiply_on(
     }
 }
 
-struct Product<'a> {
+pub(super) struct Product<'a> {
     left: Left<'a>,
     right: &'a [f32],
     bias: Option<&'a [f32]>,
@@ -81,31 +106,30 @@ struct Product<'a> {
     rows: usize,
     depth: usize,
     width: usize,
+    first_column: usize,
 }
 
 impl WithSimd for Product<'_> {
-    type Output = ();
+    /// The column after the last whole vector.
+    type Output = usize;
 
     #[inline(always)]
-    fn with_simd<S: Simd>(mut self, simd: S) {
-        let vectors = self.width / S::F32_LANES;
-        let (sixes, tiled) = (self.rows / 6 * 6, self.rows / TILE_ROWS * TILE_ROWS);
-        let mut vector = 0;
+    fn with_simd<S: Simd>(mut self, simd: S) -> usize {
+        let (first_vector, vectors) = (self.first_column / S::F32_LANES, self.width / S::F32_LANES);
+        let tiled = self.rows / TILE_ROWS * TILE_ROWS;
+        let has_many_registers = S::REGISTER_COUNT >= 32;
+        let mut vector = first_vector;
         // Fewer than eight sums leave the multipliers idle, and four rows by three spill out of AVX2's registers.
         while tiled > 0 && vector < vectors {
             vector += match vectors - vector {
-                1 => {
-                    self.tiles::<S, 6, 1>(simd, 0, sixes, vector);
-                    self.tiles::<S, 3, 1>(simd, sixes, tiled, vector)
-                }
-                2 | 4 => {
-                    self.tiles::<S, 6, 2>(simd, 0, sixes, vector);
-                    self.tiles::<S, 3, 2>(simd, sixes, tiled, vector)
-                }
+                1 => self.strip::<S, 1>(simd, tiled, vector),
+                3 | 5 | 6 if has_many_registers => self.strip::<S, 3>(simd, tiled, vector),
+                4.. if has_many_registers => self.strip::<S, 4>(simd, tiled, vector),
+                2 | 4 => self.strip::<S, 2>(simd, tiled, vector),
                 _ => self.tiles::<S, 3, 3>(simd, 0, tiled, vector),
             };
         }
-        vector = 0;
+        vector = first_vector;
         while tiled < self.rows && vector < vectors {
             vector += match vectors - vector {
                 1 => self.tiles::<S, 1, 1>(simd, tiled, self.rows, vector),
@@ -118,10 +142,18 @@ impl WithSimd for Product<'_> {
                 _ => self.tiles::<S, 1, 8>(simd, tiled, self.rows, vector),
             };
         }
+        vectors * S::F32_LANES
     }
 }
 
 impl Product<'_> {
+    /// Computes `VECTORS` vectors of the first `rows`, six rows at a time where it can, and returns `VECTORS`.
+    #[inline(always)]
+    fn strip<S: Simd, const VECTORS: usize>(&mut self, simd: S, rows: usize, vector: usize) -> usize {
+        self.tiles::<S, 6, VECTORS>(simd, 0, rows / 6 * 6, vector);
+        self.tiles::<S, 3, VECTORS>(simd, rows / 6 * 6, rows, vector)
+    }
+
     /// Computes `VECTORS` vectors of each row in `first..end`, `ROWS` rows at a time, and returns `VECTORS`.
     #[inline(always)]
     fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(

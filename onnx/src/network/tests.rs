@@ -47,7 +47,7 @@ fn assert_close(found: &[f32], wanted: &[f32], tolerance: f32) {
 fn the_product_agrees_with_three_plain_loops() {
     let mut rng = StdRng::seed_from_u64(1);
     for _ in 0..200 {
-        let [rows, depth, width] = [14, 300, 100].map(|most| rng.random_range(1..most));
+        let [rows, depth, width] = [20, 300, 200].map(|most| rng.random_range(1..most));
         let width = padded(width);
         let [left, right, bias, before] =
             [rows * depth, depth * width, width, rows * width].map(|count| numbers(count, 1.0, &mut rng));
@@ -66,6 +66,16 @@ fn the_product_agrees_with_three_plain_loops() {
         product::multiply_on(Neon::for_tests(), factor, &right, bias, &mut on_neon, width);
         assert_close(&out, &plain, 1e-4);
         assert_close(&on_neon, &plain, 1e-4);
+        let mut wide = before.clone();
+        product::multiply_with(
+            |product| pulp::Simd::vectorize(pulp::Scalar512b, product),
+            factor,
+            &right,
+            bias,
+            &mut wide,
+            width,
+        );
+        assert_close(&wide, &plain, 1e-4);
     }
 }
 

@@ -1,20 +1,35 @@
 //! The processor's vectors: which are used, loops over them, and memory laid out for them.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
 
+use levee_shared::vectors::up_to_256_bits;
 use pulp::Arch;
+use tract_onnx::tract_core::tract_linalg::isa::{self, Isa};
 
 use super::Neon;
 use super::forward::TANH;
 
-/// Numbers in the widest vector that is used.
+/// Rows are padded to a multiple of this many numbers, which is one vector of AVX2.
 pub(crate) const LANES: usize = 8;
+/// The numbers in a cache line, and in one vector of AVX-512.
+pub(crate) const MAX_LANES: usize = 16;
+
+/// The widest vectors of this processor. `TRACT_CPU_ISA=-avx512f` turns AVX-512 off, here as in tract's own kernels.
+#[inline]
+pub fn widest() -> Arch {
+    static WIDEST: LazyLock<Arch> =
+        LazyLock::new(|| if isa::native().has(Isa::X86_64Avx512f) { Arch::new() } else { up_to_256_bits() });
+    *WIDEST
+}
 
 /// What was picked for this processor, such as `ARMv7 NEON for products, armv7neon_tanh_f32_4n for tanh`.
 pub fn vector_kernel() -> String {
-    let products = match (Neon::detect(), Arch::new()) {
+    let products = match (Neon::detect(), widest()) {
         (Some(_), _) => "ARMv7 NEON",
         (None, Arch::Scalar) => "no vectors",
+        #[cfg(target_arch = "x86_64")]
+        (None, Arch::V4(_)) => "AVX-512",
         _ if cfg!(target_arch = "aarch64") => "NEON",
         _ => "AVX2 and FMA",
     };
@@ -28,7 +43,7 @@ pub const fn padded(width: usize) -> usize {
 /// Runs loops with the widest vectors that this processor has. Mark the closure `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorised<T>(loops: impl FnOnce() -> T) -> T {
-    Arch::new().dispatch(loops)
+    widest().dispatch(loops)
 }
 
 /// Replaces each number of `out` by `rule(out, a, b)`, a vector at a time.
@@ -43,7 +58,7 @@ pub fn combine(out: &mut [f32], a: &[f32], b: &[f32], rule: impl Fn(f32, f32, f3
     );
 }
 
-/// Numbers that start on a vector boundary, so that no load straddles two cache lines.
+/// Numbers that start on a cache line, so that no vector straddles two.
 #[derive(Debug)]
 pub struct Aligned {
     storage: Vec<f32>,
@@ -52,18 +67,24 @@ pub struct Aligned {
 
 impl Aligned {
     pub fn zeroed(length: usize) -> Self {
-        Self::reusing(vec![0.0; length + LANES], length)
+        Self::reusing(vec![0.0; length + MAX_LANES], length)
     }
 
     /// Holds whatever `storage` held, and allocates only if that is too small.
     pub(crate) fn reusing(mut storage: Vec<f32>, length: usize) -> Self {
-        storage.resize(length + LANES, 0.0);
-        let start = storage.as_ptr().align_offset(LANES * size_of::<f32>()).min(LANES);
+        storage.resize(length + MAX_LANES, 0.0);
+        let start = storage.as_ptr().align_offset(MAX_LANES * size_of::<f32>()).min(MAX_LANES);
         Self { storage, start }
     }
 
     pub(crate) fn into_storage(self) -> Vec<f32> {
         self.storage
+    }
+}
+
+impl Default for Aligned {
+    fn default() -> Self {
+        Self::zeroed(0)
     }
 }
 
@@ -80,14 +101,14 @@ impl Deref for Aligned {
 
     #[inline]
     fn deref(&self) -> &[f32] {
-        &self.storage[self.start..][..self.storage.len() - LANES]
+        &self.storage[self.start..][..self.storage.len() - MAX_LANES]
     }
 }
 
 impl DerefMut for Aligned {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
-        let length = self.storage.len() - LANES;
+        let length = self.storage.len() - MAX_LANES;
         &mut self.storage[self.start..][..length]
     }
 }

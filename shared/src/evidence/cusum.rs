@@ -91,18 +91,28 @@ impl Cusum {
     #[inline(always)]
     pub fn observe(&self, state: &mut CusumState, residual: f32, is_gated: bool) -> f32 {
         let band = self.band(is_gated);
-        let steady = state.without_drift(residual, band);
-        let excess = band.excess(steady);
+        let excess = self.accumulate(state, state.without_drift(residual, band), band);
+        self.follow_drift(state, residual, band, excess <= 0.0);
+        excess
+    }
+
+    /// Updates the CUSUM and the EWMA with a residual that is free of drift, and returns its excess.
+    #[inline(always)]
+    pub(super) fn accumulate(&self, state: &mut CusumState, residual: f32, band: &Band) -> f32 {
+        let excess = band.excess(residual);
         let step = limit(excess, -MAX_CUSUM_STEP, MAX_CUSUM_STEP);
         let step = choose(excess <= self.outlier_limit, step, self.outlier_step);
         state.sum = limit(state.sum + step, 0.0, self.max_sum());
 
         // Only in-band residuals update the EWMA and the baseline: in those an outlier would outlast its cause.
-        let is_inside = excess <= 0.0;
         let bound = EWMA_HEADROOM * self.ewma_limit;
-        let mean = limit(state.mean + self.smoothing * (band.offset(steady) - state.mean), -bound, bound);
-        state.mean = choose(state.sum > self.threshold, 0.0, choose(is_inside, mean, state.mean));
+        let mean = limit(state.mean + self.smoothing * (band.offset(residual) - state.mean), -bound, bound);
+        state.mean = choose(state.sum > self.threshold, 0.0, choose(excess <= 0.0, mean, state.mean));
+        excess
+    }
 
+    #[inline(always)]
+    fn follow_drift(&self, state: &mut CusumState, residual: f32, band: &Band, is_inside: bool) {
         let Drift { rate, anchor_rate, wander, .. } = self.drift;
         let follows = is_inside & (state.mean.abs() <= self.ewma_limit);
         let followed = state.baseline + rate * (residual - band.centre - state.baseline);
@@ -113,7 +123,6 @@ impl Cusum {
         state.anchor = choose(follows, choose(is_lost, state.baseline, anchor), state.anchor);
         let decayed = choose(state.variance > MIN_VARIANCE, state.variance * (1.0 - rate), 0.0);
         state.variance = choose(follows, decayed, state.variance + wander * wander);
-        excess
     }
 
     #[inline(always)]

@@ -3,6 +3,7 @@
 
 mod band;
 mod bank;
+mod block;
 mod cusum;
 mod dwell;
 

@@ -25,7 +25,7 @@ pub(super) struct Held {
     limit: i64,
     /// A counter's total in the frame before.
     total: f64,
-    /// What it had reached, if it fell in that frame.
+    /// What it had reached, if its latest move was a fall.
     fell_from: f64,
     /// Whether a frame has had the value.
     is_sampled: bool,
@@ -126,9 +126,11 @@ impl Held {
             Kind::Calendar(term) => term.at(time),
             Kind::Counter => {
                 let before = std::mem::replace(&mut self.total, value);
-                // A total that falls has been reset or has rolled over. If it is back at once, it was misread.
+                // A total that falls has been reset or has rolled over. If its next move takes it back, it was misread.
                 let is_back = value >= self.fell_from;
-                self.fell_from = if value < before { before } else { f64::NAN };
+                if value != before {
+                    self.fell_from = if value < before { before } else { f64::NAN };
+                }
                 let increase = value - before;
                 if follows && increase >= 0.0 && !is_back { increase } else { f64::NAN }
             }

@@ -34,12 +34,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    crate::memory::keep_freed_memory();
     outputs::verify(&args.events, args.data.iter().chain([&args.model]).chain(&args.history.labels))?;
     let model = Model::load(&args.model, None)?;
     let history = History::open(&args.data, &args.history.as_records_if(model.manifest().period.is_none()))?;
     let (scorer, manifest) = (Scorer::new(&model), model.manifest());
-    let batch_frames = scorer.batch_frames();
+    let batch_frames = scorer.piece_frames();
     let mut sheet = Sheet::new(&manifest.signals, history.is_timed());
     let mut events = args.events.as_deref().map(|path| EventFile::create(path, &args.model, &model)).transpose()?;
     let (sender, batches) = mpsc::sync_channel(2);

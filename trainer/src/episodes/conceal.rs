@@ -4,7 +4,10 @@
 //! band. Checks that are close to failing weigh most, so what cannot be hidden is passed from check to
 //! check and each drains in turn: the pulsing that stays under an evidence threshold.
 
-use levee_shared::{Evidence, EvidenceState};
+use std::cell::RefCell;
+
+use levee_onnx::checks::{Evaluation, Net};
+use levee_shared::{Check, Cusum, Evidence, EvidenceState};
 use rand::prelude::*;
 
 use super::scene::{Scene, Track};
@@ -48,30 +51,46 @@ impl Concealment {
 pub struct Concealer<'a> {
     scene: &'a Scene<'a>,
     held: &'a [usize],
-    /// The checks that read a held signal, by the lag at which they do.
-    by_lag: Vec<Vec<usize>>,
+    /// The checks that read a held signal, and those of them that count how long a value lasts.
     touched: Vec<usize>,
+    dwells: Vec<usize>,
+    /// In order of their lags.
+    readers: Vec<Reader<'a>>,
     certified: Vec<bool>,
     starts: Starts<'a>,
+    evaluation: RefCell<Evaluation>,
+}
+
+/// A check with a CUSUM that reads a held value `lag` frames after it is sent.
+struct Reader<'a> {
+    lag: usize,
+    index: usize,
+    check: &'a Check,
+    rule: &'a Cusum,
+    net: &'a Net,
 }
 
 impl<'a> Concealer<'a> {
     pub fn new(scene: &'a Scene<'a>, held: &'a [usize]) -> Self {
-        let checks = &scene.manifest.checks;
-        let reading = |wanted: &dyn Fn(usize) -> bool| -> Vec<_> {
-            (0..checks.len())
-                .filter(|&check| checks[check].support.iter().any(|tap| wanted(tap.lag) && held.contains(&tap.signal)))
-                .collect()
-        };
-        let touched = reading(&|_| true);
-        let by_lag = (0..scene.manifest.window).map(|wanted| reading(&|lag| lag == wanted)).collect();
+        let (mut touched, mut readers) = (Vec::new(), Vec::new());
+        for (index, (check, net)) in scene.manifest.checks.iter().zip(&scene.checks.nets).enumerate() {
+            let lags = check.support.iter().filter(|tap| held.contains(&tap.signal)).map(|tap| tap.lag);
+            touched.extend(lags.clone().next().map(|_| index));
+            readers
+                .extend(lags.filter_map(|lag| Some(Reader { lag, index, check, rule: check.evidence.cusum()?, net })));
+        }
+        readers.sort_by_key(|reader| reader.lag);
+        readers.dedup_by_key(|reader| (reader.lag, reader.index));
+        let is_dwell = |&index: &usize| matches!(scene.manifest.checks[index].evidence, Evidence::Dwell(_));
         Self {
             scene,
             held,
-            by_lag,
+            readers,
             starts: Starts::new(scene, held, &touched),
+            dwells: touched.iter().copied().filter(is_dwell).collect(),
             touched,
             certified: scene.certified(held).collect(),
+            evaluation: RefCell::default(),
         }
     }
 
@@ -128,11 +147,12 @@ impl<'a> Concealer<'a> {
 
     /// A dwell check has no slope to follow. A nudge passes that of a measurement; a status has to wait, or move on.
     fn slip_past_dwell(&self, track: &mut Track, row: usize, states: &[EvidenceState]) {
-        for &index in &self.touched {
+        for &index in &self.dwells {
             let check = &self.scene.manifest.checks[index];
             let (Evidence::Dwell(rule), Some(signal)) = (&check.evidence, check.target) else { continue };
             let passes = |value: &f32| {
-                let output = self.scene.checks.nets[index].at(&[*value]).0;
+                let Net { bias, linear, .. } = &self.scene.checks.nets[index];
+                let output = bias + value * linear[0];
                 rule.observe(&mut states[index].spell.clone(), output) < 1.0
             };
             let (wanted, last) = (track.row(row)[signal], track.row(row - 1)[signal]);
@@ -153,7 +173,8 @@ impl<'a> Concealer<'a> {
         effort: &mut Effort<'_>,
     ) -> Vec<f32> {
         let row = self.scene.rows[step];
-        let lags = if matches!(effort, Effort::Causal) { 1 } else { self.by_lag.len().min(track.rows() - row) };
+        let lags =
+            if matches!(effort, Effort::Causal) { 1 } else { self.scene.manifest.window.min(track.rows() - row) };
         let (mut cost, mut values) = self.descend(track, row, lags, states);
         if cost == 0.0 || matches!(effort, Effort::Polish) {
             return values;
@@ -205,56 +226,50 @@ impl<'a> Concealer<'a> {
     /// How far the checks that read `row`, now or up to `lags` frames later, are from where the attacker wants them.
     fn strain(&self, track: &Track, row: usize, lags: usize, states: &[EvidenceState]) -> Squares {
         let mut squares = Squares::new(self.held.len());
-        let (mut values, mut slopes) = (Vec::new(), Vec::new());
-        for (lag, checks) in self.by_lag[..lags].iter().enumerate() {
-            for &index in checks {
-                let check = &self.scene.manifest.checks[index];
-                let (Evidence::Cumulative(rule), true) =
-                    (&check.evidence, self.read(track, row + lag, index, &mut values))
-                else {
-                    continue;
-                };
-                let (residual, slope) = self.scene.checks.nets[index].at(&values);
-                let band = &rule.bands[usize::from(self.scene.is_gated(check, track, row + lag))];
-                let state = &states[index].cusum;
-                let residual = state.without_drift(residual, band);
+        let readers = &self.readers[..self.readers.partition_point(|reader| reader.lag < lags)];
+        let (mut evaluation, window) = (self.evaluation.borrow_mut(), self.scene.manifest.window);
+        evaluation.run(readers.iter().map(|reader| (reader.net, track.window(row + reader.lag, window))));
+        let mut slopes = Vec::new();
+        for (position, &Reader { lag, index, check, rule, net }) in readers.iter().enumerate() {
+            let (band, state) = (rule.band(self.scene.is_gated(check, track, row + lag)), &states[index].cusum);
+            let residual = state.without_drift(evaluation.output(position), band);
+            // A check that lacks a value has an error of NaN, and so adds nothing.
+            let mut add = |error: f32, by_residual: f32, weight: f32| {
+                // Evidence is capped in each frame, so a hopeless check must not drag the others with it.
+                let weight = weight / (1.0 + error / 3.0).sqrt();
+                slopes.clear();
+                for (at, tap) in check.support.iter().enumerate().filter(|(_, tap)| tap.lag == lag) {
+                    if let Some(unknown) = self.held.iter().position(|&held| held == tap.signal) {
+                        slopes.push((unknown, weight * by_residual * evaluation.slope(position, net, at)));
+                    }
+                }
+                squares.add(weight * error, &slopes);
+            };
+            let beyond_band = band.excess(residual) + AIM_INSIDE;
+            if beyond_band > 0.0 {
                 let side = usize::from(residual > band.centre);
-                let urgency = 1.0 + 3.0 * state.sum / rule.threshold;
-                let beyond_band = (band.excess(residual) + AIM_INSIDE, band.gains[side] * [-1.0, 1.0][side], urgency);
-                // The slow mean matters only once it is near its allowance, and then pulls the other way.
+                add(beyond_band, band.gains[side] * [-1.0, 1.0][side], 1.0 + 3.0 * state.sum / rule.threshold);
+            }
+            // The EWMA matters only once it is halfway to its limit, and then pulls the other way.
+            if 2.0 * state.mean.abs() > rule.ewma_limit {
                 let pull = state.mean.signum() * band.offset(residual) / rule.ewma_limit - 0.7;
-                let by_residual = state.mean.signum() * 2.0 / band.width() / rule.ewma_limit;
-                let beyond_mean = (pull, by_residual, (2.0 * state.mean.abs() / rule.ewma_limit - 1.0).max(0.0));
-                for (error, by_residual, weight) in
-                    [beyond_band, beyond_mean].into_iter().filter(|term| term.0 > 0.0 && term.2 > 0.0)
-                {
-                    // Evidence is capped in each frame, so a hopeless check must not drag the others with it.
-                    let weight = weight / (1.0 + error / 3.0).sqrt();
-                    let unknowns = check.support.iter().enumerate().filter(|(_, tap)| tap.lag == lag);
-                    slopes.clear();
-                    slopes.extend(unknowns.filter_map(|(at, tap)| {
-                        Some((self.held.iter().position(|&held| held == tap.signal)?, weight * by_residual * slope(at)))
-                    }));
-                    squares.add(weight * error, &slopes);
+                if pull > 0.0 {
+                    let by_residual = state.mean.signum() * 2.0 / band.width() / rule.ewma_limit;
+                    add(pull, by_residual, 2.0 * state.mean.abs() / rule.ewma_limit - 1.0);
                 }
             }
         }
         squares
     }
 
-    /// Fills `values` with what a check reads in `row`, and says whether it can run.
-    fn read(&self, track: &Track, row: usize, check: usize, values: &mut Vec<f32>) -> bool {
-        values.clear();
-        values.extend(self.scene.manifest.checks[check].support.iter().map(|tap| track.row(row - tap.lag)[tap.signal]));
-        values.iter().all(|value| !value.is_nan())
-    }
-
     fn observe(&self, track: &Track, row: usize, states: &mut [EvidenceState]) {
-        let mut values = Vec::new();
-        for &index in &self.touched {
-            if self.read(track, row, index, &mut values) {
-                let (check, residual) =
-                    (&self.scene.manifest.checks[index], self.scene.checks.nets[index].at(&values).0);
+        let (Scene { manifest, checks, .. }, mut evaluation) = (self.scene, self.evaluation.borrow_mut());
+        let input = track.window(row, manifest.window);
+        evaluation.run(self.touched.iter().map(|&index| (&checks.nets[index], input)));
+        for (position, &index) in self.touched.iter().enumerate() {
+            let (check, residual) = (&manifest.checks[index], evaluation.output(position));
+            let is_masked = residual.is_nan() && checks.nets[index].taps.iter().any(|&tap| input[tap].is_nan());
+            if !is_masked {
                 check.evidence.observe(&mut states[index], residual, self.scene.is_gated(check, track, row));
             }
         }

@@ -65,6 +65,12 @@ impl Track {
         &self.values[row * self.width..][..self.width]
     }
 
+    /// The model's input in `row`: the `frames` that end there.
+    #[inline]
+    pub fn window(&self, row: usize, frames: usize) -> &[f32] {
+        &self.values[(row + 1 - frames) * self.width..(row + 1) * self.width]
+    }
+
     pub fn set(&mut self, row: usize, signals: &[usize], values: &[f32]) {
         for (&signal, &value) in signals.iter().zip(values) {
             let floor = self.floors[signal];
@@ -140,6 +146,7 @@ impl<'a> Scene<'a> {
         Ok(episodes.iter().zip(openings).map(scene).collect())
     }
 
+    #[inline]
     pub fn is_gated(&self, check: &Check, track: &Track, row: usize) -> bool {
         check
             .gate

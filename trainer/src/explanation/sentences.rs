@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use levee_onnx::checks::{Checks, Net};
+use levee_onnx::checks::{Checks, Evaluation, Net};
 use levee_shared::words::spell_duration;
 use levee_shared::{Band, Check, Cusum, Dwell, Evidence, Form, Manifest, Signal, Tap, When};
 
@@ -99,7 +99,10 @@ impl<'a> Reader<'a> {
 
     /// The tangent at the signals' means, where the network is not linear.
     fn equation(&self, rule: &Cusum) -> String {
-        let (at_means, slope) = self.net.at(&vec![0.0; self.net.taps.len()]);
+        let (mut evaluation, means) =
+            (Evaluation::default(), vec![0.0; self.net.taps.iter().max().map_or(0, |last| last + 1)]);
+        evaluation.run([(self.net, &means[..])].into_iter());
+        let (at_means, slope) = (evaluation.output(0), |tap| evaluation.slope(0, self.net, tap));
         let weight = |tap: usize| slope(tap) * self.graph.gain[self.net.taps[tap]];
         let own = self.net.taps.iter().position(|&tap| tap == self.position(Tap::now(self.target))).map_or(1.0, weight);
         let (mut terms, mut constant) = (String::new(), (rule.bands[0].centre - at_means) / own);

@@ -1,5 +1,7 @@
 //! Scores that count frames or rows one by one. None is point-adjusted.
 
+use std::ops::AddAssign;
+
 use levee_history::Label;
 use serde::Serialize;
 
@@ -10,6 +12,15 @@ pub struct Confusion {
     pub false_positives: usize,
     pub true_negatives: usize,
     pub false_negatives: usize,
+}
+
+impl AddAssign for Confusion {
+    fn add_assign(&mut self, other: Self) {
+        self.true_positives += other.true_positives;
+        self.false_positives += other.false_positives;
+        self.true_negatives += other.true_negatives;
+        self.false_negatives += other.false_negatives;
+    }
 }
 
 impl Confusion {

@@ -19,11 +19,13 @@ use crate::config::{Config, Hardening, ModelKind};
 const SELF_TESTS: usize = 3;
 
 /// What a model learns from: timed frames if there is a period, and otherwise independent rows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct TrainingSet {
     pub signals: Vec<Signal>,
     pub period: Option<Duration>,
     pub frames: Frames,
+    /// For each row, a number for the host that sent it. Empty unless the rows have addresses.
+    pub hosts: Vec<u32>,
 }
 
 impl TrainingSet {
@@ -34,7 +36,7 @@ impl TrainingSet {
         }
         let survey = history.survey()?;
         let frames = history.frames(&survey.signals, Some(survey.period))?;
-        Ok(Self { signals: survey.signals, period: Some(survey.period), frames })
+        Ok(Self { signals: survey.signals, period: Some(survey.period), frames, ..Self::default() })
     }
 }
 

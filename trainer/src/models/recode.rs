@@ -30,6 +30,6 @@ impl TrainingSet {
             skipped: skipped.clone(),
             labels: labels.clone(),
         };
-        Self { signals, period: self.period, frames }
+        Self { signals, period: self.period, frames, hosts: self.hosts.clone() }
     }
 }

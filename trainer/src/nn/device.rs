@@ -6,8 +6,6 @@ use anyhow::{Result, bail, ensure};
 use burn::tensor::{Device, Tensor, TensorData};
 use clap::ValueEnum;
 
-use crate::memory::keep_freed_memory;
-
 static DEVICE: OnceLock<Device> = OnceLock::new();
 
 #[derive(clap::Args, Clone, Copy, Debug, Default)]
@@ -24,7 +22,6 @@ enum Backend {
     Flex,
     Ndarray,
     Wgpu,
-    Cuda,
 }
 
 impl DeviceChoice {
@@ -37,27 +34,20 @@ impl DeviceChoice {
             Backend::Ndarray => Device::ndarray(),
             #[cfg(feature = "wgpu")]
             Backend::Wgpu => Device::wgpu(burn::tensor::DeviceKind::default()),
-            #[cfg(feature = "cuda")]
-            Backend::Cuda => Device::cuda(0),
             #[allow(unreachable_patterns)]
             missing => {
                 let name = format!("{missing:?}").to_lowercase();
                 bail!("this build has no {name} device; build levee with `--features {name}`")
             }
         };
-        ensure!(*DEVICE.get_or_init(|| prepare(chosen.clone())) == chosen, "another device is already in use");
+        ensure!(*DEVICE.get_or_init(|| chosen.clone().autodiff()) == chosen, "another device is already in use");
         Ok(())
     }
 }
 
 /// The chosen device, or flex, with automatic differentiation.
 pub fn device() -> Device {
-    DEVICE.get_or_init(|| prepare(Device::flex())).clone()
-}
-
-fn prepare(device: Device) -> Device {
-    keep_freed_memory();
-    device.autodiff()
+    DEVICE.get_or_init(|| Device::flex().autodiff()).clone()
 }
 
 /// Rows of `width` numbers.

@@ -25,6 +25,11 @@ pub fn distance(output: Tensor<2>, target: Tensor<2>) -> Tensor<1> {
     Loss::Distance.mean(output, target)
 }
 
+/// Huber's loss: half the squared error up to `bound`, and a straight line beyond.
+pub fn huber(output: Tensor<2>, target: Tensor<2>, bound: f32) -> Tensor<1> {
+    Loss::Huber { bound }.mean(output, target)
+}
+
 /// The mean binary cross-entropy, for targets from 0 to 1.
 pub fn cross_entropy(logits: Tensor<2>, targets: Tensor<2>) -> Tensor<1> {
     Loss::CrossEntropy.mean(logits, targets)
@@ -34,6 +39,7 @@ pub fn cross_entropy(logits: Tensor<2>, targets: Tensor<2>) -> Tensor<1> {
 pub(super) enum Loss {
     Squared,
     Distance,
+    Huber { bound: f32 },
     CrossEntropy,
 }
 
@@ -49,6 +55,11 @@ impl Loss {
         match self {
             Self::Squared => (output - target).square().mean(),
             Self::Distance => (output - target).square().sum_dim(1).add_scalar(TINY).sqrt().mean(),
+            Self::Huber { bound } => {
+                let error = output - target;
+                let clamped = error.clone().clamp(-bound, bound);
+                (clamped.clone() * (error - clamped / 2.0)).mean()
+            }
             Self::CrossEntropy => (target.neg().add_scalar(1.0) * output.clone() - log_sigmoid(output)).mean(),
         }
     }
@@ -60,6 +71,11 @@ impl Loss {
                 let rows = outputs.chunks_exact(width).zip(targets.chunks_exact(width));
                 rows.map(|(output, target)| row_distance(output, target)).sum::<f32>() / (outputs.len() / width) as f32
             }
+            Self::Huber { bound } => {
+                let loss = |error: f32| error.clamp(-bound, bound) * (error - error.clamp(-bound, bound) / 2.0);
+                outputs.iter().zip(targets).map(|(output, target)| loss(output - target)).sum::<f32>()
+                    / outputs.len() as f32
+            }
             Self::CrossEntropy => total_entropy(outputs, targets) / outputs.len() as f32,
         }
     }
@@ -68,7 +84,9 @@ impl Loss {
     fn slopes(self, outputs: &[f32], targets: &[f32], width: usize, by_output: bool, weight: f32) -> Vec<f32> {
         let pairs = outputs.iter().zip(targets);
         match (self, by_output) {
-            (Self::Squared | Self::Distance, false) => self.slopes(targets, outputs, width, true, weight),
+            (Self::Squared | Self::Distance | Self::Huber { .. }, false) => {
+                self.slopes(targets, outputs, width, true, weight)
+            }
             (Self::Squared, true) => pairs.map(|(output, target)| 2.0 * weight * (output - target)).collect(),
             (Self::Distance, true) => {
                 let mut slopes = Vec::with_capacity(outputs.len());
@@ -77,6 +95,9 @@ impl Loss {
                     slopes.extend(output.iter().zip(target).map(|(output, target)| factor * (output - target)));
                 }
                 slopes
+            }
+            (Self::Huber { bound }, true) => {
+                pairs.map(|(output, target)| weight * (output - target).clamp(-bound, bound)).collect()
             }
             (Self::CrossEntropy, true) => pairs.map(|(&logit, target)| weight * (sigmoid(logit) - target)).collect(),
             (Self::CrossEntropy, false) => outputs.iter().map(|logit| -weight * logit).collect(),

@@ -23,7 +23,7 @@ use rand::{Rng, RngExt};
 pub use self::device::{DeviceChoice, device, gather, matrix, values, vector};
 pub use self::fit::{Fitted, Schedule, fit};
 use self::fused::FusedOps;
-pub use self::loss::{cross_entropy, distance, squared_error};
+pub use self::loss::{cross_entropy, distance, huber, squared_error};
 pub use self::optimiser::{Optimiser, Rule};
 pub use self::scorer::Scorer;
 

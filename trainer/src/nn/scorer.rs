@@ -6,7 +6,6 @@ use rayon::prelude::*;
 
 use super::backward::{Pass, Transposed};
 use super::tiles::Tiling;
-use crate::memory::keep_freed_memory;
 
 /// Takes rows in engineering units, end to end, and uses every core on large batches.
 ///
@@ -22,7 +21,6 @@ pub struct Scorer {
 impl Scorer {
     pub fn new(network: &Network) -> Result<Self> {
         network.verify()?;
-        keep_freed_memory();
         let Network { scaling, stack, parameters, head } = network;
         let (packed, transposed) = (Packed::new(stack, parameters), Transposed::new(stack, parameters));
         Ok(Self { scaling: scaling.repeated(), packed, transposed, head: *head })

@@ -55,7 +55,7 @@ fn the_fused_op_and_its_gradients_agree_with_plain_ops() {
 #[test]
 fn the_fused_losses_and_their_gradients_agree_with_plain_ops() {
     let mut rng = StdRng::seed_from_u64(5);
-    let losses = [Loss::Squared, Loss::Distance, Loss::CrossEntropy];
+    let losses = [Loss::Squared, Loss::Distance, Loss::Huber { bound: 0.5 }, Loss::CrossEntropy];
     for (loss, weight) in losses.into_iter().flat_map(|loss| [(loss, 1.0), (loss, 0.3)]) {
         let outputs: Vec<_> = numbers(7 * 5, &mut rng).iter().map(|value| 30.0 * value.powi(3)).collect();
         let targets: Vec<_> = numbers(7 * 5, &mut rng).iter().map(|value| value.abs()).collect();

@@ -105,7 +105,12 @@ impl Plant {
 
 impl Simulation {
     pub fn training_set(&self) -> TrainingSet {
-        TrainingSet { signals: self.signals.clone(), period: Some(PERIOD), frames: self.frames.clone() }
+        TrainingSet {
+            signals: self.signals.clone(),
+            period: Some(PERIOD),
+            frames: self.frames.clone(),
+            ..TrainingSet::default()
+        }
     }
 
     /// Writes `time`, a column for each signal, and `label`, which is 1 during an attack.

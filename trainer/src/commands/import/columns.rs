@@ -48,7 +48,7 @@ pub(super) fn read(
         let range = values().reduce(f32::min).zip(values().reduce(f32::max));
         (signal.min, signal.max) = range.with_context(|| format!("the column {:?} has no value", signal.name))?;
     }
-    Ok(TrainingSet { signals, period, frames })
+    Ok(TrainingSet { signals, period, frames, ..TrainingSet::default() })
 }
 
 /// The rows with no missing value whose label `counts`, end to end.

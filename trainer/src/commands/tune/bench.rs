@@ -47,7 +47,12 @@ impl Bench {
         signals: usize,
         seed: u64,
     ) -> Result<Self> {
-        let with = |frames| TrainingSet { signals: data.signals.clone(), period: data.period, frames };
+        let with = |frames| TrainingSet {
+            signals: data.signals.clone(),
+            period: data.period,
+            frames,
+            ..TrainingSet::default()
+        };
         let (training, mut validation) = match validation {
             Some(validation) => (data.frames.clone(), validation),
             None => split(&data, seed),

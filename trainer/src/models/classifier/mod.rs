@@ -12,6 +12,7 @@ mod columns;
 pub mod gan;
 mod giveaway;
 mod hard_forest;
+mod hosts;
 mod neural;
 pub mod poison;
 mod role;
@@ -67,7 +68,7 @@ pub fn prepare(table: &Table, config: &Config) -> Result<TrainingSet> {
             100.0 * found.balanced_accuracy
         );
     }
-    Ok(TrainingSet { signals, period: None, frames })
+    Ok(TrainingSet { signals, period: None, frames, hosts: hosts::of(table) })
 }
 
 /// Fits and hardens the config's model on every row of `training`, which a [`Codebook`] has coded as `signals`.

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use levee_history::{Frames, Label, counted};
 use levee_onnx::Model;
 
-use super::{CHANCE_LEVEL, Codebook, Jury, Split, Suspect, fit, measure, rows_of, suspects};
+use super::{CHANCE_LEVEL, Codebook, Jury, Split, Suspect, fit, hosts, measure, rows_of, suspects};
 use crate::config::Config;
 use crate::metrics::Confusion;
 use crate::models::{Trained, TrainingSet};
@@ -46,6 +46,10 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
     }
     let file = fit(&codebook.signals, &training, config)?;
     if settings.held_out > 0.0 {
+        if !data.hosts.is_empty() {
+            log::info!("Training on each half of the hosts, to measure the model on the other half");
+            summary.push(describe_hosts(&hosts::cross_validate(data, config)?));
+        }
         summary.extend(describe_figures(&measure(&Model::new(&file)?, &held_out)?));
     }
     Ok(Trained { file, summary })
@@ -85,6 +89,18 @@ fn describe_suspects(suspects: &[Suspect]) -> String {
             named.join(", ")
         ),
     }
+}
+
+fn describe_hosts(counts: &Confusion) -> String {
+    let rate = |name: &str, rate: f64, rows: usize, class: &str| match rows {
+        0 => format!("{name} unknown, since too few hosts have {class}s"),
+        _ => format!("{name} {rate:.4} on {}", counted(rows, class)),
+    };
+    format!(
+        "on hosts that it has not seen, which is what to expect in service: {}, {}",
+        rate("false positive rate", counts.false_positive_rate(), counts.normals(), "normal row"),
+        rate("recall", counts.recall(), counts.attacks(), "attack")
+    )
 }
 
 fn describe_figures(counts: &Confusion) -> Vec<String> {

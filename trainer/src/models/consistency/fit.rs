@@ -118,9 +118,7 @@ fn train(basis: &[Series], residual: &Series, steps: usize, rng: &mut StdRng) ->
     for (step, (inputs, targets)) in batches.iter().cycle().take(steps).enumerate() {
         optimiser.learning_rate = LEARNING_RATE * (1.0 - step as f32 / steps as f32);
         optimiser.step(|parameters| {
-            let outputs = nn::forward(&stack, parameters, inputs.clone());
-            let pull = (outputs.clone().detach() - targets.clone()).clamp(-HUBER_BOUND, HUBER_BOUND);
-            (outputs * pull).mean()
+            nn::huber(nn::forward(&stack, parameters, inputs.clone()), targets.clone(), HUBER_BOUND)
         })?;
     }
     Ok(optimiser.values)

@@ -4,6 +4,8 @@ use burn::tensor::{Tensor, TensorData};
 
 /// Added to each variance, which single precision cannot resolve any finer.
 const RIDGE: f64 = 1e-5;
+/// Series that are summed together, so that no addition waits for the one before.
+const SIDE_BY_SIDE: usize = 4;
 
 /// The covariances of some series.
 #[derive(Clone, Debug)]
@@ -22,15 +24,8 @@ impl Covariance {
             return Self { size, values: vec![0.0; size * size], rows: 0 };
         }
         let mut centred = Vec::with_capacity(size * rows.len());
-        for series in series {
-            let values = rows.iter().map(|&row| series[row]);
-            let (count, sum) = values
-                .clone()
-                .filter(|value| !value.is_nan())
-                .fold((0, 0.0), |(count, sum), value| (count + 1, sum + value));
-            let mean = sum / count.max(1) as f32;
-            centred.extend(values.map(|value| if value.is_nan() { 0.0 } else { value - mean }));
-        }
+        series.iter().for_each(|series| centred.extend(rows.iter().map(|&row| series[row])));
+        centred.chunks_mut(SIDE_BY_SIDE * rows.len()).for_each(|some| centre(some, rows.len()));
         let centred = Tensor::<2>::from_data(TensorData::new(centred, [size, rows.len()]), &crate::nn::device());
         Self {
             size,
@@ -41,6 +36,22 @@ impl Covariance {
 
     fn row(&self, index: usize) -> impl Iterator<Item = f64> {
         self.values[index * self.size..][..self.size].iter().map(|&value| f64::from(value))
+    }
+}
+
+/// Takes each series' mean off it, and makes its missing values 0.
+fn centre(series: &mut [f32], length: usize) {
+    let last = series.len() / length - 1;
+    let lanes: [&[f32]; SIDE_BY_SIDE] = std::array::from_fn(|lane| &series[lane.min(last) * length..][..length]);
+    let mut sums = [0.0; SIDE_BY_SIDE];
+    for row in 0..length {
+        for (sum, lane) in sums.iter_mut().zip(lanes) {
+            *sum += if lane[row].is_nan() { 0.0 } else { lane[row] };
+        }
+    }
+    for (series, sum) in series.chunks_mut(length).zip(sums) {
+        let mean = sum / series.iter().map(|value| u32::from(!value.is_nan())).sum::<u32>().max(1) as f32;
+        series.iter_mut().for_each(|value| *value = if value.is_nan() { 0.0 } else { *value - mean });
     }
 }
 

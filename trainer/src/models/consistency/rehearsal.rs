@@ -45,8 +45,12 @@ pub fn rehearse(whole: &FitContext<'_>, screening: &Screening, least: Margin) ->
     }
     log::info!("Replaying the last third of the history on a model of the rest");
     let split = columns.frames[columns.known_rows[earlier_rows]];
-    let earlier =
-        TrainingSet { frames: data.frames.select(0..split), signals: data.signals.clone(), period: data.period };
+    let earlier = TrainingSet {
+        frames: data.frames.select(0..split),
+        signals: data.signals.clone(),
+        period: data.period,
+        ..TrainingSet::default()
+    };
     let later = data.frames.select(split..data.frames.len());
     let mut earlier_columns = Columns::new(&earlier.signals, &earlier.frames, config.seed);
     let rows = earlier_columns.rows();

@@ -45,7 +45,7 @@ fn tank(frames: usize, seed: u64) -> TrainingSet {
         ("temperature", Kind::Analog),
     ];
     let signals = kinds.map(|(name, kind)| Signal::new(name, kind, 0.0, 1.0)).into();
-    TrainingSet { signals, period: Some(Duration::from_hours(1)), frames: history }
+    TrainingSet { signals, period: Some(Duration::from_hours(1)), frames: history, ..TrainingSet::default() }
 }
 
 fn shift(frames: &mut Frames, signal: usize, rows: Range<usize>, by: f32) {

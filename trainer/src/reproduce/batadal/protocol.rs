@@ -95,6 +95,10 @@ impl Data {
             Ok(frames)
         };
         let (threshold, test) = (labelled(&protocol.threshold)?, labelled(&protocol.test)?);
-        Ok(Self { training: TrainingSet { signals, period: Some(period), frames }, threshold, test })
+        Ok(Self {
+            training: TrainingSet { signals, period: Some(period), frames, ..TrainingSet::default() },
+            threshold,
+            test,
+        })
     }
 }
