@@ -5,7 +5,6 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use levee_shared::{FORMAT_VERSION, Manifest, SelfTest};
 use prost::Message;
-use prost::bytes::Bytes;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use tract_onnx::pb::{ModelProto, StringStringEntryProto};
@@ -27,9 +26,7 @@ impl ModelFile {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        // From a plain slice, prost would allocate twice for each of a forest's many short strings.
-        let mut proto =
-            ModelProto::decode(Bytes::copy_from_slice(bytes)).context("it is truncated or not an ONNX file")?;
+        let mut proto = ModelProto::decode(bytes).context("it is truncated or not an ONNX file")?;
         let metadata = std::mem::take(&mut proto.metadata_props);
         let entry = |key| metadata.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
         let manifest = entry(MANIFEST_KEY)

@@ -71,7 +71,7 @@ impl Gate {
     }
 
     /// Whether the second band applies, given what each tap reads.
-    #[inline]
+    #[inline(always)]
     pub fn applies(self, read: impl Fn(Tap) -> f32) -> bool {
         let is_on = |lag| read(Tap { signal: self.signal, lag }) > self.above;
         match self.when {

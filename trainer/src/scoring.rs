@@ -201,32 +201,35 @@ impl<'a> Scorer<'a> {
     }
 
     /// Judges the next frames of the stream.
-    pub fn score(&mut self, frames: &Frames, mut visit: impl FnMut(Judged<'_>) -> Result<()>) -> Result<()> {
+    pub fn score(&mut self, frames: &Frames, mut visit: impl FnMut(Judged<'_>) -> Result<()> + Send) -> Result<()> {
         let Self { model, window, judge, batches: [current, next] } = self;
         let (manifest, size) = (model.manifest(), CALLS_A_BATCH * frames_a_call(model));
         let signals = manifest.signals.len();
         ensure!(frames.width == signals, "the model takes {signals} signals, and the data has {}", frames.width);
         let batch_from = |start: usize| start..frames.len().min(start + size);
-        infer(model, window, frames, batch_from(0), current)?;
-        for start in (0..frames.len()).step_by(size) {
-            let mut inferred = Ok(());
-            rayon::in_place_scope(|scope| {
-                scope.spawn(|_| inferred = infer(model, window, frames, batch_from(start + size), next));
-                for (index, (input, outputs)) in
-                    (start..).zip(current.iter().flat_map(|call| call.rows(manifest.inputs())))
-                {
-                    let frame = frames.frame(index);
-                    let verdict @ Verdict { score, masked, .. } = judge.step(&frame, input, outputs);
-                    let alarm =
-                        if manifest.period.is_some() { verdict.alarm } else { score.is_some_and(|score| score > 1.0) };
-                    visit(Judged { frame, score, alarm, masked, judge, input, outputs })?;
-                }
-                anyhow::Ok(())
-            })?;
-            inferred?;
-            std::mem::swap(current, next);
-        }
-        Ok(())
+        let mut judge_batch = |start: usize, calls: &[Call]| {
+            for (index, (input, outputs)) in (start..).zip(calls.iter().flat_map(|call| call.rows(manifest.inputs()))) {
+                let frame = frames.frame(index);
+                let verdict @ Verdict { score, masked, .. } = judge.step(&frame, input, outputs);
+                let alarm =
+                    if manifest.period.is_some() { verdict.alarm } else { score.is_some_and(|score| score > 1.0) };
+                visit(Judged { frame, score, alarm, masked, judge, input, outputs })?;
+            }
+            anyhow::Ok(())
+        };
+        // On a thread of the pool, the judge helps with the next batch once it is done.
+        rayon::scope(|_| {
+            infer(model, window, frames, batch_from(0), current)?;
+            for start in (0..frames.len()).step_by(size) {
+                let (judged, inferred) = rayon::join(
+                    || judge_batch(start, current),
+                    || infer(model, window, frames, batch_from(start + size), next),
+                );
+                judged.and(inferred)?;
+                std::mem::swap(current, next);
+            }
+            Ok(())
+        })
     }
 }
 
@@ -252,7 +255,7 @@ fn infer(
         }
     }
     // A runner reuses its memory, so each serves several calls.
-    let calls_a_runner = CALLS_A_BATCH.div_ceil(2 * rayon::current_num_threads());
+    let calls_a_runner = CALLS_A_BATCH.div_ceil(4 * rayon::current_num_threads());
     calls.par_chunks_mut(calls_a_runner).filter(|calls| !calls[0].inputs.is_empty()).try_for_each(|calls| {
         let mut runner = model.runner()?;
         for call in calls {

@@ -1,5 +1,7 @@
 //! The CUSUMs of many checks, field by field, so that the compiler updates a vector of them at once.
 
+use pulp::{Simd, WithSimd};
+
 use super::{Band, Cusum, CusumState, Drift, choose};
 use crate::vectors::up_to_256_bits;
 
@@ -136,14 +138,7 @@ impl States {
 
     /// Takes a frame, and gives each lane's level. Most blocks have neither drift nor a masked check, and skip that work.
     pub fn update(&mut self, rules: &Rules, inputs: &Inputs<'_>, levels: &mut Lanes) {
-        up_to_256_bits().dispatch(
-            #[inline(always)]
-            || match (inputs.masked != &[false; LANES], rules.has_drift) {
-                (false, false) => self.update_lanes::<false, false>(rules, inputs, levels),
-                (false, true) => self.update_lanes::<false, true>(rules, inputs, levels),
-                (true, _) => self.update_lanes::<true, true>(rules, inputs, levels),
-            },
-        );
+        up_to_256_bits().dispatch(Update { states: self, rules, inputs, levels });
     }
 
     #[inline(always)]
@@ -173,5 +168,29 @@ impl States {
             self.note_unusual(lane, excess > rule.usual, choose(is_masked, 0.0, inputs.weight * rules.in_use[lane]));
             *level = rule.level(&state);
         }
+    }
+}
+
+struct Update<'a> {
+    states: &'a mut States,
+    rules: &'a Rules,
+    inputs: &'a Inputs<'a>,
+    levels: &'a mut Lanes,
+}
+
+impl WithSimd for Update<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let Self { states, rules, inputs, levels } = self;
+        // The compiler knows that a local copy overlaps nothing, and vectorises only then.
+        let (mut copy, mut new_levels) = (states.clone(), [0.0; LANES]);
+        match (inputs.masked != &[false; LANES], rules.has_drift) {
+            (false, false) => copy.update_lanes::<false, false>(rules, inputs, &mut new_levels),
+            (false, true) => copy.update_lanes::<false, true>(rules, inputs, &mut new_levels),
+            (true, _) => copy.update_lanes::<true, true>(rules, inputs, &mut new_levels),
+        }
+        (*states, *levels) = (copy, new_levels);
     }
 }

@@ -98,7 +98,7 @@ impl Cusum {
 
     /// Updates the CUSUM and the EWMA with a residual that is free of drift, and returns its excess.
     #[inline(always)]
-    pub(super) fn accumulate(&self, state: &mut CusumState, residual: f32, band: &Band) -> f32 {
+    pub fn accumulate(&self, state: &mut CusumState, residual: f32, band: &Band) -> f32 {
         let excess = band.excess(residual);
         let step = limit(excess, -MAX_CUSUM_STEP, MAX_CUSUM_STEP);
         let step = choose(excess <= self.outlier_limit, step, self.outlier_step);

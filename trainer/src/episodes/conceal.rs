@@ -232,7 +232,8 @@ impl<'a> Concealer<'a> {
         let mut slopes = Vec::new();
         for (position, &Reader { lag, index, check, rule, net }) in readers.iter().enumerate() {
             let (band, state) = (rule.band(self.scene.is_gated(check, track, row + lag)), &states[index].cusum);
-            let residual = state.without_drift(evaluation.output(position), band);
+            let output = evaluation.output(position);
+            let residual = if rule.drift.is_fixed() { output } else { state.without_drift(output, band) };
             // A check that lacks a value has an error of NaN, and so adds nothing.
             let mut add = |error: f32, by_residual: f32, weight: f32| {
                 // Evidence is capped in each frame, so a hopeless check must not drag the others with it.

@@ -100,7 +100,7 @@ impl Objective {
     /// The first half of equation 3: `Enc(X)`, and `|X - Dec(Enc(X))|`.
     fn reconstruct(&self, parameters: &Tensor<1>, rows: Tensor<2>) -> (Tensor<2>, Tensor<1>) {
         let code = self.encode(parameters, rows.clone());
-        (code.clone(), nn::distance(self.decode(parameters, code), rows))
+        (code.clone(), self.distance(self.decode(parameters, code), rows))
     }
 
     /// The second half: `+ gamma |Enc(X) - Enc(X + noise)|`.
@@ -110,7 +110,13 @@ impl Objective {
         (code, error): (Tensor<2>, Tensor<1>),
         noisy: Tensor<2>,
     ) -> Tensor<1> {
-        error + nn::distance(code, self.encode(parameters, noisy)).mul_scalar(self.sensitivity.latent_weight)
+        error + self.distance(code, self.encode(parameters, noisy)).mul_scalar(self.sensitivity.latent_weight)
+    }
+
+    /// The mean Euclidean distance between rows, or the mean of its square divided by the number of inputs.
+    fn distance(&self, a: Tensor<2>, b: Tensor<2>) -> Tensor<1> {
+        let share = a.dims()[1] as f64 / self.stack.inputs as f64;
+        if self.sensitivity.squared { nn::squared_error(a, b).mul_scalar(share) } else { nn::distance(a, b) }
     }
 
     #[cfg(test)]

@@ -54,6 +54,8 @@ pub struct Sensitivity {
     pub noise: f64,
     /// The paper's gamma.
     pub latent_weight: f64,
+    /// Whether both distances are squared. The paper's are not, so its network neglects the plant's rare states.
+    pub squared: bool,
 }
 
 impl Default for Settings {
@@ -83,7 +85,7 @@ impl Default for Adversarial {
 
 impl Default for Sensitivity {
     fn default() -> Self {
-        Self { noise: 0.02, latent_weight: 1.0 }
+        Self { noise: 0.02, latent_weight: 1.0, squared: true }
     }
 }
 

@@ -27,7 +27,8 @@ fn fifty_one_inputs_give_the_papers_widths() {
 #[test]
 fn the_hardened_losses_are_the_papers_equations() {
     let mut rng = StdRng::seed_from_u64(1);
-    let settings = Settings::default();
+    let mut settings = Settings::default();
+    settings.sensitivity.squared = false;
     let objective = Objective::new(9, Hardening::Adversarial, &settings);
     let parameters = nn::initial_parameters(&objective.stack, &mut rng);
     let row: [f32; 9] = rng.random();

@@ -1,5 +1,7 @@
 //! A check with its weights, and what it makes of the history.
 
+use std::ops::Range;
+
 use levee_onnx::checks::Net;
 use levee_shared::Tap;
 
@@ -62,7 +64,11 @@ impl Fitted {
 impl Residuals {
     /// Row, residual and the gate's state, wherever the check can run.
     pub fn iter(&self) -> impl Iterator<Item = (usize, f32, bool)> + Clone {
-        let rows = self.values.iter().zip(&self.gated).enumerate();
+        self.within(0..self.values.len())
+    }
+
+    pub fn within(&self, rows: Range<usize>) -> impl Iterator<Item = (usize, f32, bool)> + Clone {
+        let rows = self.values.iter().zip(&self.gated).enumerate().take(rows.end).skip(rows.start);
         rows.map(|(row, (&value, &gated))| (row, value, gated)).filter(|(_, value, _)| !value.is_nan())
     }
 
@@ -70,8 +76,8 @@ impl Residuals {
     pub fn sampled(&self) -> Self {
         let every = self.values.len().div_ceil(MAX_SAMPLED).max(1);
         Self {
-            values: self.values.chunks(STRETCH).step_by(every).flatten().copied().collect(),
-            gated: self.gated.chunks(STRETCH).step_by(every).flatten().copied().collect(),
+            values: Vec::from_iter(self.values.chunks(STRETCH).step_by(every)).concat(),
+            gated: Vec::from_iter(self.gated.chunks(STRETCH).step_by(every)).concat(),
         }
     }
 

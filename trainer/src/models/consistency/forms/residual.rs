@@ -160,18 +160,28 @@ impl Peak {
 
 /// All margins in one pass, in which their sums overlap instead of each waiting on its own last step.
 fn block_peaks(rules: &[Cusum; MARGINS.len()], residuals: &Residuals) -> [[Peak; MARGINS.len()]; BLOCKS] {
-    let unlimited = rules.map(|rule| Cusum { ewma_limit: 1.0, ..rule });
+    // A soft check has the same rule at its lowest margins.
+    let first = rules.iter().rposition(|rule| *rule == rules[0]).unwrap_or(0);
+    let (unlimited, is_fixed) = (rules.map(|rule| Cusum { ewma_limit: 1.0, ..rule }), rules[0].drift.is_fixed());
     let (mut peaks, mut states) = ([[Peak::default(); MARGINS.len()]; BLOCKS], rules.map(|rule| rule.start()));
     let (block_length, mut next_row) = (residuals.values.len().div_ceil(BLOCKS), 0);
-    for (row, residual, gated) in residuals.iter() {
-        for ((rule, state), peak) in unlimited.iter().zip(&mut states).zip(&mut peaks[row / block_length]) {
-            if row > next_row {
-                rule.idle(state, (row - next_row) as f32);
+    for (block, peaks) in peaks.iter_mut().enumerate() {
+        for (row, residual, gated) in residuals.within(block * block_length..(block + 1) * block_length) {
+            for margin in first..MARGINS.len() {
+                let (rule, state) = (&unlimited[margin], &mut states[margin]);
+                if row > next_row {
+                    rule.idle(state, (row - next_row) as f32);
+                }
+                let excess = match is_fixed {
+                    true => rule.accumulate(state, residual, rule.band(gated)),
+                    false => rule.observe(state, residual, gated),
+                };
+                peaks[margin] = peaks[margin].max(Peak { sum: state.sum, excess, mean: state.mean.abs() });
             }
-            let excess = rule.observe(state, residual, gated);
-            *peak = peak.max(Peak { sum: state.sum, excess, mean: state.mean.abs() });
+            next_row = row + 1;
         }
-        next_row = row + 1;
+        let lowest = peaks[first];
+        peaks[..first].fill(lowest);
     }
     peaks
 }
