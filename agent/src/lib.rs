@@ -6,6 +6,8 @@
 //!
 //! Every decision is made in [`detector`] and [`payload`], which do no I/O. [`run`] is the loop around them.
 
+#![cfg_attr(not(test), deny(clippy::unwrap_used))]
+
 pub mod announcer;
 pub mod commands;
 mod config;
@@ -14,6 +16,7 @@ pub mod decisions;
 pub mod detector;
 pub mod journal;
 pub mod manual;
+mod orders;
 mod outbox;
 pub mod payload;
 pub mod program;
@@ -23,5 +26,5 @@ pub mod scada;
 pub mod telemetry;
 
 pub use config::{Config, DetectorConfig, PrometheusConfig};
-pub use daemon::{Clock, Control, run};
-pub use levee_protocol::{duration, event, mqtt};
+pub use daemon::{Control, run};
+use levee_protocol::{Clock, duration, event, mqtt};

@@ -20,7 +20,6 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, anyhow};
-use levee_shared::Time;
 use minisign::SecretKey;
 
 use crate::live::Live;
@@ -62,10 +61,6 @@ impl Console {
     pub fn wait(self) -> Result<()> {
         self.server.join().map_err(|_| anyhow!("the web server has failed"))?
     }
-}
-
-fn now() -> Time {
-    jiff::Timestamp::now().into()
 }
 
 /// 128 bits that nobody can guess, in hex.

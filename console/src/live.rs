@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use levee_protocol::Clock;
 use levee_shared::Time;
 use serde::Deserialize;
 
@@ -97,6 +98,6 @@ impl Failure {
         if before.is_none_or(|before| before.cause != cause) {
             log::error!("{cause}; trying again");
         }
-        Self { since: before.map_or_else(crate::now, |before| before.since), cause }
+        Self { since: before.map_or_else(Clock::wall, |before| before.since), cause }
     }
 }

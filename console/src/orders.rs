@@ -1,15 +1,18 @@
 //! An operator's order: signed for its gateway, or spelled as the command to run there.
 
 use std::sync::mpsc::Sender;
-use std::time::Duration;
 
 use anyhow::Result;
+use levee_protocol::Clock;
 use levee_protocol::command::{Command, LIFETIME, Order, Request, SignedCommand};
 use levee_protocol::event::to_json;
-use levee_shared::words::spell_duration;
 use minisign::SecretKey;
 
-use crate::subscriber::Outgoing;
+/// A signed command, and the agent that it is for.
+pub struct Outgoing {
+    pub agent: String,
+    pub payload: String,
+}
 
 pub struct Signer {
     pub key: SecretKey,
@@ -17,7 +20,7 @@ pub struct Signer {
 }
 
 pub fn command(agent: &str, order: Order) -> Command {
-    Command { id: crate::random_id(), agent: agent.to_owned(), expires: crate::now() + LIFETIME, order }
+    Command { id: crate::random_id(), agent: agent.to_owned(), expires: Clock::wall() + LIFETIME, order }
 }
 
 impl Signer {
@@ -26,20 +29,6 @@ impl Signer {
         let signature = minisign::sign(None, &self.key, text.as_bytes(), Some("levee command"), None)?.to_string();
         let payload = to_json(&SignedCommand { command: text, signature });
         Ok(self.commands.send(Outgoing { agent: command.agent.clone(), payload })?)
-    }
-}
-
-/// For the record of who did what.
-pub fn describe(request: &Request) -> String {
-    let length = |seconds: &u64| spell_duration(Duration::from_secs(*seconds));
-    let subject = |group: &Option<String>| group.clone().unwrap_or_else(|| "the whole plant".into());
-    match request {
-        Request::Accept { .. } => "Accept as normal".into(),
-        Request::Unaccept { .. } => "Take the acceptance back".into(),
-        Request::Shelve { signal, seconds } => format!("Shelve {signal} for {}", length(seconds)),
-        Request::Unshelve { signal } => format!("Watch {signal} again"),
-        Request::Maintenance { group, seconds } => format!("Maintenance of {} for {}", subject(group), length(seconds)),
-        Request::EndMaintenance { group } => format!("End the maintenance of {}", subject(group)),
     }
 }
 

@@ -8,8 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use levee_protocol::event::{Channel, Topics};
 use levee_protocol::mqtt::{Broker, Client, Delivery, Incoming, Message, Session, refusal};
+use levee_protocol::{Backoff, Clock};
 
 use crate::live::{Connection, Failure, Live, Metrics};
+use crate::orders::Outgoing;
 use crate::store::{MAX_DETECTORS, News, Store};
 
 /// Events come first, so that a broker's queue is not filled by retained states before them.
@@ -18,12 +20,6 @@ const FILTERS: [&str; 6] =
 /// How long a command may wait to be published.
 const TICK: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
-
-/// A signed command, and the agent that it is for.
-pub struct Outgoing {
-    pub agent: String,
-    pub payload: String,
-}
 
 struct Subscriber {
     broker: Broker,
@@ -38,11 +34,12 @@ pub fn spawn(broker: Broker, store: Store, live: Arc<Live>, commands: Receiver<O
     let client_id = broker.client_id_of(&format!("console-{}", store.identity()?));
     let session = Session { client_id, will: None, is_persistent: true };
     let mut subscriber = Subscriber { broker, session, store, live, commands };
+    let mut backoff = Backoff::up_to(RETRY);
     thread::spawn(move || {
         loop {
             let Err(error) = subscriber.listen();
             subscriber.note_loss(&error);
-            thread::sleep(RETRY);
+            thread::sleep(backoff.after_failure());
         }
     });
     Ok(())
@@ -67,7 +64,7 @@ impl Subscriber {
             });
             polled.with_context(|| format!("lost {}", self.broker.url))?;
             if !news.is_empty() {
-                let refusals = self.store.take(&news, crate::now()).context("cannot write to the database")?;
+                let refusals = self.store.take(&news, Clock::wall()).context("cannot write to the database")?;
                 refusals.iter().for_each(|error| self.note_unreadable(error));
                 self.live.refresh_pages();
             }
@@ -92,14 +89,14 @@ impl Subscriber {
         let mut facts = self.live.facts();
         if facts.metrics.len() < MAX_DETECTORS as usize || facts.metrics.contains_key(agent) {
             let metrics = metrics.after(facts.metrics.get(agent).map(|(_, earlier)| earlier));
-            facts.metrics.insert(agent.to_owned(), (crate::now(), metrics));
+            facts.metrics.insert(agent.to_owned(), (Clock::wall(), metrics));
         }
         Ok(None)
     }
 
     fn note_unreadable(&self, error: &anyhow::Error) {
         let cause: String = format!("{error:#}").chars().filter(|letter| !letter.is_control()).take(300).collect();
-        let (since, mut facts) = (crate::now(), self.live.change());
+        let (since, mut facts) = (Clock::wall(), self.live.change());
         if facts.unreadable.as_ref().is_none_or(|before| since.since(before.since) > RETRY) {
             log::warn!("cannot use a message: {cause}");
             facts.unreadable = Some(Failure { since, cause });

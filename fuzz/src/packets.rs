@@ -1,6 +1,6 @@
 //! A broker's byte stream through the MQTT packet reader, in pieces whose size the first byte gives.
 
-use levee_agent::mqtt::{Inbox, Parcel};
+use levee_protocol::mqtt::{Inbox, Parcel};
 
 use crate::add_seed;
 

@@ -5,7 +5,8 @@ use foldhash::{HashMap, HashSet};
 use levee_shared::words::list;
 use levee_shared::{Value, words};
 
-use crate::text::{Block, SAMPLE_ROWS};
+use crate::head::SAMPLE_ROWS;
+use crate::text::Block;
 use crate::time::TimeColumn;
 
 /// Keys come before a table's many other columns of text.

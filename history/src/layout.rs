@@ -5,11 +5,10 @@ use levee_shared::{Value, words};
 
 use crate::keys::Excerpt;
 use crate::long::{Columns, Long};
-use crate::names;
 use crate::quality::{Quality, holds_qualities};
 use crate::text::Block;
 use crate::time::{TimeColumn, gives_times, is_time_name};
-use crate::{Options, labels};
+use crate::{Options, labels, names};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {

@@ -2,15 +2,17 @@
 //!
 //! ```text
 //! source     any format, as delimited text that can be read again
-//! text       its header, and blocks of cells parsed on every core
+//! text       blocks of cells, parsed on every core
 //! sheet      one file, with the layout of its columns and the keys of its series
 //! rows       each with its time, wide and long files alike
-//! stream     rows in order of time  --> survey (signals, period)  --> framing (frames)
+//! stream     rows in order of time, with a tally of them  --> survey (signals, period)  --> framing (frames)
 //! records    rows as they were written  --> table
 //! ```
 
+mod files;
 mod frames;
 mod framing;
+mod head;
 mod history;
 mod keys;
 mod labels;
@@ -33,6 +35,7 @@ mod spans;
 mod stream;
 mod survey;
 mod table;
+mod tally;
 mod text;
 mod time;
 mod unstack;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 use jiff::tz::TimeZone;
-use levee_shared::manifest::LONGEST_PERIOD;
+use levee_shared::manifest::MAX_PERIOD;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[group(id = "history")]
@@ -122,6 +122,6 @@ fn mapping(text: &str) -> Result<(String, String), &'static str> {
 
 fn period(text: &str) -> Result<Duration, &'static str> {
     let span = text.parse::<SignedDuration>().ok().and_then(|span| Duration::try_from(span).ok());
-    span.filter(|span| (Duration::from_micros(1)..=LONGEST_PERIOD).contains(span))
+    span.filter(|span| (Duration::from_micros(1)..=MAX_PERIOD).contains(span))
         .ok_or("write a span from a microsecond to a year, such as 500ms, 10s, 5m or 24h")
 }

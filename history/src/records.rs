@@ -18,15 +18,16 @@ impl History {
         mut visit: impl FnMut(&Row<'_>, Label) -> Result<()>,
     ) -> Result<()> {
         // Times have to be right only if they select or label rows.
-        let is_strict = self.attacks.is_some() || !self.excluded.is_empty();
-        let timing = Timing { start: *start, period: self.row_period(), is_strict };
-        self.for_each_row(sheet, timing, |row| {
+        let is_strict = self.files.attacks.is_some() || !self.files.excluded.is_empty();
+        let timing = Timing { start: *start, period: self.files.row_period(), is_strict };
+        self.files.for_each_row(sheet, timing, |row| {
             *start = *start + timing.period;
-            if self.excluded.contain(row.time) {
+            if self.files.excluded.contain(row.time) {
                 return Ok(());
             }
-            let written = row.sheet.layout.label.map(|column| self.legend.read(&row, column)).transpose()?.flatten();
-            visit(&row, self.listed_label(row.time).or(written).unwrap_or(Label::Unknown))
+            let written =
+                row.sheet.layout.label.map(|column| row.label(column, &self.files.legend)).transpose()?.flatten();
+            visit(&row, self.files.listed_label(row.time).or(written).unwrap_or(Label::Unknown))
         })
     }
 
@@ -35,8 +36,12 @@ impl History {
         signals: &[Signal],
         visit: &mut dyn FnMut(&Frame<'_>, Label) -> Result<()>,
     ) -> Result<()> {
-        let columns =
-            self.sheets.iter().map(|sheet| columns_of(sheet, signals, &self.options)).collect::<Result<Vec<_>>>()?;
+        let columns = self
+            .files
+            .sheets
+            .iter()
+            .map(|sheet| columns_of(sheet, signals, &self.files.options))
+            .collect::<Result<Vec<_>>>()?;
         let mut start = Time::EPOCH;
         let mut values = vec![f32::NAN; signals.len()];
         let mut missing = vec![0_u64; signals.len()];
@@ -59,7 +64,7 @@ impl History {
         let missing = signals.iter().zip(missing).filter(|&(_, count)| count > 0);
         let counts = list(missing.map(|(signal, count)| format!("{} {count}", signal.name)));
         if !counts.is_empty() {
-            self.notes.warn(format!("cells without a value count as missing: {counts}"));
+            self.files.notes.warn(format!("cells without a value count as missing: {counts}"));
         }
         Ok(())
     }

@@ -11,38 +11,34 @@ use crate::stream::Stream;
 use crate::{History, Options, counted, names};
 
 impl History {
-    pub(crate) fn note_label(&self, name: &str) {
-        if self.options.label.is_none() {
-            self.notes.tell(format!("{name} is recognised as the label, and is not a signal"));
-        }
-    }
-
     pub(crate) fn note_columns(&self) {
-        for Sheet { layout, source, .. } in &self.sheets {
+        for Sheet { layout, source, .. } in &self.files.sheets {
             if let Some(long) = layout.long.as_ref().filter(|_| source.format != Format::TimeForEachTag) {
                 let tag = long.keys.iter().map(|&column| &*layout.names[column]).collect::<Vec<_>>().join(",");
-                self.notes.tell(match long.value.map(|column| &layout.names[column]) {
+                self.files.notes.tell(match long.value.map(|column| &layout.names[column]) {
                     Some(value) => {
                         format!("each row is one reading: {tag} names the signal and {value} holds its value")
                     }
                     None => format!("{tag} tells the series apart, so each column is a signal for each (see --key)"),
                 });
                 if long.quality.is_some_and(|quality| quality.good == GoodCodes::ZeroButNotOne) {
-                    self.notes.tell("most values have the quality 0, so 0 is taken as good and 1 as bad".into());
+                    self.files.notes.tell("most values have the quality 0, so 0 is taken as good and 1 as bad".into());
                 }
                 for (_, name) in layout.columns(Role::Spare) {
-                    self.notes.warn(format!("{name} is not read; if each column is a signal, pass --key none"));
+                    self.files.notes.warn(format!("{name} is not read; if each column is a signal, pass --key none"));
                 }
             }
             for (column, name) in layout.columns(Role::Label) {
                 match layout.label == Some(column) {
-                    true => self.note_label(name),
-                    false => self.notes.tell(format!("{name} is recognised as another label, and is not a signal")),
+                    true => self.files.note_label(name),
+                    false => {
+                        self.files.notes.tell(format!("{name} is recognised as another label, and is not a signal"))
+                    }
                 }
             }
         }
         if !self.is_long() {
-            self.idle_flags(&self.options, &[]).into_iter().for_each(|fault| self.notes.warn(fault));
+            self.idle_flags(&self.files.options, &[]).into_iter().for_each(|fault| self.files.notes.warn(fault));
         }
     }
 
@@ -56,7 +52,7 @@ impl History {
     /// Tags and times are known only from streams.
     fn idle_flags(&self, flags: &Options, streams: &[Stream]) -> Vec<String> {
         let mut known: Vec<&str> =
-            self.sheets.iter().flat_map(|sheet| &sheet.layout.names).map(String::as_str).collect();
+            self.files.sheets.iter().flat_map(|sheet| &sheet.layout.names).map(String::as_str).collect();
         for Stream { tally, .. } in streams {
             known.extend(tally.series.iter().map(|series| series.name.as_str()));
             known.extend(tally.ignored_names.iter().map(String::as_str));
@@ -70,7 +66,7 @@ impl History {
             return faults;
         }
         let mut spans = streams.iter().filter_map(|stream| stream.tally.span);
-        let attacks = self.attacks.as_ref().filter(|_| flags.labels.is_some());
+        let attacks = self.files.attacks.as_ref().filter(|_| flags.labels.is_some());
         if attacks.is_some_and(|attacks| !spans.any(|(start, end)| attacks.meet(start, end))) {
             faults.push("--labels: none of its intervals falls within the history".into());
         }
@@ -86,23 +82,23 @@ impl History {
         });
         let pairs = list(overlaps.map(|(earlier, later)| format!("{} with {}", earlier.name, later.name)));
         if !pairs.is_empty() {
-            self.notes.warn(format!(
+            self.files.notes.warn(format!(
                 "files have different values for the same times, so they count as separate runs: {pairs}"
             ));
         }
     }
 
     pub(crate) fn note_streams(&self, streams: &[Stream]) {
-        self.legend.note_kinds(&self.notes);
-        self.idle_flags(&self.options, streams).into_iter().for_each(|fault| self.notes.warn(fault));
+        self.files.legend.note_kinds(&self.files.notes);
+        self.idle_flags(&self.files.options, streams).into_iter().for_each(|fault| self.files.notes.warn(fault));
         if self.is_timed() {
             self.note_overlaps(streams);
         } else {
-            self.notes.tell("no time column: each row is one frame (see --time-column and --period)".into());
+            self.files.notes.tell("no time column: each row is one frame (see --time-column and --period)".into());
         }
         let rows: u64 = streams.iter().map(|stream| stream.tally.excluded).sum();
         if rows > 0 {
-            self.notes.tell(format!("--exclude leaves out {}", counted(rows, "row")));
+            self.files.notes.tell(format!("--exclude leaves out {}", counted(rows, "row")));
         }
     }
 }

@@ -39,7 +39,7 @@ impl History {
         changed: &Frames,
         out: &Path,
     ) -> Result<()> {
-        let [sheet] = &self.sheets[..] else { anyhow::bail!("only one file can be written again at a time") };
+        let [sheet] = &self.files.sheets[..] else { anyhow::bail!("only one file can be written again at a time") };
         ensure!(original.values.len() == changed.values.len(), "the changed frames do not match the file's");
         let is_input = out
             .canonicalize()
@@ -54,7 +54,7 @@ impl History {
     }
 
     fn record_edits(&self, change: &Change<'_>) -> Result<Edits> {
-        let columns = columns_of(change.sheet, change.signals, &self.options)?;
+        let columns = columns_of(change.sheet, change.signals, &self.files.options)?;
         let (mut edits, mut frames, mut start) = (Edits::new(), 0..change.original.len(), Time::EPOCH);
         self.for_each_record(0, &mut start, |row, _| {
             let frame = frames.next().context("the file has grown since it was read")?;
@@ -70,20 +70,20 @@ impl History {
 
     fn timed_edits(&self, change: &Change<'_>, period: Duration) -> Result<Edits> {
         let stream = &self.streams()?[0];
-        let framing = Framing::new(self, stream, change.signals, period)?;
+        let framing = Framing::new(&self.files, stream, change.signals, period)?;
         let times = &change.original.times;
         let (mut edits, mut router) = (Edits::new(), Router::default());
         // What has been added to each counter's total, over the frames up to `summed`.
         let (mut added, mut summed) = (vec![0.0; change.signals.len()], 0);
         let mut is_written = vec![false; change.original.values.len()];
-        stream.for_each_row(self, period, |row| {
+        stream.for_each_row(&self.files, period, |row| {
             let frame = times.partition_point(|&time| time + period / 2 < row.time);
             if times.get(frame).is_none_or(|&time| row.time + period <= time) {
                 return Ok(());
             }
             (summed..=frame).for_each(|frame| change.add_increases(frame, &mut added));
             summed = frame + 1;
-            for &(column, signal) in &router.routes(&row, self, |name| framing.slots.get(name).copied()).slots {
+            for &(column, signal) in &router.routes(&row, &self.files, |name| framing.slots.get(name).copied()).slots {
                 // Where values hold, the true one has to be said again once a change ends.
                 let resumes = framing.by_exception[signal] && frame > 0 && change.differs(frame - 1, signal);
                 let text = match (change.signals[signal].kind, row.value(column)) {
@@ -108,7 +108,7 @@ impl History {
                 && change.differs(cell / width, cell % width)
         };
         if let lost @ 1.. = (0..is_written.len()).filter(is_lost).count() {
-            self.notes.warn(format!(
+            self.files.notes.warn(format!(
                 "not written, for lack of a row of their own in {}: {}",
                 stream.name,
                 counted(lost, "changed value")

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+use crate::files::Files;
+use crate::labels;
 use crate::layout::Role;
 use crate::rows::Row;
 use crate::sheet::Sheet;
-use crate::{History, labels};
 
 pub struct Routes {
     /// Columns, each with a position among whatever the reader collects.
@@ -34,11 +35,11 @@ struct Known {
 impl Router {
     /// `slot_of` is asked once about each signal's name.
     #[inline]
-    pub fn routes(&mut self, row: &Row<'_>, history: &History, slot_of: impl FnMut(&str) -> Option<usize>) -> &Routes {
-        self.sheets.resize_with(history.sheets.len(), Known::default);
+    pub fn routes(&mut self, row: &Row<'_>, files: &Files, slot_of: impl FnMut(&str) -> Option<usize>) -> &Routes {
+        self.sheets.resize_with(files.sheets.len(), Known::default);
         let known = &mut self.sheets[row.sheet_number()];
         let add = |tag| {
-            self.routes.push(plan(row.sheet, tag, history, &mut self.ignored, slot_of));
+            self.routes.push(plan(row.sheet, tag, files, &mut self.ignored, slot_of));
             self.routes.len() - 1
         };
         let position = match row.tag() {
@@ -54,11 +55,11 @@ impl Router {
 fn plan(
     sheet: &Sheet,
     tag: &str,
-    history: &History,
+    files: &Files,
     ignored: &mut BTreeSet<String>,
     mut slot_of: impl FnMut(&str) -> Option<usize>,
 ) -> Routes {
-    let (layout, options) = (&sheet.layout, &history.options);
+    let (layout, options) = (&sheet.layout, &files.options);
     let mut route = |column: usize, name: &str| Some((column, slot_of(name)?));
     let mut is_ignored = |name: &str| {
         ignored.extend(options.ignores(name).then(|| name.to_owned()));
@@ -67,7 +68,7 @@ fn plan(
     let slots = match layout.long.as_ref().map(|long| long.value) {
         None => layout.columns(Role::Value).filter_map(|(column, name)| route(column, name)).collect(),
         Some(Some(value)) if layout.label.is_none() && labels::claim(tag, options).is_some() => {
-            history.note_label(tag);
+            files.note_label(tag);
             return Routes { slots: Vec::new(), label: Some(value) };
         }
         Some(_) if tag.is_empty() || is_ignored(tag) || labels::is_label(tag, options) => Vec::new(),

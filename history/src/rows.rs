@@ -3,14 +3,16 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use levee_shared::{Kind, Signal, Time, Value, words};
 
+use crate::files::Files;
+use crate::labels::Legend;
 use crate::notes::quoted;
 use crate::sheet::{Depth, Sheet};
 use crate::text::{Block, Cell, number};
 use crate::time::WallClock;
-use crate::{DateOrder, History};
+use crate::{DateOrder, Label};
 
 /// A block of one of the history's sheets, with a time for each row.
 pub struct TimedBlock {
@@ -37,7 +39,7 @@ pub struct Timing {
     pub is_strict: bool,
 }
 
-impl History {
+impl Files {
     pub(crate) fn for_each_timed_block(
         &self,
         number: usize,
@@ -132,6 +134,11 @@ impl<'a> Row<'a> {
 
     pub fn place(&self, column: usize) -> String {
         self.sheet.place(self.line(), column)
+    }
+
+    /// `None` for an empty cell.
+    pub fn label(&self, column: usize, legend: &Legend) -> Result<Option<Label>> {
+        self.value(column).map(|value| legend.meaning(value)).transpose().with_context(|| self.place(column))
     }
 
     /// The number that `value`, from `column`, gives a signal. Text that means nothing to it is an error.

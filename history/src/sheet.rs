@@ -4,19 +4,21 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 use levee_shared::words::list;
 use rayon::prelude::*;
 
+use crate::head::{Head, Record, SAMPLE_ROWS};
 use crate::keys::Excerpt;
 use crate::labels::Normal;
 use crate::layout::{Layout, Role};
 use crate::long::Long;
 use crate::notes::{Notes, counted};
 use crate::source::{Format, Source};
-use crate::text::{Block, Chunks, Dialect, Head, Record, SAMPLE_ROWS};
+use crate::text::{Block, Chunks, Dialect};
 use crate::time::{Dates, zone_in};
+use crate::unstack::Tag;
 use crate::{DateOrder, DecimalMark, Options, names, unstack};
 
 /// How many blocks each thread parses while the last ones are being used.
@@ -87,9 +89,7 @@ impl Sheet {
         let sheet =
             Self { source, dialect, layout, start, starts_dense, has_doubtful_dates, stated_order, zone, normal };
         match tags {
-            Some(tags) => {
-                Ok(Self { zone: sheet.zone.clone(), ..Self::of(unstack::convert(&sheet, &tags)?, options, notes)? })
-            }
+            Some(tags) => Ok(Self { zone: sheet.zone.clone(), ..Self::of(unstacked(&sheet, &tags)?, options, notes)? }),
             None => Ok(sheet),
         }
     }
@@ -211,6 +211,24 @@ impl Sheet {
         let (cells, columns) = (counted(cells, "cell"), counted(width, "column"));
         bail!("{name}, line {line}: it has {cells} where the table has {columns}; {cause}")
     }
+}
+
+/// The file written again with a row for each reading.
+fn unstacked(sheet: &Sheet, tags: &[Tag]) -> Result<Source> {
+    sheet.source.converted(Format::TimeForEachTag, |_, csv| {
+        csv.write_record(["time", "tag", "value"])?;
+        let write = |block: Block, ()| {
+            for row in 0..block.rows() {
+                for Tag { name, value, times } in tags.iter().filter(|tag| block.value(row, tag.value).is_some()) {
+                    let time = times.iter().map(|&column| block.spelling(row, column)).collect::<Vec<_>>().join(" ");
+                    ensure!(!time.trim().is_empty(), "{} has no time", sheet.place(block.line(row), *value));
+                    csv.write_record([&time, name, &*block.spelling(row, *value)])?;
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        };
+        sheet.for_each_block(Depth::Values, |_| (), write)
+    })
 }
 
 /// Where a file may state its zone: in the names of its time columns, in their units, and in a title about the zone.

@@ -14,10 +14,11 @@ use anyhow::{Context, Result};
 use levee_shared::Time;
 use tempfile::SpooledTempFile;
 
+use crate::files::Files;
+use crate::limits;
 use crate::rows::{Row, TimedBlock, Timing};
 use crate::sheet::Depth;
 use crate::text::Block;
-use crate::{History, limits};
 
 /// With their text and times, a run of narrow rows takes about 30 MB.
 const RUN_CELLS: usize = 1 << 20;
@@ -46,14 +47,14 @@ struct Position {
 }
 
 impl SortedRows {
-    pub fn of(history: &History, sheets: &[usize], timing: Timing) -> Result<Self> {
+    pub fn of(files: &Files, sheets: &[usize], timing: Timing) -> Result<Self> {
         let mut sorted = Self { file: SpooledTempFile::new(MAX_BYTES_IN_MEMORY).into(), runs: Vec::new() };
         let mut values = 0;
         for &number in sheets {
-            let sheet = &history.sheets[number];
+            let sheet = &files.sheets[number];
             let cannot_sort = || format!("cannot sort {} by time", sheet.source.name);
             let (mut blocks, mut cells) = (Vec::new(), 0);
-            history.for_each_timed_block(number, timing, Depth::Values, |block| {
+            files.for_each_timed_block(number, timing, Depth::Values, |block| {
                 cells += block.times.len() * sheet.dialect.width;
                 values += (block.times.len() * sheet.dialect.width) as u64;
                 limits::check_values(values).with_context(cannot_sort)?;
@@ -70,14 +71,14 @@ impl SortedRows {
         Ok(sorted)
     }
 
-    pub fn for_each_row(&self, history: &History, mut visit: impl FnMut(Row<'_>) -> Result<()>) -> Result<()> {
+    pub fn for_each_row(&self, files: &Files, mut visit: impl FnMut(Row<'_>) -> Result<()>) -> Result<()> {
         let mut positions = self.runs.iter().map(|run| self.start_of_page(run, 0)).collect::<Result<Vec<_>>>()?;
         let mut next_times: BinaryHeap<_> =
             positions.iter().enumerate().map(|(run, position)| Reverse((position.page.times[0], run))).collect();
         while let Some(mut earliest) = next_times.peek_mut() {
             let Reverse((time, run)) = &mut *earliest;
             let (position, run) = (&mut positions[*run], &self.runs[*run]);
-            visit(history.row(&position.page, position.row))?;
+            visit(files.row(&position.page, position.row))?;
             position.row += 1;
             if position.row == position.page.times.len() {
                 if position.page_number + 1 == run.pages.len() {

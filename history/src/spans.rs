@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use levee_shared::Time;
 
+use crate::head::{self, Record};
 use crate::notes::{Notes, quoted};
 use crate::source::Source;
-use crate::text::{self, Record};
 use crate::time::{DAY, Dates, Spelled, WallClock};
 use crate::{DateOrder, Options};
 
@@ -28,7 +28,7 @@ impl Spans {
     /// The first two times on each line of a file, or the numbers under names such as `start` and `end`.
     pub fn from_file(path: &Path, options: &Options, order: Option<DateOrder>, notes: &Notes) -> Result<Self> {
         let source = Source::open(path, notes)?;
-        let records = text::records(&source)?;
+        let records = head::records(&source)?;
         let records: Vec<_> = records.iter().filter(|record| !record.is_comment()).collect();
         let named = records.first().and_then(|header| named_columns(header));
         let mut written = Vec::new();

@@ -4,15 +4,17 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use levee_shared::Time;
-use levee_shared::words::list;
+use levee_shared::words::{self, list};
+use levee_shared::{Kind, Signal, SignalIndex, Time};
 
+use crate::files::Files;
 use crate::layout::Role;
+use crate::names;
+use crate::notes::quoted;
 use crate::rows::{Row, Timing};
 use crate::sheet::Depth;
 use crate::sorting::SortedRows;
-use crate::survey::{Counting, Series, Tally};
-use crate::{History, names};
+use crate::tally::{Counting, Series, Tally};
 
 pub struct Stream {
     pub sheets: Vec<usize>,
@@ -29,13 +31,13 @@ pub struct Stream {
 
 impl Stream {
     /// Reads every file once, and puts the streams in order of time.
-    pub fn read_all(history: &History, depth: Depth) -> Result<Vec<Self>> {
+    pub fn read_all(files: &Files, depth: Depth) -> Result<Vec<Self>> {
         let mut groups: Vec<Vec<Self>> = Vec::new();
         let mut rows_before = 0;
-        for sheet in 0..history.sheets.len() {
-            let stream = Self::read(history, vec![sheet], rows_before, depth)?;
+        for sheet in 0..files.sheets.len() {
+            let stream = Self::read(files, vec![sheet], rows_before, depth)?;
             rows_before += stream.tally.rows;
-            let joins = |group: &&mut Vec<Self>| group.iter().all(|other| stream.complements(other, history));
+            let joins = |group: &&mut Vec<Self>| group.iter().all(|other| stream.complements(other, files));
             match groups.iter_mut().find(joins) {
                 Some(group) => group.push(stream),
                 None => groups.push(vec![stream]),
@@ -43,25 +45,22 @@ impl Stream {
         }
         let join = |group: Vec<Self>| match <[Self; 1]>::try_from(group) {
             Ok([stream]) => Ok(stream),
-            Err(group) => Self::read(history, group.into_iter().flat_map(|stream| stream.sheets).collect(), 0, depth),
+            Err(group) => Self::read(files, group.into_iter().flat_map(|stream| stream.sheets).collect(), 0, depth),
         };
         let mut streams = groups.into_iter().map(join).collect::<Result<Vec<_>>>()?;
         let wholly_excluded = streams.extract_if(.., |stream| stream.tally.span.is_none());
         let excluded: u64 = wholly_excluded.map(|stream| stream.tally.excluded).sum();
         streams.first_mut().context("no rows are left to read; check --exclude")?.tally.excluded += excluded;
         streams.sort_by_key(|stream| stream.tally.span);
-        Self::merge_overlaps(streams, history)
+        Self::merge_overlaps(streams, files)
     }
 
     /// Exports of one plant agree where they overlap. Those that do not are separate runs, and stay so.
-    fn merge_overlaps(streams: Vec<Self>, history: &History) -> Result<Vec<Self>> {
+    fn merge_overlaps(streams: Vec<Self>, files: &Files) -> Result<Vec<Self>> {
         let (mut groups, mut end): (Vec<Vec<Self>>, _) = (Vec::new(), Time::MIN);
         for stream in streams {
             let Some((first, last)) = stream.tally.span else { continue };
-            match groups
-                .last_mut()
-                .filter(|group| first < end && stream.is_timed(history) && group[0].is_timed(history))
-            {
+            match groups.last_mut().filter(|group| first < end && stream.is_timed(files) && group[0].is_timed(files)) {
                 Some(group) => group.push(stream),
                 None => groups.push(vec![stream]),
             }
@@ -70,8 +69,8 @@ impl Stream {
         let mut merged = Vec::new();
         for group in groups {
             let sheets: Vec<_> = group.iter().flat_map(|stream| stream.sheets.clone()).collect();
-            match (group.len() > 1).then(|| Self::sorted(history, sheets, 0)).transpose()? {
-                Some(whole) if whole.tally.repeats_agree() => merged.push(whole.noted(history)?),
+            match (group.len() > 1).then(|| Self::sorted(files, sheets, 0)).transpose()? {
+                Some(whole) if whole.tally.repeats_agree() => merged.push(whole.noted(files)?),
                 _ => merged.extend(group),
             }
         }
@@ -81,56 +80,93 @@ impl Stream {
     /// Rows without times come a `period` apart.
     pub fn for_each_row(
         &self,
-        history: &History,
+        files: &Files,
         period: Duration,
         mut visit: impl FnMut(Row<'_>) -> Result<()>,
     ) -> Result<()> {
         match &self.sorted {
-            Some(sorted) => sorted.for_each_row(history, visit),
-            None => history.for_each_row(self.sheets[0], timing(self.rows_before, period), &mut visit),
+            Some(sorted) => sorted.for_each_row(files, visit),
+            None => files.for_each_row(self.sheets[0], timing(self.rows_before, period), &mut visit),
         }
     }
 
-    pub fn is_timed(&self, history: &History) -> bool {
-        history.sheets[self.sheets[0]].layout.time.is_some()
+    pub fn is_timed(&self, files: &Files) -> bool {
+        files.sheets[self.sheets[0]].layout.time.is_some()
+    }
+
+    /// Says what was wrong with the values of these signals, and what was done about it.
+    pub fn note_faults(&self, files: &Files, signals: &[Signal]) {
+        let (name, tally) = (&self.name, &self.tally);
+        let index = SignalIndex::new(signals);
+        let warn = |count: &dyn Fn(&Series) -> u64, fault: &str| {
+            let used = tally.series.iter().filter(|series| count(series) > 0 && index.find(&series.name).is_some());
+            let counts = list(used.map(|series| format!("{} {}", series.name, count(series))));
+            if !counts.is_empty() {
+                files.notes.warn(format!("{name}: {fault}: {counts}"));
+            }
+        };
+        warn(&Series::absences, "values that are status text, NaN or of bad quality count as missing");
+        let is_counter = |series: &Series| index.find(&series.name).is_some_and(|it| signals[it].kind == Kind::Counter);
+        for series in tally.series.iter().filter(|series| is_counter(series)) {
+            if let Some(place) = &series.first_fall {
+                files.notes.tell(format!("{place}: the total falls, so its increase there counts as missing"));
+            }
+        }
+        warn(&|series| series.numbers.infinite, "values that are infinite or beyond 1e15");
+        warn(
+            &|series| series.overwritten,
+            "times that come again with another value keep the last (local time may need --time-zone)",
+        );
+        for series in tally.series.iter().filter(|series| series.remarks > 0 && series.has_only_remarks()) {
+            let words = series.states.iter().filter(|state| words::digital_state(state).is_none());
+            files.notes.warn(format!("{}: {} stand for no value", series.name, list(words.map(|word| quoted(word)))));
+        }
+        if tally.is_on_change() {
+            files.notes.tell(format!("{name}: exported on change, so a value holds until its next (see --on-change)"));
+        } else if self.sheets.iter().all(|&sheet| files.sheets[sheet].layout.long.is_none()) {
+            warn(
+                &|series| tally.times() - series.readings,
+                "empty cells are no readings (if they mean unchanged, pass --on-change)",
+            );
+        }
     }
 
     /// The same stream with its values tallied.
-    pub fn deepened(&self, history: &History) -> Result<Self> {
-        Self::read(history, self.sheets.clone(), self.rows_before, Depth::Values)
+    pub fn deepened(&self, files: &Files) -> Result<Self> {
+        Self::read(files, self.sheets.clone(), self.rows_before, Depth::Values)
     }
 
-    fn read(history: &History, sheets: Vec<usize>, rows_before: u64, depth: Depth) -> Result<Self> {
-        let timing = timing(rows_before, history.row_period());
-        let in_order = if let [sheet] = sheets[..] { tally_in_order(history, sheet, timing, depth)? } else { None };
+    fn read(files: &Files, sheets: Vec<usize>, rows_before: u64, depth: Depth) -> Result<Self> {
+        let timing = timing(rows_before, files.row_period());
+        let in_order = if let [sheet] = sheets[..] { tally_in_order(files, sheet, timing, depth)? } else { None };
         match in_order {
-            Some(tally) => Self { name: name_of(&sheets, history), sheets, tally, depth, rows_before, sorted: None },
-            None => Self::sorted(history, sheets, rows_before)?,
+            Some(tally) => Self { name: name_of(&sheets, files), sheets, tally, depth, rows_before, sorted: None },
+            None => Self::sorted(files, sheets, rows_before)?,
         }
-        .noted(history)
+        .noted(files)
     }
 
-    fn sorted(history: &History, sheets: Vec<usize>, rows_before: u64) -> Result<Self> {
-        let sorted = SortedRows::of(history, &sheets, timing(rows_before, history.row_period()))?;
-        let (name, depth) = (name_of(&sheets, history), Depth::Values);
-        let mut counting = Counting::new(history, depth);
-        sorted.for_each_row(history, |row| counting.add(&row))?;
+    fn sorted(files: &Files, sheets: Vec<usize>, rows_before: u64) -> Result<Self> {
+        let sorted = SortedRows::of(files, &sheets, timing(rows_before, files.row_period()))?;
+        let (name, depth) = (name_of(&sheets, files), Depth::Values);
+        let mut counting = Counting::new(files, depth);
+        sorted.for_each_row(files, |row| counting.add(&row))?;
         Ok(Self { sheets, name, tally: counting.finish(), depth, rows_before, sorted: Some(sorted) })
     }
 
     /// Says how it was read, and refuses it if that cannot have been meant.
-    fn noted(self, history: &History) -> Result<Self> {
+    fn noted(self, files: &Files) -> Result<Self> {
         let Self { sheets, name, tally, .. } = &self;
         if self.sorted.is_some() {
             let how = if sheets.len() > 1 { "joined by time" } else { "not in order of time, so it is sorted" };
-            history.notes.tell(format!("{name}: {how}"));
+            files.notes.tell(format!("{name}: {how}"));
         }
-        if sheets.len() == 1 && history.options.key != ["none"] {
-            self.refuse_mixed_series(history)?;
+        if sheets.len() == 1 && files.options.key != ["none"] {
+            self.refuse_mixed_series(files)?;
         }
-        if let Some(label) = history.options.label.as_ref().filter(|_| !tally.has_labels) {
+        if let Some(label) = files.options.label.as_ref().filter(|_| !tally.has_labels) {
             let tags = tally.series.iter().map(|series| series.name.as_str());
-            let has_column = sheets.iter().any(|&sheet| history.sheets[sheet].layout.label.is_some());
+            let has_column = sheets.iter().any(|&sheet| files.sheets[sheet].layout.label.is_some());
             ensure!(has_column, "{name}: --label: it has no column or tag {}", names::with_nearest(label, tags));
         }
         Ok(self)
@@ -138,8 +174,8 @@ impl Stream {
 
     /// Most times may have several values because a key was not found, or only because the times lack their seconds.
     /// In the second case the rows are in order, and no column takes turns.
-    fn refuse_mixed_series(&self, history: &History) -> Result<()> {
-        let (layout, tally) = (&history.sheets[self.sheets[0]].layout, &self.tally);
+    fn refuse_mixed_series(&self, files: &Files) -> Result<()> {
+        let (layout, tally) = (&files.sheets[self.sheets[0]].layout, &self.tally);
         if layout.is_zeek || tally.holds_records() || !tally.has_rival_series() {
             return Ok(());
         }
@@ -162,19 +198,19 @@ impl Stream {
     }
 
     /// Whether the two have different signals for the same time, as exports tag by tag do.
-    fn complements(&self, other: &Self, history: &History) -> bool {
+    fn complements(&self, other: &Self, files: &Files) -> bool {
         let overlaps =
             self.tally.span.zip(other.tally.span).is_some_and(|(own, other)| own.0 <= other.1 && other.0 <= own.1);
         let shares = |name: &String| other.tally.series.iter().any(|series| series.name.eq_ignore_ascii_case(name));
         overlaps
-            && self.is_timed(history)
-            && other.is_timed(history)
+            && self.is_timed(files)
+            && other.is_timed(files)
             && !self.tally.series.iter().any(|series| shares(&series.name))
     }
 }
 
-fn name_of(sheets: &[usize], history: &History) -> String {
-    list(sheets.iter().map(|&sheet| &history.sheets[sheet].source.name))
+fn name_of(sheets: &[usize], files: &Files) -> String {
+    list(sheets.iter().map(|&sheet| &files.sheets[sheet].source.name))
 }
 
 fn timing(rows_before: u64, period: Duration) -> Timing {
@@ -186,18 +222,16 @@ fn timing(rows_before: u64, period: Duration) -> Timing {
 }
 
 /// `None` as soon as a row is out of order.
-fn tally_in_order(history: &History, sheet: usize, timing: Timing, depth: Depth) -> Result<Option<Tally>> {
-    let mut counting = Counting::new(history, depth);
+fn tally_in_order(files: &Files, sheet: usize, timing: Timing, depth: Depth) -> Result<Option<Tally>> {
+    let mut counting = Counting::new(files, depth);
     let (mut latest, mut is_in_order) = (Time::MIN, true);
-    history.for_each_timed_block(sheet, timing, depth, |block| {
+    files.for_each_timed_block(sheet, timing, depth, |block| {
         is_in_order = std::iter::once(&latest).chain(&block.times).is_sorted();
         if !is_in_order {
             return Ok(ControlFlow::Break(()));
         }
         latest = block.times.last().copied().unwrap_or(latest);
-        (0..block.times.len())
-            .try_for_each(|index| counting.add(&history.row(&block, index)))
-            .map(ControlFlow::Continue)
+        (0..block.times.len()).try_for_each(|index| counting.add(&files.row(&block, index))).map(ControlFlow::Continue)
     })?;
     Ok(is_in_order.then(|| counting.finish()))
 }

@@ -40,7 +40,7 @@ impl History {
     /// Every row in the order written. Files may have different columns; a row is unset in those that its file lacks.
     pub fn table(&self) -> Result<Table> {
         let (mut builders, mut labels, mut start) = (Vec::<Builder>::new(), Vec::new(), Time::EPOCH);
-        for (number, sheet) in self.sheets.iter().enumerate() {
+        for (number, sheet) in self.files.sheets.iter().enumerate() {
             let (name, layout) = (&sheet.source.name, &sheet.layout);
             ensure!(
                 layout.long.is_none(),
@@ -64,14 +64,14 @@ impl History {
             })?;
         }
         ensure!(!labels.is_empty(), "no rows are left to read; check --exclude");
-        self.legend.note_kinds(&self.notes);
+        self.files.legend.note_kinds(&self.files.notes);
         builders.iter_mut().for_each(|builder| builder.pad_to(labels.len()));
         let with_status =
             list(builders.iter().filter(|builder| builder.has_status_among_numbers()).map(|builder| &builder.name));
         if !with_status.is_empty() {
-            self.notes.warn(format!("status text or NaN counts as missing in {with_status}"));
+            self.files.notes.warn(format!("status text or NaN counts as missing in {with_status}"));
         }
-        let layout = &self.sheets[0].layout;
+        let layout = &self.files.sheets[0].layout;
         Ok(Table {
             columns: builders.into_iter().map(Builder::finish).collect::<Result<_>>()?,
             labels,

@@ -1,20 +1,14 @@
-//! A file with a time column for each tag, written again with a row for each reading.
-
-use std::ops::ControlFlow;
-
-use anyhow::{Result, ensure};
+//! Recognises a file with a time column for each tag.
 
 use crate::layout::{Layout, Role};
-use crate::sheet::{Depth, Sheet};
-use crate::source::{Format, Source};
 use crate::text::Block;
 use crate::time::{gives_times, holds_clocks};
 
 /// A column of values, and the columns of its own times: one, or a date and a time of day.
 pub struct Tag {
-    name: String,
-    value: usize,
-    times: Vec<usize>,
+    pub name: String,
+    pub value: usize,
+    pub times: Vec<usize>,
 }
 
 /// The tags, if the file repeats one pattern of times and values from left to right.
@@ -45,21 +39,4 @@ pub fn tags(layout: &Layout, written: &[String], sample: &Block) -> Option<Vec<T
         }
     }
     Some(tags)
-}
-
-pub fn convert(sheet: &Sheet, tags: &[Tag]) -> Result<Source> {
-    sheet.source.converted(Format::TimeForEachTag, |_, csv| {
-        csv.write_record(["time", "tag", "value"])?;
-        let write = |block: Block, ()| {
-            for row in 0..block.rows() {
-                for Tag { name, value, times } in tags.iter().filter(|tag| block.value(row, tag.value).is_some()) {
-                    let time = times.iter().map(|&column| block.spelling(row, column)).collect::<Vec<_>>().join(" ");
-                    ensure!(!time.trim().is_empty(), "{} has no time", sheet.place(block.line(row), *value));
-                    csv.write_record([&time, name, &*block.spelling(row, *value)])?;
-                }
-            }
-            Ok(ControlFlow::Continue(()))
-        };
-        sheet.for_each_block(Depth::Values, |_| (), write)
-    })
 }

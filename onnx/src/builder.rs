@@ -7,6 +7,7 @@ use tract_onnx::pb::{
     AttributeProto, GraphProto, NodeProto, TensorProto, TensorShapeProto, TypeProto, ValueInfoProto, type_proto,
 };
 
+pub(crate) const ML_DOMAIN: &str = "ai.onnx.ml";
 /// `[batch, window x signals]`, in engineering units.
 pub(crate) const INPUT: &str = "input";
 /// `[batch, checks]`.
@@ -138,4 +139,19 @@ impl<'a> Constants<'a> {
             (dims, values.iter().copied().map(decode).collect())
         })
     }
+}
+
+/// The axes of a value that is declared with elements of `kind`; `None` for an axis of no fixed size.
+pub(crate) fn declared(value: &ValueInfoProto, kind: DataType) -> Option<Vec<Option<usize>>> {
+    let type_proto::Value::TensorType(tensor) = value.r#type.as_ref()?.value.as_ref()?;
+    let size = |axis: &Dimension| match axis.value {
+        Some(dimension::Value::DimValue(size @ 1..)) => usize::try_from(size).ok(),
+        _ => None,
+    };
+    (tensor.elem_type == kind as i32).then(|| tensor.shape.iter().flat_map(|shape| &shape.dim).map(size).collect())
+}
+
+/// The width of a value that is declared as `[batch, width]`.
+pub(crate) fn declared_width(value: &ValueInfoProto) -> Option<usize> {
+    if let [_, width] = declared(value, DataType::Float)?[..] { width } else { None }
 }

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use levee_shared::{FORMAT_VERSION, Manifest, SelfTest};
+use levee_shared::{FORMAT_VERSION, Manifest};
 use prost::Message;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use tract_onnx::pb::{ModelProto, StringStringEntryProto};
 
-use crate::{Graph, Model, PublicKey, read_verified};
+use crate::{Graph, PublicKey, read_verified};
 
 const MANIFEST_KEY: &str = "levee.manifest";
 
@@ -41,20 +41,6 @@ impl ModelFile {
         let value = serde_json::to_string(&self.manifest)?;
         proto.metadata_props = vec![StringStringEntryProto { key: MANIFEST_KEY.into(), value }];
         Ok(proto.encode_to_vec())
-    }
-
-    /// Records what the graph gives for `inputs`, for every later load to verify.
-    pub fn with_self_tests<'a>(mut self, inputs: impl IntoIterator<Item = &'a [f32]>) -> Result<Self> {
-        let mut runner = Model::new(&self)?.runner()?;
-        for input in inputs {
-            let checks = runner.run(input)?.checks.to_vec();
-            ensure!(
-                checks.iter().all(|check| check.is_finite()),
-                "the model gives no number for its own training data"
-            );
-            self.manifest.self_tests.push(SelfTest { input: input.to_vec(), checks });
-        }
-        Ok(self)
     }
 }
 

@@ -2,43 +2,18 @@
 
 use std::sync::Arc;
 
-use tract_onnx::pb::{GraphProto, ModelProto, OperatorSetIdProto};
+use tract_onnx::pb::{ModelProto, OperatorSetIdProto};
 
-use crate::builder::{GraphBuilder, Widths};
+use crate::builder::{ML_DOMAIN, Widths};
 use crate::checks::Checks;
+use crate::family::Family;
 use crate::forest::Forest;
 use crate::fused::Kernel;
 use crate::network::Network;
 
 const IR_VERSION: i64 = 8;
 const OPSET: i64 = 17;
-pub(crate) const ML_DOMAIN: &str = "ai.onnx.ml";
 const ML_OPSET: i64 = 3;
-
-/// A kind of graph that is written as standard ONNX operators and fused into one tract op at load.
-pub(crate) trait Family: Sized {
-    fn widths(&self) -> Widths;
-
-    fn emit(&self, builder: &mut GraphBuilder);
-
-    /// Reads the parameters out of a graph that [`Self::emit`] may have written. The graph is
-    /// untrusted: whatever this returns must be safe to emit and to run.
-    fn recover(graph: &GraphProto) -> Option<Self>;
-
-    fn kernel(&self) -> anyhow::Result<Arc<dyn Kernel>>;
-
-    fn to_graph(&self) -> GraphProto {
-        let mut builder = GraphBuilder::default();
-        self.emit(&mut builder);
-        builder.finish(self.widths())
-    }
-
-    /// A graph matches only if writing its parameters again gives the very same graph,
-    /// so the fused op never stands in for anything that it does not compute.
-    fn recognise(graph: &GraphProto) -> Option<Self> {
-        Self::recover(graph).filter(|family| family.to_graph() == *graph)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Graph {

@@ -5,6 +5,7 @@
 
 mod builder;
 pub mod checks;
+mod family;
 mod file;
 pub mod foreign;
 pub mod forest;
@@ -17,4 +18,4 @@ mod store;
 pub use file::{ModelFile, sha256};
 pub use graph::Graph;
 pub use model::{Model, Runner};
-pub use store::{LARGEST_FILE, PublicKey, read_verified, signature_path, write_atomically};
+pub use store::{MAX_FILE_BYTES, PublicKey, read_verified, signature_path};

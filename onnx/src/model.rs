@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use levee_shared::{Manifest, Outputs};
+use levee_shared::{Manifest, Outputs, SelfTest};
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::model::typed::{TypedSimplePlan, TypedSimpleState};
 
@@ -118,6 +118,22 @@ impl Model {
             }
         }
         Ok(())
+    }
+}
+
+impl ModelFile {
+    /// Records what the graph gives for `inputs`, for every later load to verify.
+    pub fn with_self_tests<'a>(mut self, inputs: impl IntoIterator<Item = &'a [f32]>) -> Result<Self> {
+        let mut runner = Model::new(&self)?.runner()?;
+        for input in inputs {
+            let checks = runner.run(input)?.checks.to_vec();
+            ensure!(
+                checks.iter().all(|check| check.is_finite()),
+                "the model gives no number for its own training data"
+            );
+            self.manifest.self_tests.push(SelfTest { input: input.to_vec(), checks });
+        }
+        Ok(self)
     }
 }
 

@@ -4,7 +4,7 @@
 //! check's own outputs.
 
 use crate::tuning::{ACCEPTED_BASELINE_FRAMES, ACCEPTED_LEVEL, ACCEPTED_SPELL_FACTOR, MAX_ACCEPTED_RANGES};
-use crate::{Check, Cusum, Evidence, EvidenceState, Form, Manifest, Spell};
+use crate::{Check, Cusum, Evidence, EvidenceState, Form, Manifest, Spell, fails};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allowance {
@@ -122,7 +122,7 @@ impl Followed {
     fn observe(&mut self, check: &Check, output: f32, is_gated: bool, is_accepted: bool) {
         let evidence = &check.evidence;
         let Some(rule) = evidence.cusum() else {
-            let is_failing = evidence.observe(&mut self.state, output, is_gated) > 1.0 && is_accepted;
+            let is_failing = fails(evidence.observe(&mut self.state, output, is_gated)) && is_accepted;
             if is_failing && matches!(evidence, Evidence::Dwell(_)) {
                 let is_same = |last: &mut Spell| last.frames + 1 == self.state.spell.frames && last.fault.is_none();
                 self.allowance.spells.pop_if(is_same);

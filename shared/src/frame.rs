@@ -18,6 +18,15 @@ impl Frame<'_> {
     pub const RESTART: u32 = u32::MAX;
 }
 
+/// What a model gives for its inputs, row after row.
+#[derive(Clone, Copy, Debug)]
+pub struct Outputs<'a> {
+    /// A value for each check.
+    pub checks: &'a [f32],
+    /// A value for each signal from a model that reconstructs them, and otherwise empty.
+    pub expected: &'a [f32],
+}
+
 /// A model's input: the latest frames end to end, oldest first, with NaN for those that never came.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Window {

@@ -13,19 +13,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::alarm::{Advisories, Causes, Findings, Ranking};
-use crate::evidence::EvidenceBank;
+use crate::bank::EvidenceBank;
 use crate::excursion::{Excursion, Excursions, Sample};
 use crate::tuning::RETRAIN_SHARE;
-use crate::{Advisory, Alarm, Allowance, EvidenceState, Form, Frame, Manifest, Suspect, Tap, Time};
-
-/// What a model gives for its inputs, row after row.
-#[derive(Clone, Copy, Debug)]
-pub struct Outputs<'a> {
-    /// A value for each check.
-    pub checks: &'a [f32],
-    /// A value for each signal from a model that reconstructs them, and otherwise empty.
-    pub expected: &'a [f32],
-}
+use crate::{Advisory, Alarm, Allowance, EvidenceState, Form, Frame, Manifest, Outputs, Suspect, Tap, Time, fails};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Verdict {
@@ -112,7 +103,7 @@ impl Judge {
         let outside_alarm = self.alarms().all(|alarm| !alarm.is_open());
         self.bank.update(input, self.manifest.signals.len(), outputs.checks, &self.masked, outside_alarm);
         let mut score = self.bank.highest_level();
-        if score > 1.0 || !self.excursions.0.is_empty() {
+        if fails(score) || !self.excursions.0.is_empty() {
             self.follow_excursions(input, outputs);
             score = self.bank.highest_level();
         }
@@ -197,7 +188,7 @@ impl Judge {
 
     /// Each failing check, and the onset of the alarm that it belongs to.
     pub fn failures(&self) -> impl Iterator<Item = (usize, Time)> {
-        self.causes.checks().filter(|&(check, _)| self.levels()[check] > 1.0)
+        self.causes.checks().filter(|&(check, _)| fails(self.levels()[check]))
     }
 
     /// What each check remembers.
@@ -305,7 +296,7 @@ impl Judge {
 
     fn follow_excursions(&mut self, input: &[f32], outputs: Outputs<'_>) {
         let Self { manifest, bank, excursions, masked, .. } = self;
-        (0..masked.len()).filter(|&check| bank.levels()[check] > 1.0).for_each(|check| _ = excursions.begin(check));
+        (0..masked.len()).filter(|&check| fails(bank.levels()[check])).for_each(|check| _ = excursions.begin(check));
         let mut has_changed = false;
         for excursion in &mut excursions.0 {
             let (index, check) = (excursion.check, &manifest.checks[excursion.check]);

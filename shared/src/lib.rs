@@ -16,6 +16,10 @@ mod acceptance;
 #[cfg(feature = "std")]
 mod alarm;
 #[cfg(feature = "std")]
+mod alarm_rule;
+#[cfg(feature = "std")]
+mod bank;
+#[cfg(feature = "std")]
 mod calendar;
 #[cfg(feature = "std")]
 mod check;
@@ -34,6 +38,8 @@ mod judge;
 #[cfg(feature = "std")]
 pub mod manifest;
 #[cfg(feature = "std")]
+mod priority;
+#[cfg(feature = "std")]
 mod reading;
 #[cfg(feature = "std")]
 mod signal;
@@ -51,14 +57,16 @@ pub mod words;
 #[cfg(feature = "std")]
 pub use {
     acceptance::{Allowance, AllowanceLearner},
-    alarm::{Advisory, Alarm, AlarmRule, Change, Finding, Priority, Scope, Suspect},
+    alarm::{Advisory, Alarm, Change, Finding, Scope, Suspect},
+    alarm_rule::{AlarmRule, end_of_alarm},
     calendar::CalendarTerm,
     check::{Check, Form, Gate, Rule, Tap, When},
-    evidence::{Band, Cusum, CusumState, Drift, Dwell, DwellFault, Evidence, EvidenceState, Spell, StateLimits},
-    frame::{Frame, Window},
+    evidence::{Band, Cusum, CusumState, Drift, Dwell, DwellFault, Evidence, EvidenceState, Spell, StateLimits, fails},
+    frame::{Frame, Outputs, Window},
     framer::{Emit, Framer},
-    judge::{Judge, JudgeMemory, Outputs, Verdict},
+    judge::{Judge, JudgeMemory, Verdict},
     manifest::{FORMAT_VERSION, Manifest, ManifestError, Provenance, SelfTest},
+    priority::Priority,
     reading::{Reading, Value},
     signal::{Annotation, Kind, Role, Signal, SignalIndex, nearest_names},
     time::{Now, Time},

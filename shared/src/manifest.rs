@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::{AlarmRule, Check, Signal};
 
 pub const FORMAT_VERSION: u32 = 2;
-pub const MOST_SIGNALS: usize = 10_000;
-pub const MOST_CHECKS: usize = 100_000;
-pub const LONGEST_WINDOW: usize = 64;
-pub const LONGEST_PERIOD: Duration = Duration::from_secs(366 * 86_400);
+pub const MAX_SIGNALS: usize = 10_000;
+pub const MAX_CHECKS: usize = 100_000;
+pub const MAX_WINDOW: usize = 64;
+pub const MAX_PERIOD: Duration = Duration::from_secs(366 * 86_400);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -75,6 +75,11 @@ impl Manifest {
         }
     }
 
+    /// Whether the model judges independent rows, such as network flows, and not a plant's frames.
+    pub fn is_classifier(&self) -> bool {
+        self.period.is_none()
+    }
+
     /// The width of the model's input.
     pub fn inputs(&self) -> usize {
         self.window * self.signals.len()
@@ -84,10 +89,10 @@ impl Manifest {
     pub fn validate(&self) -> Result<(), ManifestError> {
         let require = |holds: bool, fault| if holds { Ok(()) } else { Err(ManifestError(fault)) };
         let signals = self.signals.len();
-        require((1..=MOST_SIGNALS).contains(&signals), "it needs 1 to 10,000 signals")?;
-        require((1..=MOST_CHECKS).contains(&self.checks.len()), "it needs 1 to 100,000 checks")?;
-        require((1..=LONGEST_WINDOW).contains(&self.window), "the window must be 1 to 64 frames")?;
-        let periods = Duration::from_micros(1)..=LONGEST_PERIOD;
+        require((1..=MAX_SIGNALS).contains(&signals), "it needs 1 to 10,000 signals")?;
+        require((1..=MAX_CHECKS).contains(&self.checks.len()), "it needs 1 to 100,000 checks")?;
+        require((1..=MAX_WINDOW).contains(&self.window), "the window must be 1 to 64 frames")?;
+        let periods = Duration::from_micros(1)..=MAX_PERIOD;
         let period_fits = self.period.map_or(self.window == 1, |period| periods.contains(&period));
         require(period_fits, "the period must be from a microsecond to a year")?;
         let names: HashSet<_> = self.signals.iter().map(|signal| &signal.name).collect();
@@ -95,7 +100,7 @@ impl Manifest {
         for signal in &self.signals {
             require(signal.min <= signal.max && (signal.max - signal.min).is_finite(), "a signal has no range")?;
             require(signal.raw_range.is_none_or(|[low, high]| low <= high), "a signal has no range")?;
-            require(signal.hold.is_none_or(|hold| hold <= LONGEST_PERIOD), "a signal is held for over a year")?;
+            require(signal.hold.is_none_or(|hold| hold <= MAX_PERIOD), "a signal is held for over a year")?;
         }
         require(self.groups.values().flatten().all(|&signal| signal < signals), "a group has an unknown signal")?;
         for check in &self.checks {

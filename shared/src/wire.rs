@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub const MAGIC: [u8; 3] = *b"LVE";
 pub const VERSION: u8 = 1;
 /// The most samples that the agent takes in one message. A larger plant sends several.
-pub const MOST_SAMPLES: usize = 256;
+pub const MAX_SAMPLES: usize = 256;
 
 const HEADER: usize = MAGIC.len() + 1;
 static CRC: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
@@ -27,7 +27,7 @@ pub struct Sample<'a> {
 
 /// `N` only bounds the samples; it does not change the bytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Message<'a, const N: usize = MOST_SAMPLES> {
+pub struct Message<'a, const N: usize = MAX_SAMPLES> {
     /// Microseconds since 1970, from a device that has a clock.
     pub time: Option<i64>,
     #[serde(borrow)]

@@ -12,12 +12,11 @@ use std::path::{self, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use socket2::{Domain, Socket, Type};
-
 pub use faults::with_faults;
 pub use folder::{Folder, Outcome, Output};
-pub use mosquitto::Mosquitto;
+pub use mosquitto::{Listening, Mosquitto};
 pub use process::{Agent, Process};
+use socket2::{Domain, Socket, Type};
 pub use subscriber::{Message, Subscriber};
 pub use table::Table;
 

@@ -6,6 +6,23 @@ use std::process::Command;
 
 use crate::{Folder, Process, reserve_port, wait_until};
 
+/// Anything that listens for MQTT on a loopback port.
+pub trait Listening {
+    fn port(&self) -> u16;
+}
+
+impl Listening for u16 {
+    fn port(&self) -> u16 {
+        *self
+    }
+}
+
+impl Listening for Mosquitto {
+    fn port(&self) -> u16 {
+        self.port
+    }
+}
+
 /// On a free loopback port, with no persistence. It stops when dropped.
 pub struct Mosquitto {
     process: Option<Process>,

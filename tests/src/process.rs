@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use tempfile::NamedTempFile;
 
-use crate::{Folder, Mosquitto, Subscriber, wait_until};
+use crate::{Folder, Listening, Subscriber, wait_until};
 
 /// Killed when dropped. If the test has failed by then, its log is shown.
 pub struct Process {
@@ -75,10 +75,20 @@ impl Agent {
 
     /// Returns once the agent is online. `args` hold at least `--model` and `--topic`.
     #[track_caller]
-    pub fn start(folder: &Folder, broker: &Mosquitto, args: &[&str]) -> Self {
+    pub fn start(folder: &Folder, broker: &impl Listening, args: &[&str]) -> Self {
         let status = Subscriber::start(broker, Self::STATUS);
         let mut command = folder.command("levee-agent");
-        command.args(["run", "--id", "test", "--state-dir", "state", "--broker", &broker.url()]).args(args);
+        command
+            .args([
+                "run",
+                "--id",
+                "test",
+                "--state-dir",
+                "state",
+                "--broker",
+                &format!("mqtt://127.0.0.1:{}", broker.port()),
+            ])
+            .args(args);
         let mut process = Process::spawn(&mut command);
         wait_until("the agent to come online", || {
             assert!(process.is_running(), "the agent ended");

@@ -1,6 +1,7 @@
 //! An MQTT client that is not the product's own: it collects messages, and can publish.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
@@ -9,9 +10,9 @@ use rumqttc::{Client, Connection, Event, MqttOptions, Packet, QoS};
 use serde_json::Value;
 
 use crate::folder::alarm_change;
-use crate::{Mosquitto, wait_until};
+use crate::{Listening, wait_until};
 
-const LARGEST_PACKET: usize = 64 << 20;
+const MAX_PACKET_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Message {
@@ -42,9 +43,9 @@ struct Seen {
 
 impl Subscriber {
     /// Returns once the broker has confirmed the subscription.
-    pub fn start(broker: &Mosquitto, filter: &str) -> Self {
-        let mut options = MqttOptions::new(format!("test-{:x}", rand::random::<u64>()), "127.0.0.1", broker.port);
-        options.set_max_packet_size(LARGEST_PACKET, LARGEST_PACKET);
+    pub fn start(broker: &impl Listening, filter: &str) -> Self {
+        let mut options = MqttOptions::new(format!("test-{:x}", rand::random::<u64>()), "127.0.0.1", broker.port());
+        options.set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
         let (client, connection) = Client::new(options, 64);
         let subscriber = Self { client: client.clone(), seen: Arc::default() };
         let (seen, filter) = (Arc::downgrade(&subscriber.seen), filter.to_owned());

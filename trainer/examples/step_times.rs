@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use levee_onnx::network::{Activation, Stack, combine};
-use levee_trainer::config::Hardening;
+use levee_trainer::gan::{Gan, NOISE};
+use levee_trainer::models::Hardening;
 use levee_trainer::models::autoencoder::{Objective, Settings};
-use levee_trainer::models::classifier::gan::{Gan, NOISE};
 use levee_trainer::nn::{self, Optimiser, Rule};
 use rand::prelude::*;
 

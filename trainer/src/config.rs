@@ -4,75 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 use levee_history::Options;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::models::{autoencoder, classifier, consistency, forest};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ModelKind {
-    /// Sparse checks between signals; needs no labels
-    #[default]
-    Consistency,
-    /// Reconstructs each frame; needs no labels
-    Autoencoder,
-    /// A random forest for labelled rows
-    Forest,
-    /// A dense network for labelled rows
-    Mlp,
-    /// A recurrent network for labelled rows
-    Lstm,
-}
-
-impl ModelKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Consistency => "consistency",
-            Self::Autoencoder => "autoencoder",
-            Self::Forest => "forest",
-            Self::Mlp => "mlp",
-            Self::Lstm => "lstm",
-        }
-    }
-
-    pub fn is_classifier(self) -> bool {
-        matches!(self, Self::Forest | Self::Mlp | Self::Lstm)
-    }
-
-    /// False for the dotted keys in the tables of other models.
-    pub fn reads(self, key: &str) -> bool {
-        match key.split('.').next() {
-            Some(table @ ("consistency" | "autoencoder" | "forest")) => table == self.name(),
-            Some("classifier") => self.is_classifier(),
-            _ => true,
-        }
-    }
-
-    /// A config's text without the tables of other models.
-    pub fn own_settings(self, config: &str) -> Result<String> {
-        let mut table: toml::Table = config.parse()?;
-        table.retain(|key, _| self.reads(key));
-        Ok(table.to_string())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Hardening {
-    /// The default for every model but consistency
-    None,
-    /// Cover each signal with further checks (consistency; its default)
-    Redundancy,
-    /// Train against a live attack (autoencoder and classifiers)
-    Adversarial,
-    /// Penalise sensitivity to noise (autoencoder)
-    Sensitivity,
-    /// Train on generated rows too (classifiers)
-    Gan,
-}
+use crate::models::{Hardening, ModelKind, autoencoder, classifier, consistency, forest};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -103,6 +39,18 @@ impl Config {
         self.label = flags.label.clone().or(self.label.take());
         self.ignore.extend_from_slice(&flags.ignore);
         Options { label: self.label.clone(), ignore: self.ignore.clone(), ..flags.clone() }
+    }
+
+    pub fn for_classifier(&self) -> classifier::Setup<'_> {
+        let Self { model, seed, classifier, forest, ignore, .. } = self;
+        classifier::Setup {
+            kind: *model,
+            hardening: self.hardening(),
+            seed: *seed,
+            settings: classifier,
+            forest,
+            ignore,
+        }
     }
 
     pub fn hardening(&self) -> Hardening {

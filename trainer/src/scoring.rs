@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use levee_history::Frames;
 use levee_onnx::Model;
-use levee_shared::{Alarm, Change, Frame, Judge, Outputs, Suspect, Time, Verdict, Window};
+use levee_shared::{Alarm, Change, Frame, Judge, Outputs, Suspect, Time, Verdict, Window, fails};
 use rayon::prelude::*;
 
 /// How many values, in and out, one call of the model handles: few enough to stay in the cache.
@@ -47,7 +47,8 @@ pub fn judge(model: &Model, frames: &Frames) -> Result<Run> {
             run.suspects.push((frame, suspects.collect()));
         }
         onsets.note(judged.judge, frame);
-        let newest = judged.judge.alarms().rfind(|alarm| alarm.is_active()).filter(|_| run.period.is_some());
+        let newest =
+            judged.judge.alarms().rfind(|alarm| alarm.is_active()).filter(|_| !model.manifest().is_classifier());
         run.push(judged.score, judged.alarm, newest.map_or(frame, |alarm| onsets.frame(alarm.onset)));
         let count = |wanted| judged.judge.alarms().filter(|alarm| alarm.change == Some(wanted)).count();
         run.raised.extend(std::iter::repeat_n(frame, count(Change::Raised)));
@@ -129,7 +130,7 @@ impl Run {
 }
 
 /// One frame and the verdict on it.
-pub struct Judged<'a> {
+pub struct JudgedFrame<'a> {
     pub frame: Frame<'a>,
     /// The highest evidence of any check, where above 1 is a failure; `None` if no check could run.
     pub score: Option<f32>,
@@ -143,7 +144,7 @@ pub struct Judged<'a> {
     outputs: Outputs<'a>,
 }
 
-impl Judged<'_> {
+impl JudgedFrame<'_> {
     /// Of every active alarm, the newest alarm's first, and each signal once.
     pub fn suspects(&self) -> impl Iterator<Item = &Suspect> + Clone {
         let alarms = self.judge.alarms().rev().filter(|alarm| self.alarm && alarm.is_active());
@@ -201,7 +202,11 @@ impl<'a> Scorer<'a> {
     }
 
     /// Judges the next frames of the stream.
-    pub fn score(&mut self, frames: &Frames, mut visit: impl FnMut(Judged<'_>) -> Result<()> + Send) -> Result<()> {
+    pub fn score(
+        &mut self,
+        frames: &Frames,
+        mut visit: impl FnMut(JudgedFrame<'_>) -> Result<()> + Send,
+    ) -> Result<()> {
         let Self { model, window, judge, batches: [current, next] } = self;
         let (manifest, size) = (model.manifest(), CALLS_A_BATCH * frames_a_call(model));
         let signals = manifest.signals.len();
@@ -211,9 +216,8 @@ impl<'a> Scorer<'a> {
             for (index, (input, outputs)) in (start..).zip(calls.iter().flat_map(|call| call.rows(manifest.inputs()))) {
                 let frame = frames.frame(index);
                 let verdict @ Verdict { score, masked, .. } = judge.step(&frame, input, outputs);
-                let alarm =
-                    if manifest.period.is_some() { verdict.alarm } else { score.is_some_and(|score| score > 1.0) };
-                visit(Judged { frame, score, alarm, masked, judge, input, outputs })?;
+                let alarm = if manifest.is_classifier() { score.is_some_and(fails) } else { verdict.alarm };
+                visit(JudgedFrame { frame, score, alarm, masked, judge, input, outputs })?;
             }
             anyhow::Ok(())
         };

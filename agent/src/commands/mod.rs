@@ -15,9 +15,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
+use settings::Settings;
 
 use crate::{Control, manual, program, record};
-use settings::Settings;
 
 /// Scores plant data from MQTT on a gateway and reports alarms
 #[derive(Parser)]

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Arg;
 use clap::builder::Resettable::Reset;
+use levee_protocol::Clock;
 use levee_protocol::command::{Order, Request, login_name};
 
 use super::Settings;
-use crate::Config;
-use crate::daemon::{Clock, Fleet, state_folder};
-use crate::decisions;
+use crate::daemon::{Fleet, state_folder};
+use crate::{Config, decisions};
 
 /// Where the package puts it.
 const USUAL_CONFIG: &str = "/etc/levee/agent.toml";
@@ -47,7 +47,7 @@ impl Place {
         } else {
             Vec::new()
         };
-        let decide = |order| decisions::decide(order, &folder, &detectors, Clock::wall());
+        let decide = |order| crate::orders::decide(order, &folder, &detectors, Clock::wall());
         let decisions = orders.into_iter().map(decide).collect::<Result<Vec<_>>>()?;
         decisions::append(&folder, &decisions)?;
         if !state_folder::is_claimed(&folder) {

@@ -1,7 +1,8 @@
 //! How a running agent is told to stop or to reload, by another thread or by a signal.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, thread};
 
 /// Clones control the same agent.

@@ -105,7 +105,7 @@ impl Deciding {
         }
         fs::read(&kept).or_else(|_| {
             let frames = fs::read(folder.frames(&acceptance.id)).context("the journal has none of its frames")?;
-            levee_onnx::write_atomically(&kept, &frames).map(|()| frames)
+            levee_protocol::write_atomically(&kept, &frames).map(|()| frames)
         })
     }
 }

@@ -8,7 +8,7 @@ use levee_shared::Now;
 
 use super::models::Models;
 use crate::Config;
-use crate::detector::{Detector, Event, Outcome, Scorer};
+use crate::detector::{Detector, DetectorOutput, Event, Scorer};
 use crate::event::{Channel, Topics};
 use crate::mqtt::{Message, Routes};
 use crate::payload::Refusal;
@@ -23,7 +23,7 @@ pub struct Fleet {
     pub detectors: Vec<Detector>,
     /// Whose each of the outcome's events is.
     sources: Vec<usize>,
-    outcome: Outcome,
+    outcome: DetectorOutput,
     models: Models,
     routes: Routes,
     recipients: Vec<usize>,
@@ -43,7 +43,7 @@ impl Fleet {
             detectors.push(detector.with_context(|| format!("detector {}", settings.name()))?);
             settings.topics.iter().for_each(|filter| routes.insert(filter, index));
         }
-        let outcome = Outcome { events: Vec::new(), meter: Meter::new(config.deadline) };
+        let outcome = DetectorOutput { events: Vec::new(), meter: Meter::new(config.deadline) };
         let (sources, recipients, commands) = Default::default();
         let own_topics = Topics::of(&config.id);
         Ok(Self {
@@ -93,7 +93,7 @@ impl Fleet {
         }
     }
 
-    pub fn for_each(&mut self, mut visit: impl FnMut(&mut Detector, &mut Outcome)) {
+    pub fn for_each(&mut self, mut visit: impl FnMut(&mut Detector, &mut DetectorOutput)) {
         for (index, detector) in self.detectors.iter_mut().enumerate() {
             visit(detector, &mut self.outcome);
             self.sources.resize(self.outcome.events.len(), index);

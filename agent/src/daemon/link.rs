@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use levee_protocol::Backoff;
 
 use super::connection::{Connection, News};
 use crate::Config;
@@ -13,12 +14,11 @@ use crate::event::Topics;
 use crate::mqtt::{Broker, Client, Delivery, Session, Will, refusal};
 use crate::outbox::Outbox;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+const MAX_BACKOFF: Duration = Duration::from_secs(8);
 /// How often a lasting failure is logged.
 const REMINDER: Duration = Duration::from_secs(60);
 /// Past this many waiting changes of state, only the latest of each is sent.
-const MOST_CHANGES: usize = 1000;
+const MAX_CHANGES: usize = 1000;
 /// Two agents with one id push each other off the broker at once, again and again.
 const BRIEF: Duration = Duration::from_secs(2);
 const SUSPICIOUS_BRIEF_CONNECTIONS: u32 = 3;
@@ -43,7 +43,7 @@ pub(super) struct Link {
     /// The latest payload of each retained topic.
     retained: BTreeMap<String, String>,
     phase: Phase,
-    backoff: Duration,
+    backoff: Backoff,
     /// How many connections in a row were lost at once.
     brief_connections: u32,
     logged_failure: Option<(String, Instant)>,
@@ -64,7 +64,7 @@ impl Link {
             commands: config.operator_key.is_some().then(|| Topics::of(&config.id).command()),
             retained: BTreeMap::new(),
             phase: Phase::Waiting(Instant::now()),
-            backoff: FIRST_BACKOFF,
+            backoff: Backoff::up_to(MAX_BACKOFF),
             brief_connections: 0,
             logged_failure: None,
             should_log_success: true,
@@ -81,7 +81,7 @@ impl Link {
         match &mut self.phase {
             Phase::Connected(connection) if connection.is_answered && is_news => {
                 connection.to_retain.push_back((topic, payload));
-                if connection.to_retain.len() > self.retained.len() + MOST_CHANGES {
+                if connection.to_retain.len() > self.retained.len() + MAX_CHANGES {
                     self.restate();
                 }
             }
@@ -153,7 +153,7 @@ impl Link {
                         log::error!("{}", refusal(refused));
                     }
                     (connection.is_answered, connection.is_online) = (true, refused.len() < self.filters.len());
-                    self.backoff = FIRST_BACKOFF;
+                    self.backoff.reset();
                     if connection.is_online && std::mem::take(&mut self.should_log_success) {
                         log::info!("online at {}", self.broker.url);
                     }
@@ -187,9 +187,6 @@ impl Link {
             log::error!("{message}; trying again");
             (self.logged_failure, self.should_log_success) = (Some((message, Instant::now())), true);
         }
-        // Scattered, so that a fleet does not return to a restarted broker all at once.
-        let scatter = f64::from(jiff::Timestamp::now().subsec_microsecond().rem_euclid(500)) / 1000.0;
-        self.phase = Phase::Waiting(Instant::now() + self.backoff.mul_f64(0.5 + scatter));
-        self.backoff = LONGEST_BACKOFF.min(2 * self.backoff);
+        self.phase = Phase::Waiting(Instant::now() + self.backoff.after_failure());
     }
 }

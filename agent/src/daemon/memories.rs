@@ -100,7 +100,7 @@ impl Memories {
         };
         let files: Vec<_> = detectors.filter_map(take).collect();
         Box::new(move || {
-            let write = |(path, bytes): (PathBuf, Result<Vec<u8>>)| levee_onnx::write_atomically(&path, &bytes?);
+            let write = |(path, bytes): (PathBuf, Result<Vec<u8>>)| levee_protocol::write_atomically(&path, &bytes?);
             if let Err(error) = files.into_iter().try_for_each(write) {
                 log::warn!("{error:#}; after a restart, drift would be learnt afresh");
             }

@@ -1,6 +1,5 @@
 //! The running agent: a thin, single-threaded shell that moves messages to detectors and events to the broker.
 
-mod clock;
 mod connection;
 mod control;
 mod deciding;
@@ -13,16 +12,24 @@ mod reporter;
 mod service;
 pub(crate) mod state_folder;
 mod storage;
+mod timer;
 
 use std::time::Duration;
 
 use anyhow::Result;
-use levee_protocol::command::Answer;
-use levee_shared::Now;
-
-pub use clock::Clock;
+use connection::News;
 pub use control::Control;
 pub(crate) use fleet::Fleet;
+use levee_protocol::Clock;
+use levee_protocol::command::Answer;
+use levee_shared::Now;
+use link::Link;
+use obeying::Obeying;
+use reporter::Reporter;
+use service::Notice;
+use state_folder::StateFolder;
+use storage::Storage;
+use timer::Timer;
 
 use crate::Config;
 use crate::detector::{Detector, Event};
@@ -31,14 +38,6 @@ use crate::mqtt::Delivery;
 use crate::outbox::Outbox;
 use crate::payload::Refusal;
 use crate::scada::Bridge;
-use clock::Timer;
-use connection::News;
-use link::Link;
-use obeying::Obeying;
-use reporter::Reporter;
-use service::Notice;
-use state_folder::StateFolder;
-use storage::Storage;
 
 /// The longest that the loop sleeps, and how often detectors see the time pass.
 const TICK: Duration = Duration::from_millis(50);

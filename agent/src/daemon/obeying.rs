@@ -5,8 +5,9 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use levee_onnx::{PublicKey, write_atomically};
+use levee_onnx::PublicKey;
 use levee_protocol::command::{Answer, LIFETIME, SignedCommand};
+use levee_protocol::write_atomically;
 use levee_shared::Time;
 use serde::Deserialize;
 
@@ -63,7 +64,7 @@ impl Obeying {
         let command = self.0.admit(signed, now)?;
         write_atomically(&state_folder.join(USED_COMMANDS), to_json(&self.0.used).as_bytes())
             .context("it could be replayed")?;
-        let decision = decisions::decide(command.order, state_folder, detectors, now)?;
+        let decision = crate::orders::decide(command.order, state_folder, detectors, now)?;
         decisions::append(state_folder, std::slice::from_ref(&decision))?;
         Ok(decision.describe())
     }

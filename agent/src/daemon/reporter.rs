@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use levee_shared::Now;
 
-use super::clock::Timer;
 use super::fleet::Fleet;
 use super::link::Link;
+use super::timer::Timer;
 use crate::Config;
 use crate::event::{Topics, to_json};
 use crate::mqtt::Delivery;

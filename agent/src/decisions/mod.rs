@@ -5,7 +5,6 @@
 mod file;
 mod guard;
 mod in_force;
-mod orders;
 
 use std::time::Duration;
 
@@ -16,7 +15,6 @@ pub use self::file::{append, parse, path, read};
 pub(crate) use self::file::{note_taken_up, wait_until_taken_up};
 pub(crate) use self::guard::{Guard, UsedCommands};
 pub use self::in_force::{Outage, Subject, acceptances, outages};
-pub(crate) use self::orders::decide;
 use crate::event::{AlarmEvent, EventKind};
 
 pub const MAX_OUTAGE: Duration = Duration::from_hours(30 * 24);

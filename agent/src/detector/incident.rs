@@ -10,10 +10,10 @@ use serde_json::{Map, Value};
 
 /// The wait before a grown count is reported doubles from the first of these to the second.
 const FIRST_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const MAX_WAIT: Duration = Duration::from_secs(300);
 /// What finds a flow again. Other fields may hold what users sent, so they stay behind.
 const IDENTIFIERS: [&str; 5] = ["uid", "src_ip", "src_port", "dst_ip", "dst_port"];
-const LONGEST_IDENTIFIER: usize = 64;
+const MAX_IDENTIFIER_BYTES: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Incident {
@@ -41,7 +41,7 @@ impl Incident {
     /// What identifies the latest hostile flow.
     pub fn flow(&self) -> Map<String, Value> {
         let is_short =
-            |value: &Value| value.as_str().map_or(value.is_number(), |text| text.len() <= LONGEST_IDENTIFIER);
+            |value: &Value| value.as_str().map_or(value.is_number(), |text| text.len() <= MAX_IDENTIFIER_BYTES);
         let mut fields: Map<String, Value> = serde_json::from_slice(&self.hostile_record).unwrap_or_default();
         fields.retain(|name, value| IDENTIFIERS.contains(&flow_field(name)) && is_short(value));
         fields
@@ -74,7 +74,7 @@ impl Incident {
 
     pub fn advance(&mut self, uptime: Duration) -> Option<Change> {
         (self.is_open && self.count > self.reported_count && uptime >= self.last_report + self.wait).then(|| {
-            (self.reported_count, self.last_report, self.wait) = (self.count, uptime, LONGEST_WAIT.min(2 * self.wait));
+            (self.reported_count, self.last_report, self.wait) = (self.count, uptime, MAX_WAIT.min(2 * self.wait));
             Change::Updated
         })
     }

@@ -7,8 +7,8 @@
 mod accepted;
 mod assessor;
 mod excerpts;
+mod health;
 mod incident;
-mod sight;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -16,14 +16,17 @@ mod watch;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use accepted::Accepted;
 use anyhow::{Result, ensure};
+pub use assessor::Scorer;
+pub use excerpts::Excerpt;
+use health::View;
+use incident::Incident;
 use levee_onnx::Model;
 use levee_shared::tuning::MAX_OPEN_ALARMS;
 use levee_shared::{Frame, JudgeMemory, Manifest, Now, Signal, Time, Timeline, TimelineMemory, Window};
 use serde::{Deserialize, Serialize};
-
-pub use assessor::Scorer;
-pub use excerpts::Excerpt;
+use watch::{Arrival, Watch};
 
 use crate::DetectorConfig;
 use crate::decisions::{Acceptance, Outage};
@@ -31,10 +34,6 @@ use crate::event::{AlarmEvent, StateReport};
 use crate::mqtt::is_shared;
 use crate::payload::{Intake, Message, Publication, Refusal, Taken};
 use crate::telemetry::Meter;
-use accepted::Accepted;
-use incident::Incident;
-use sight::View;
-use watch::{Arrival, Watch};
 
 /// Flows come when they come, so it takes this long to miss them.
 const FLOW_SILENCE: Duration = Duration::from_secs(300);
@@ -59,7 +58,7 @@ pub enum Event {
 
 /// Where detectors leave what they decide and measure.
 #[derive(Default)]
-pub struct Outcome {
+pub struct DetectorOutput {
     pub events: Vec<Event>,
     pub meter: Meter,
 }
@@ -89,12 +88,12 @@ pub struct Detector {
 impl Detector {
     pub fn new(agent: &str, settings: &DetectorConfig, scorer: Rc<Scorer>) -> Result<Self> {
         let (name, manifest) = (settings.name(), scorer.model().manifest().clone());
-        let is_split = manifest.period.is_some() && settings.topics.iter().any(|filter| is_shared(filter));
+        let is_split = !manifest.is_classifier() && settings.topics.iter().any(|filter| is_shared(filter));
         ensure!(
             !is_split,
             "a shared subscription would split this plant's frames among agents; it suits only classifiers"
         );
-        let incident = manifest.period.is_none().then(|| Incident::new(settings.quiet));
+        let incident = manifest.is_classifier().then(|| Incident::new(settings.quiet));
         Ok(Self {
             intake: Intake::new(&settings.payload, &manifest.signals, manifest.period)?,
             timeline: timeline(settings, &manifest),
@@ -125,7 +124,7 @@ impl Detector {
         self.watch.report()
     }
 
-    pub fn receive(&mut self, message: Message<'_>, now: Now, outcome: &mut Outcome) {
+    pub fn receive(&mut self, message: Message<'_>, now: Now, outcome: &mut DetectorOutput) {
         let start = Instant::now();
         let taken = self.intake.take(message, now);
         let arrival = Arrival { now, payload: message.payload, start, decode: start.elapsed() };
@@ -152,7 +151,7 @@ impl Detector {
     }
 
     /// Does what has fallen due. Call it several times a second.
-    pub fn advance(&mut self, now: Now, outcome: &mut Outcome) {
+    pub fn advance(&mut self, now: Now, outcome: &mut DetectorOutput) {
         let mut patience = Duration::ZERO;
         if let Some(timeline) = &mut self.timeline {
             (patience, timeline.may_rewind) = (timeline.patience(), !self.watch.is_in_alarm());
@@ -162,12 +161,12 @@ impl Detector {
             taken.feed(timeline, "", now, &mut judge);
             timeline.advance(now, &mut judge);
             if let Some(notes) = timeline.news(&self.watch.assessor.manifest().signals) {
-                outcome.events.extend(self.watch.sight.set_notes(notes).into_iter().map(Event::Warning));
+                outcome.events.extend(self.watch.health.set_notes(notes).into_iter().map(Event::Warning));
             }
         }
         self.count_drops(outcome);
         self.watch.advance(now, self.settings.blind_after.unwrap_or(self.blind_after + patience), patience, outcome);
-        if self.diagnosis_due.take_if(|due| *due <= now.uptime || self.watch.sight.sees_all()).is_some() {
+        if self.diagnosis_due.take_if(|due| *due <= now.uptime || self.watch.health.sees_all()).is_some() {
             self.diagnose(outcome);
         }
         self.watch.report_news(outcome);
@@ -188,7 +187,7 @@ impl Detector {
     }
 
     /// Carries on with what an earlier run's state lists as open, and this run does not know of.
-    pub fn recover(&mut self, report: StateReport, now: Now, outcome: &mut Outcome) {
+    pub fn recover(&mut self, report: StateReport, now: Now, outcome: &mut DetectorOutput) {
         for listed in report.open.into_iter().take(MAX_OPEN_ALARMS) {
             let mut event = AlarmEvent { model: report.model.clone(), ..listed.into() };
             let announcer = &self.watch.announcer;
@@ -224,7 +223,7 @@ impl Detector {
     pub fn swap(&mut self, scorer: Rc<Scorer>) -> Result<()> {
         let (old, new) = (self.model().manifest(), scorer.model().manifest());
         ensure!(
-            old.period.is_some() == new.period.is_some(),
+            old.is_classifier() == new.is_classifier(),
             "only one of the two models is a classifier; restart to change"
         );
         let has_same_frames =
@@ -235,7 +234,7 @@ impl Detector {
             self.intake.inherit(old_intake);
             (self.timeline, self.counted_drops) = (timeline(&self.settings, new), Default::default());
             self.blind_after = blind_after(new);
-            self.watch.sight.set_notes(Vec::new());
+            self.watch.health.set_notes(Vec::new());
         }
         self.timeline.iter_mut().for_each(|timeline| timeline.retrain(&new.signals));
         self.watch.swap(scorer, has_same_frames);
@@ -258,7 +257,13 @@ impl Detector {
     }
 
     /// Takes what the alarm's `frames` show as normal, and clears the alarm if it is open. A new model forgets it.
-    pub fn accept(&mut self, acceptance: &Acceptance, by: &str, frames: &[u8], outcome: &mut Outcome) -> Result<()> {
+    pub fn accept(
+        &mut self,
+        acceptance: &Acceptance,
+        by: &str,
+        frames: &[u8],
+        outcome: &mut DetectorOutput,
+    ) -> Result<()> {
         self.watch.accepted.push(Accepted::learn(acceptance, frames, self.model())?);
         self.watch.apply_acceptances();
         self.watch.dismiss(&acceptance.id, by, outcome);
@@ -285,33 +290,33 @@ impl Detector {
 
     /// Of the latest frame; `None` if no check could run.
     pub fn score(&self) -> Option<f32> {
-        self.watch.score.filter(|_| self.watch.sight.has_data())
+        self.watch.score.filter(|_| self.watch.health.has_data())
     }
 
     /// The connection has broken, so changes may have gone unheard.
-    pub fn lose_sources(&mut self, now: Now, outcome: &mut Outcome) {
+    pub fn lose_sources(&mut self, now: Now, outcome: &mut DetectorOutput) {
         self.intake.lose_sources();
         if let Some(timeline) = &mut self.timeline {
             timeline.lose_sources(&mut |frame, _| self.watch.judge(frame, Arrival::of_time(now), outcome));
         }
     }
 
-    pub fn subscribed(&mut self, refused: &[String], outcome: &mut Outcome) {
+    pub fn subscribed(&mut self, refused: &[String], outcome: &mut DetectorOutput) {
         if self.settings.topics.iter().all(|filter| refused.contains(filter)) {
-            self.watch.sight.set_view(View::SubscriptionRefused);
-        } else if self.watch.sight.view() == View::SubscriptionRefused {
-            self.watch.sight.set_view(View::NoDataYet);
+            self.watch.health.set_view(View::SubscriptionRefused);
+        } else if self.watch.health.view() == View::SubscriptionRefused {
+            self.watch.health.set_view(View::NoDataYet);
         }
         self.watch.report_news(outcome);
     }
 
     /// So that the broker is not left holding `normal` for a plant that nobody watches.
-    pub fn stop(&mut self, outcome: &mut Outcome) {
-        self.watch.sight.set_view(View::Stopped);
+    pub fn stop(&mut self, outcome: &mut DetectorOutput) {
+        self.watch.health.set_view(View::Stopped);
         self.watch.report_news(outcome);
     }
 
-    fn count_drops(&mut self, outcome: &mut Outcome) {
+    fn count_drops(&mut self, outcome: &mut DetectorOutput) {
         let drops = self.timeline.as_ref().map(Timeline::drops);
         let Some(drops) = drops.filter(|&drops| drops != self.counted_drops) else { return };
         let before = std::mem::replace(&mut self.counted_drops, drops);
@@ -326,25 +331,25 @@ impl Detector {
         }
     }
 
-    fn diagnose(&mut self, outcome: &mut Outcome) {
-        let diagnosis = if self.watch.sight.sees_all() { None } else { self.intake.diagnosis() };
+    fn diagnose(&mut self, outcome: &mut DetectorOutput) {
+        let diagnosis = if self.watch.health.sees_all() { None } else { self.intake.diagnosis() };
         let [first, longest] = DIAGNOSIS_WAITS;
         self.diagnosis_wait = if diagnosis.is_some() { longest.min(2 * self.diagnosis_wait) } else { first };
-        if self.watch.sight.set_problem(diagnosis.clone()) {
+        if self.watch.health.set_problem(diagnosis.clone()) {
             outcome.events.extend(diagnosis.map(Event::Error));
         }
     }
 }
 
 /// Each reason has its own count, so that a flood of one does not keep another out of the log.
-fn count_refusal(refusal: Refusal, topic: &str, outcome: &mut Outcome) {
+fn count_refusal(refusal: Refusal, topic: &str, outcome: &mut DetectorOutput) {
     let count = outcome.meter.drops.add(refusal.reason(), 1);
     if count.is_power_of_two() && !matches!(refusal, Refusal::Unmatched) {
         outcome.events.push(Event::Warning(format!("skipped a message on {topic:?}: {refusal} ({count} so far)")));
     }
 }
 
-fn pass_on(taken: Taken<'_>, outcome: &mut Outcome) {
+fn pass_on(taken: Taken<'_>, outcome: &mut DetectorOutput) {
     outcome.events.extend(taken.requests.iter().cloned().map(Event::Request));
     outcome.events.extend(taken.warnings.iter().cloned().map(Event::Warning));
 }

@@ -30,14 +30,18 @@ fn scorer(period: Option<Duration>, tolerance: f32) -> Rc<Scorer> {
 
 struct Bench {
     detector: Detector,
-    outcome: Outcome,
+    outcome: DetectorOutput,
     now: Now,
 }
 
 impl Bench {
     fn new(period: Option<Duration>) -> Self {
         let detector = Detector::new("gw", &DetectorConfig::new("plant.onnx", "plant"), scorer(period, 1.0)).unwrap();
-        Self { detector, outcome: Outcome::default(), now: Now { wall: Time::EPOCH + START, uptime: Duration::ZERO } }
+        Self {
+            detector,
+            outcome: DetectorOutput::default(),
+            now: Now { wall: Time::EPOCH + START, uptime: Duration::ZERO },
+        }
     }
 
     fn plant() -> Self {

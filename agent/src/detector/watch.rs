@@ -4,14 +4,14 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use levee_shared::words::{list, spell_duration};
-use levee_shared::{Alarm, Change, Frame, Now, Time, Verdict};
+use levee_shared::{Alarm, Change, Frame, Now, Time, Verdict, fails};
 
 use super::accepted::Accepted;
 use super::assessor::{Assessor, Scorer};
 use super::excerpts::Excerpts;
+use super::health::{Health, View};
 use super::incident::Incident;
-use super::sight::{Sight, View};
-use super::{Event, Outcome};
+use super::{DetectorOutput, Event};
 use crate::announcer::{Announcer, Occasion, of_alarm};
 use crate::decisions::{Outage, Subject};
 use crate::duration::micros;
@@ -39,7 +39,7 @@ impl Arrival<'_> {
 pub(super) struct Watch {
     pub announcer: Announcer,
     pub assessor: Assessor,
-    pub sight: Sight,
+    pub health: Health,
     pub accepted: Vec<Accepted>,
     pub excerpts: Excerpts,
     pub score: Option<f32>,
@@ -57,13 +57,13 @@ pub(super) struct Watch {
 
 impl Watch {
     pub fn new(owner: String, scorer: Rc<Scorer>, incident: Option<Incident>) -> Self {
-        let (assessor, sight) = (Assessor::new(scorer), Sight::new());
+        let (assessor, health) = (Assessor::new(scorer), Health::new());
         let (last_hostile, last_frame, last_reading) = Default::default();
         let announcer = Announcer::new(owner);
         Self {
             announcer,
             assessor,
-            sight,
+            health,
             accepted: Vec::new(),
             excerpts: Excerpts::default(),
             score: None,
@@ -92,7 +92,7 @@ impl Watch {
             self.excerpts.follow(&latest, &self.announcer.recent, &self.assessor.manifest().signals);
             self.announcer.resume(latest);
         }
-        self.sight.is_news = true;
+        self.health.is_news = true;
     }
 
     /// Open alarms and the shelves carry over, and so does the window where it fits.
@@ -101,8 +101,8 @@ impl Watch {
         let is_same_model = old.scorer.model().id() == self.assessor.scorer.model().id();
         if has_same_signals && old.manifest().window == self.assessor.manifest().window {
             self.assessor.window = old.window;
-        } else if self.sight.has_data() {
-            self.sight.set_view(View::NoDataYet);
+        } else if self.health.has_data() {
+            self.health.set_view(View::NoDataYet);
         }
         // Loading the same file again must not undo what it has learnt.
         if is_same_model {
@@ -113,15 +113,15 @@ impl Watch {
         }
         self.accepted.clear();
         self.apply_acceptances();
-        self.set_outages(self.sight.outages().to_vec());
+        self.set_outages(self.health.outages().to_vec());
         if self.incident.is_none() {
             let alarms = self.announcer.open().iter().filter(|latest| latest.kind == EventKind::Alarm);
             alarms.for_each(|latest| self.assessor.resume(latest));
         }
         (self.last_hostile, self.is_new_model) = (None, true);
-        self.sight.set_drifting(false);
-        self.sight.set_problem(None);
-        self.sight.is_news = true;
+        self.health.set_drifting(false);
+        self.health.set_problem(None);
+        self.health.is_news = true;
     }
 
     pub fn set_outages(&mut self, mut outages: Vec<Outage>) {
@@ -138,20 +138,20 @@ impl Watch {
         });
         is_out.into_iter().enumerate().for_each(|(signal, is_out)| self.assessor.judge.shelve(signal, is_out));
         // The latest frame does not vouch for checks that are set aside now and put back before the next.
-        if self.sight.view() == View::EveryCheck && !outages.is_empty() {
-            self.sight.set_view(View::SomeChecks);
+        if self.health.view() == View::EveryCheck && !outages.is_empty() {
+            self.health.set_view(View::SomeChecks);
         }
-        self.sight.set_outages(outages);
+        self.health.set_outages(outages);
     }
 
     pub fn apply_acceptances(&mut self) {
         let drifts: Vec<_> = self.accepted.iter().filter_map(|accepted| accepted.drift).collect();
         self.assessor.judge.allow(self.accepted.iter().flat_map(|accepted| &accepted.allowances), &drifts);
-        self.sight.is_news = true;
+        self.health.is_news = true;
     }
 
     /// Clears an alarm or advisory that has been accepted, without waiting for a frame.
-    pub fn dismiss(&mut self, id: &str, by: &str, outcome: &mut Outcome) {
+    pub fn dismiss(&mut self, id: &str, by: &str, outcome: &mut DetectorOutput) {
         let Some(latest) = self.announcer.open().iter().find(|open| open.id == id).cloned() else { return };
         match (latest.kind, latest.suspect_names().next().and_then(|name| self.assessor.position(name))) {
             (EventKind::Alarm, _) => self.assessor.judge.dismiss_alarm(latest.onset),
@@ -161,12 +161,12 @@ impl Watch {
         let time = self.announcer.recent.frames().next_back().map_or(latest.time, |frame| frame.time.max(latest.time));
         let event = AlarmEvent { state: Change::Cleared, time, accepted_by: Some(by.to_owned()), ..latest };
         self.excerpts.follow(&event, &self.announcer.recent, &self.assessor.manifest().signals);
-        publish(self.announcer.follow(event), &mut self.sight, outcome);
+        publish(self.announcer.follow(event), &mut self.health, outcome);
     }
 
-    pub fn judge(&mut self, frame: &Frame<'_>, arrival: Arrival<'_>, outcome: &mut Outcome) {
+    pub fn judge(&mut self, frame: &Frame<'_>, arrival: Arrival<'_>, outcome: &mut DetectorOutput) {
         self.last_frame = Some(arrival.now);
-        self.sight.set_missing(frame.values.iter().map(|value| value.is_nan()));
+        self.health.set_missing(frame.values.iter().map(|value| value.is_nan()));
         match frame.skipped {
             0 => {}
             Frame::RESTART => self.announcer.restart(frame.time, arrival.now.wall),
@@ -179,9 +179,9 @@ impl Watch {
                 let [decode, inference, end_to_end] = [arrival.decode, inference, end_to_end].map(micros);
                 self.act_on(verdict, frame, Timing { decode, inference, end_to_end }, arrival, outcome);
             }
-            Err(_) if self.sight.view() == View::ModelFailed => {}
+            Err(_) if self.health.view() == View::ModelFailed => {}
             Err(error) => {
-                self.sight.set_view(View::ModelFailed);
+                self.health.set_view(View::ModelFailed);
                 outcome.events.push(Event::Error(format!("the model fails to run: {error:#}")));
             }
         }
@@ -189,10 +189,10 @@ impl Watch {
     }
 
     /// `patience` is how long readings may wait for their frame.
-    pub fn advance(&mut self, now: Now, blind_after: Duration, patience: Duration, outcome: &mut Outcome) {
+    pub fn advance(&mut self, now: Now, blind_after: Duration, patience: Duration, outcome: &mut DetectorOutput) {
         if let Some(last) = self.last_frame.take_if(|last| last.uptime + blind_after <= now.uptime) {
             let (since, is_stalled) = (last.wall, self.last_reading > last.uptime + (blind_after + patience) / 2);
-            self.sight.set_view(if is_stalled { View::Stalled { since } } else { View::Silent { since } });
+            self.health.set_view(if is_stalled { View::Stalled { since } } else { View::Silent { since } });
             let lack = if is_stalled { "readings arrive, but no new frame" } else { "no data" };
             outcome.events.push(Event::Warning(format!("blind: {lack} for {}", spell_duration(blind_after))));
         }
@@ -201,15 +201,15 @@ impl Watch {
         }
     }
 
-    pub fn report_news(&mut self, outcome: &mut Outcome) {
-        if std::mem::take(&mut self.sight.is_news) {
+    pub fn report_news(&mut self, outcome: &mut DetectorOutput) {
+        if std::mem::take(&mut self.health.is_news) {
             outcome.events.push(Event::State(self.report()));
         }
     }
 
     pub fn report(&self) -> StateReport {
         let report =
-            self.sight.report(self.assessor.manifest(), self.assessor.scorer.model().id(), self.announcer.open());
+            self.health.report(self.assessor.manifest(), self.assessor.scorer.model().id(), self.announcer.open());
         StateReport { accepted: self.accepted.iter().map(|accepted| accepted.id.clone()).collect(), ..report }
     }
 
@@ -219,15 +219,14 @@ impl Watch {
         frame: &Frame<'_>,
         timing: Timing,
         arrival: Arrival<'_>,
-        outcome: &mut Outcome,
+        outcome: &mut DetectorOutput,
     ) {
-        self.sight.set_view(match verdict {
+        self.health.set_view(match verdict {
             Verdict { score: None, .. } => View::NoCheck,
             Verdict { masked: 0, .. } => View::EveryCheck,
             _ => View::SomeChecks,
         });
-        let (occasion, is_failing) =
-            (Occasion { time: frame.time, timing }, verdict.score.is_some_and(|score| score > 1.0));
+        let (occasion, is_failing) = (Occasion { time: frame.time, timing }, verdict.score.is_some_and(fails));
         self.score = verdict.score;
         let Some(incident) = &mut self.incident else {
             self.look_for_drift(outcome);
@@ -245,7 +244,7 @@ impl Watch {
         }
     }
 
-    fn announce(&mut self, frame: &Frame<'_>, occasion: Occasion, outcome: &mut Outcome) {
+    fn announce(&mut self, frame: &Frame<'_>, occasion: Occasion, outcome: &mut DetectorOutput) {
         let (Assessor { judge, scorer, .. }, mut events) = (&self.assessor, Vec::new());
         if std::mem::take(&mut self.is_new_model) {
             self.announcer.clear_advisories(scorer.model(), occasion, |event| events.push(event));
@@ -255,12 +254,12 @@ impl Watch {
         self.excerpts.add(frame, signals);
         for event in events {
             self.excerpts.follow(&event, &self.announcer.recent, signals);
-            publish(event, &mut self.sight, outcome);
+            publish(event, &mut self.health, outcome);
         }
     }
 
     /// `flow` is the frame and score that caused the change, unless only time did.
-    fn announce_incident(&mut self, state: Change, flow: Option<(Occasion, f32)>, outcome: &mut Outcome) {
+    fn announce_incident(&mut self, state: Change, flow: Option<(Occasion, f32)>, outcome: &mut DetectorOutput) {
         let Some(incident) = &self.incident else { return };
         let (alarm, hostile) = self.last_hostile.clone().unwrap_or((Alarm::new(Time::EPOCH), Occasion::default()));
         let (occasion, score) = flow.unwrap_or((hostile, alarm.score));
@@ -272,13 +271,13 @@ impl Watch {
             flow: incident.flow(),
             ..of_alarm(&alarm, state, self.assessor.scorer.model(), occasion)
         };
-        publish(self.announcer.follow(event), &mut self.sight, outcome);
+        publish(self.announcer.follow(event), &mut self.health, outcome);
     }
 
-    fn look_for_drift(&mut self, outcome: &mut Outcome) {
+    fn look_for_drift(&mut self, outcome: &mut DetectorOutput) {
         self.frames += 1;
         let Assessor { judge, .. } = &self.assessor;
-        if self.frames.is_multiple_of(DRIFT_STRIDE) && self.sight.set_drifting(judge.creeping().next().is_some()) {
+        if self.frames.is_multiple_of(DRIFT_STRIDE) && self.health.set_drifting(judge.creeping().next().is_some()) {
             let manifest = self.assessor.manifest();
             let targets = judge.creeping().filter_map(|check| manifest.checks[check].target);
             let mut names: Vec<_> = targets.map(|signal| &manifest.signals[signal].name).collect();
@@ -291,8 +290,8 @@ impl Watch {
     }
 }
 
-fn publish(event: AlarmEvent, sight: &mut Sight, outcome: &mut Outcome) {
-    sight.is_news = true;
+fn publish(event: AlarmEvent, health: &mut Health, outcome: &mut DetectorOutput) {
+    health.is_news = true;
     outcome.meter.counts.events += 1;
     outcome.events.push(Event::Alarm(event));
 }

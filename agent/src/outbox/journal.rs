@@ -91,7 +91,7 @@ impl Journal {
     pub fn rewrite(&mut self, records: impl Iterator<Item = impl Serialize>) {
         let write = || -> Result<_> {
             let bytes = records.map(|record| encode(&record)).collect::<Result<Vec<_>>>()?.concat();
-            levee_onnx::write_atomically(&self.path, &bytes)?;
+            levee_protocol::write_atomically(&self.path, &bytes)?;
             Ok((open_to_append(&self.path)?, bytes.len()))
         };
         match write() {

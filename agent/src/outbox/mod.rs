@@ -10,18 +10,18 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::time::Duration;
 
+use journal::Journal;
+pub(crate) use journal::{decode, encode};
 use levee_shared::{Change, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::event::{AlarmEvent, EventKind, to_json};
-use journal::Journal;
-pub(crate) use journal::{decode, encode};
 
 /// About 5 MB.
-const MOST_PENDING: usize = 10_000;
+const MAX_PENDING: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Letter {
+pub struct OutboxEntry {
     /// Rises from one letter to the next.
     pub number: u64,
     pub detector: String,
@@ -39,7 +39,7 @@ pub struct Heading {
     time: Time,
 }
 
-impl Letter {
+impl OutboxEntry {
     pub fn heading(&self) -> Heading {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
@@ -47,19 +47,19 @@ impl Letter {
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Record {
-    Posted(Letter),
+    Posted(OutboxEntry),
     Removed(u64),
     /// The latest event of an open alarm or of a detector, carried over when the journal is rewritten.
-    Open(Letter),
+    Open(OutboxEntry),
 }
 
 #[derive(Default)]
 pub struct Outbox {
-    pending: VecDeque<Letter>,
+    pending: VecDeque<OutboxEntry>,
     /// The latest letter of each open alarm and advisory, by its detector and id.
-    open: BTreeMap<(String, String), Letter>,
+    open: BTreeMap<(String, String), OutboxEntry>,
     /// The latest letter of each detector.
-    latest: BTreeMap<String, Letter>,
+    latest: BTreeMap<String, OutboxEntry>,
     /// The journal had every event of earlier runs.
     is_complete: bool,
     last_number: u64,
@@ -79,11 +79,11 @@ impl Outbox {
 
     /// Once this returns, the event survives the death of the process.
     pub fn post(&mut self, detector: &str, event: &AlarmEvent) {
-        if self.pending.len() >= MOST_PENDING {
+        if self.pending.len() >= MAX_PENDING {
             self.make_room();
         }
         let (number, json) = (self.last_number + 1, to_json(event));
-        self.commit(Record::Posted(Letter { number, detector: detector.to_owned(), change: event.state, json }));
+        self.commit(Record::Posted(OutboxEntry { number, detector: detector.to_owned(), change: event.state, json }));
     }
 
     pub fn acknowledge(&mut self, number: u64) {
@@ -91,7 +91,7 @@ impl Outbox {
     }
 
     /// The oldest unacknowledged letter that is newer than `number`.
-    pub fn after(&self, number: u64) -> Option<&Letter> {
+    pub fn after(&self, number: u64) -> Option<&OutboxEntry> {
         self.pending.get(self.pending.partition_point(|letter| letter.number <= number))
     }
 
@@ -116,7 +116,8 @@ impl Outbox {
 
     /// Keeps an alarm open that has been learnt of, or renumbered, without an event.
     pub fn keep_open(&mut self, detector: &str, event: &AlarmEvent) {
-        let letter = Letter { number: 0, detector: detector.to_owned(), change: event.state, json: to_json(event) };
+        let letter =
+            OutboxEntry { number: 0, detector: detector.to_owned(), change: event.state, json: to_json(event) };
         self.commit(Record::Open(letter));
     }
 
@@ -154,7 +155,7 @@ impl Outbox {
         let Some(number) = oldest_update.or(self.pending.front()).map(|letter| letter.number) else { return };
         if self.dropped.is_multiple_of(1000) {
             log::error!(
-                "the outbox is full with {MOST_PENDING} events that the broker has not taken; dropping the oldest"
+                "the outbox is full with {MAX_PENDING} events that the broker has not taken; dropping the oldest"
             );
         }
         self.dropped += 1;

@@ -61,9 +61,9 @@ fn the_file_stays_small_and_keeps_an_old_open_alarm() {
 #[test]
 fn a_full_outbox_gives_up_updates_before_anything_else() {
     let mut outbox = Outbox::default();
-    for sequence in 0..MOST_PENDING as u32 + 2 {
+    for sequence in 0..MAX_PENDING as u32 + 2 {
         outbox.post("a", &event(sequence, if sequence == 2 { Change::Updated } else { Change::Raised }));
     }
-    assert_eq!((outbox.pending(), outbox.dropped()), (MOST_PENDING, 2));
+    assert_eq!((outbox.pending(), outbox.dropped()), (MAX_PENDING, 2));
     assert_eq!(numbers(&outbox)[..2], [2, 4]);
 }

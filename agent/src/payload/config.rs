@@ -1,55 +1,17 @@
 //! How a detector's messages are to be read, from flags or from its config.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
 use serde::{Deserialize, Deserializer};
 
-use super::{Layout, sparkplug};
+use super::{Format, Layout, sparkplug};
 use crate::{duration, mqtt};
 
 /// A source that reports by exception is presumed dead after this many periods of silence.
 const SILENT_PERIODS: u32 = 3;
-const SHORTEST_DEFAULT_SILENCE: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Format {
-    /// One JSON object with a key for each signal
-    #[default]
-    Json,
-    /// Levee's compact wire format for sensor firmware
-    Postcard,
-    /// Sparkplug B
-    Sparkplug,
-    /// One topic for each signal, with only the value as its payload
-    Bare,
-    /// InfluxDB line protocol
-    Influx,
-    /// Kepware's IoT Gateway
-    Kepware,
-    /// Telegraf's JSON output
-    Telegraf,
-    /// OPC UA PubSub in JSON
-    Opcua,
-    /// EMQX Neuron
-    Neuron,
-    /// thin-edge.io measurements
-    ThinEdge,
-    /// United Manufacturing Hub
-    Umh,
-    /// Zeek connection records in JSON
-    Zeek,
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
-    }
-}
+const MIN_DEFAULT_SILENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
@@ -106,7 +68,7 @@ impl Config {
     }
 
     pub(super) fn longest_silence(&self, period: Duration) -> Duration {
-        self.silence.unwrap_or(period.saturating_mul(SILENT_PERIODS).max(SHORTEST_DEFAULT_SILENCE))
+        self.silence.unwrap_or(period.saturating_mul(SILENT_PERIODS).max(MIN_DEFAULT_SILENCE))
     }
 }
 

@@ -64,7 +64,7 @@ impl Encoder {
             }
             (Format::Postcard, _) => row
                 .collect::<Vec<_>>()
-                .chunks(wire::MOST_SAMPLES)
+                .chunks(wire::MAX_SAMPLES)
                 .map(|row| postcard(time, row))
                 .collect::<Result<_>>()?,
             (Format::Influx, _) => vec![influx(time, row).into_bytes()],

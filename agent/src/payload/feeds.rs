@@ -23,7 +23,7 @@ enum Standing {
 struct Feed {
     /// The latest offer that was taken, with its own stamp, and the uptime at which it came.
     last: Option<(Offer, Duration)>,
-    contest: Option<Contest>,
+    contest: Option<NameConflict>,
     standing: Standing,
     /// The number of the latest message that had the signal.
     message: u64,
@@ -43,7 +43,7 @@ impl Feed {
             let until = if by_exception { Duration::MAX } else { uptime.saturating_add(silence) };
             let is_tie = last.found.distance == offer.found.distance;
             let until_stamp = offer.time.filter(|_| !by_exception).map(|time| time + silence);
-            self.contest = is_tie.then_some(Contest { sources: [last.source, offer.source], until, until_stamp });
+            self.contest = is_tie.then_some(NameConflict { sources: [last.source, offer.source], until, until_stamp });
         }
         self.contest.take_if(|contest| contest.until_stamp.is_some_and(|until| offer.time > Some(until)));
         let value = if self.is_contested(uptime) { f64::NAN } else { offer.value };
@@ -70,7 +70,7 @@ impl Feed {
 
 /// Two names claim one signal, so neither is believed.
 #[derive(Clone, Copy, Debug)]
-struct Contest {
+struct NameConflict {
     sources: [Id; 2],
     /// The uptime at which it lapses, unless both are heard again. By exception, silence settles nothing.
     until: Duration,

@@ -10,7 +10,7 @@ use super::diagnosis::{self, Sample};
 use super::feeds::Feeds;
 use super::names::Names;
 use super::records::{self, Records};
-use super::{Config, Decoder, Format, LARGEST_PAYLOAD, Message, Publication, Refusal, Sink, Stranger, decoder};
+use super::{Config, Decoder, Format, MAX_PAYLOAD_BYTES, Message, Publication, Refusal, Sink, UnmatchedName, decoder};
 
 /// What one message gave, to be used in the order of the fields.
 #[derive(Clone, Copy, Debug)]
@@ -94,7 +94,7 @@ impl Intake {
     }
 
     fn read(&mut self, message: Message<'_>) -> Result<(), Refusal> {
-        if message.payload.len() > LARGEST_PAYLOAD {
+        if message.payload.len() > MAX_PAYLOAD_BYTES {
             return Err(Refusal::Limit("1 MiB in a message"));
         }
         let decoded = self.decoder.decode(message, &mut self.sink);
@@ -152,7 +152,7 @@ impl Intake {
     }
 
     /// The full names that have arrived and stand for no signal.
-    pub(crate) fn strangers(&self) -> &BTreeMap<String, Stranger> {
+    pub(crate) fn strangers(&self) -> &BTreeMap<String, UnmatchedName> {
         &self.sink.names.strangers
     }
 

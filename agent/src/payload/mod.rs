@@ -11,6 +11,7 @@ mod config;
 mod diagnosis;
 mod encoder;
 mod feeds;
+mod format;
 mod influx;
 mod intake;
 mod json;
@@ -23,21 +24,22 @@ pub mod sparkplug;
 mod tests;
 mod wire;
 
-pub use crate::mqtt::Message;
-pub use config::{Config, Format};
+pub use config::Config;
 pub use encoder::Encoder;
+pub use format::Format;
 pub use intake::{Intake, Taken};
 pub use json::Layout;
-pub(crate) use names::{Stranger, endings};
-
+pub(crate) use names::{UnmatchedName, endings};
 use sink::Sink;
 
+pub use crate::mqtt::Message;
+
 /// The most bytes in one message.
-pub const LARGEST_PAYLOAD: usize = 1 << 20;
+pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 /// How deep JSON values and Sparkplug templates may nest.
-const DEEPEST_NESTING: usize = 16;
+const MAX_NESTING: usize = 16;
 /// The most bytes in a name, with its topic.
-const LONGEST_NAME: usize = 512;
+const MAX_NAME_BYTES: usize = 512;
 
 /// A message for the broker.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,14 +9,14 @@ use std::hash::{BuildHasher, Hasher};
 use anyhow::{Result, bail};
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use levee_shared::manifest::MOST_SIGNALS;
+use levee_shared::manifest::MAX_SIGNALS;
 use levee_shared::{Signal, SignalIndex, nearest_names, words};
 
-use super::LONGEST_NAME;
+use super::MAX_NAME_BYTES;
 
 /// Past this many, all are forgotten and worked out again as they come.
-const MOST_REMEMBERED: usize = 50_000;
-const MOST_MATCHED_NAMES: usize = 4;
+const MAX_REMEMBERED: usize = 50_000;
+const MAX_MATCHED_NAMES: usize = 4;
 /// Topics, OPC item names and Windows historians each have their own.
 const SEPARATORS: [char; 3] = ['/', '.', '\\'];
 
@@ -33,7 +33,7 @@ pub(super) struct Match {
 
 /// What is known of a full name that stands for no signal.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stranger {
+pub(crate) struct UnmatchedName {
     /// Where the name in the payload begins.
     pub own_start: usize,
     pub sends_words: bool,
@@ -47,7 +47,7 @@ pub(super) struct Names {
     pub wanted: Vec<String>,
     /// For each signal, the first few full names that matched it.
     pub matched: Vec<BTreeSet<String>>,
-    pub strangers: BTreeMap<String, Stranger>,
+    pub strangers: BTreeMap<String, UnmatchedName>,
 }
 
 impl Names {
@@ -91,7 +91,7 @@ impl Names {
 
     #[cold]
     fn learn(&mut self, id: Id, source: &str, name: &str, text: Option<&str>) -> Option<Match> {
-        if source.len() + name.len() > LONGEST_NAME {
+        if source.len() + name.len() > MAX_NAME_BYTES {
             return None;
         }
         let (full, own_start) = (format!("{source}/{name}"), source.len() + 1);
@@ -102,17 +102,17 @@ impl Names {
             Some(Match { name: id, signal, distance })
         });
         match found {
-            Some(Match { signal, .. }) if self.matched[signal].len() < MOST_MATCHED_NAMES => {
+            Some(Match { signal, .. }) if self.matched[signal].len() < MAX_MATCHED_NAMES => {
                 self.matched[signal].insert(full);
             }
-            None if self.strangers.len() < MOST_SIGNALS => {
+            None if self.strangers.len() < MAX_SIGNALS => {
                 let is_word = |text: &str| text.trim().parse::<f64>().is_err() && !words::is_status(text);
                 let sends_words = text.is_some_and(is_word);
-                self.strangers.insert(full, Stranger { own_start, sends_words });
+                self.strangers.insert(full, UnmatchedName { own_start, sends_words });
             }
             _ => {}
         }
-        if self.remembered.len() == MOST_REMEMBERED {
+        if self.remembered.len() == MAX_REMEMBERED {
             self.remembered.clear();
         }
         self.remembered.insert(id, found);

@@ -9,8 +9,8 @@ use super::Publication;
 use super::names::{Id, Match, Names};
 
 /// The most states that a recording learns for one signal.
-const MOST_LEARNED_STATES: usize = 256;
-const MOST_PLACES: usize = 1 << 15;
+const MAX_LEARNED_STATES: usize = 256;
+const MAX_PLACES: usize = 1 << 15;
 /// In bytes.
 const MAX_SHOWN_VALUE: usize = 40;
 
@@ -110,7 +110,7 @@ impl Sink {
     pub fn put_at(&mut self, place: usize, name: &str, value: Value<'_>, time: Option<Time>) {
         let found = self.offer(name, value, time);
         if let Some(found) =
-            found.filter(|found| place < MOST_PLACES && self.signals[found.signal].kind != Kind::Category)
+            found.filter(|found| place < MAX_PLACES && self.signals[found.signal].kind != Kind::Category)
         {
             self.places.resize(self.places.len().max(place + 1), None);
             self.places[place] = Some((self.source.0, found));
@@ -177,11 +177,11 @@ impl Sink {
 
 fn encode_or_learn(signal: &mut Signal, value: Value<'_>) -> f64 {
     if signal.kind == Kind::Category
-        && signal.states.len() < MOST_LEARNED_STATES
+        && signal.states.len() < MAX_LEARNED_STATES
         && signal.encode(value) == Signal::UNSEEN
     {
         match value {
-            Value::Text(text) if text.len() <= super::LONGEST_NAME && !words::is_status(text) => {
+            Value::Text(text) if text.len() <= super::MAX_NAME_BYTES && !words::is_status(text) => {
                 signal.states.push(text.trim().to_owned());
             }
             Value::Number(number) => signal.states.push(number.to_string()),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use levee_protocol::Backoff;
 use levee_shared::Now;
 
 use super::Args;
@@ -11,7 +12,7 @@ use crate::payload::Publication;
 use crate::{Clock, Control};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
 /// A message, or `None` where the connection broke.
 pub(super) type Heard<'a> = Option<Message<'a>>;
@@ -19,6 +20,7 @@ pub(super) type Heard<'a> = Option<Message<'a>>;
 pub(super) struct Listener<'a> {
     args: &'a Args,
     client: Option<Client>,
+    backoff: Backoff,
     clock: Clock,
     control: Control,
 }
@@ -26,7 +28,13 @@ pub(super) struct Listener<'a> {
 impl<'a> Listener<'a> {
     pub fn connect(args: &'a Args) -> Result<Self> {
         let control = Control::from_signals()?;
-        Ok(Self { args, client: Some(subscribe(args)?), clock: Clock::start(), control })
+        Ok(Self {
+            args,
+            client: Some(subscribe(args)?),
+            backoff: Backoff::up_to(MAX_BACKOFF),
+            clock: Clock::start(),
+            control,
+        })
     }
 
     /// Hands over what comes in the next moment, and publishes the answers. Returns the time, until it is time to stop.
@@ -36,7 +44,7 @@ impl<'a> Listener<'a> {
             return Ok(None);
         }
         let Some(client) = &mut self.client else {
-            std::thread::sleep(RETRY_INTERVAL);
+            std::thread::sleep(self.backoff.after_failure());
             self.client = subscribe(self.args).ok();
             return Ok(Some(self.clock.now()));
         };

@@ -11,15 +11,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use levee_shared::{Now, Signal};
+use listener::{Heard, Listener};
+use sheet::Sheet;
 
 use crate::duration;
 use crate::mqtt::{self, Broker, Message};
 use crate::payload::{self, Intake, Publication};
-use listener::{Heard, Listener};
-use sheet::Sheet;
 
 /// Listening for names ends early once the messages kept for later fill this many bytes.
-const MOST_KEPT_BYTES: usize = 32 << 20;
+const MAX_KEPT_BYTES: usize = 32 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -93,7 +93,7 @@ impl Backlog {
     }
 
     fn is_full(&self) -> bool {
-        self.bytes > MOST_KEPT_BYTES
+        self.bytes > MAX_KEPT_BYTES
     }
 }
 

@@ -6,6 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use levee_protocol::Backoff;
 
 use super::{Board, Config, Translator, Update};
 use crate::Clock;
@@ -14,11 +15,11 @@ use crate::mqtt::{Broker, Client, Delivery, Incoming, Session, Will};
 use crate::payload::Publication;
 
 const COMMAND_INTERVAL: Duration = Duration::from_millis(200);
-const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
 /// While the broker is away, older updates than these only change the conditions that the next greeting states.
-const MOST_WAITING: usize = 1000;
+const MAX_WAITING: usize = 1000;
 /// How long a stopping agent waits for the goodbyes. The wills say the same.
-const LONGEST_GOODBYE: Duration = Duration::from_secs(1);
+const MAX_GOODBYE: Duration = Duration::from_secs(1);
 
 /// Does nothing where the config asks for nothing. Dropping it says goodbye.
 pub struct Bridge {
@@ -63,7 +64,7 @@ impl Drop for Bridge {
     fn drop(&mut self) {
         self.senders.clear();
         let start = Instant::now();
-        while !self.threads.iter().all(JoinHandle::is_finished) && start.elapsed() < LONGEST_GOODBYE {
+        while !self.threads.iter().all(JoinHandle::is_finished) && start.elapsed() < MAX_GOODBYE {
             thread::sleep(Duration::from_millis(5));
         }
     }
@@ -78,15 +79,15 @@ struct Carrier {
 
 impl Carrier {
     fn run(&mut self, broker: &Broker, client_id: &str) {
-        let mut logged = String::new();
+        let (mut logged, mut backoff) = (String::new(), Backoff::up_to(MAX_BACKOFF));
         while let Err(error) = self.serve(broker, client_id) {
             let message = format!("cannot report to {}: {error:#}; trying again", self.translator.name());
             if message != logged {
                 log::warn!("{message}");
                 logged = message;
             }
-            let start = Instant::now();
-            while start.elapsed() < RETRY_INTERVAL {
+            let next_try = Instant::now() + backoff.after_failure();
+            while Instant::now() < next_try {
                 if !self.receive() {
                     return;
                 }
@@ -128,7 +129,7 @@ impl Carrier {
             Ok(update) => self.waiting.extend([update].into_iter().chain(self.updates.try_iter())),
             Err(error) => return error == RecvTimeoutError::Timeout,
         }
-        while self.waiting.len() > MOST_WAITING
+        while self.waiting.len() > MAX_WAITING
             && let Some((detector, update)) = self.waiting.pop_front()
         {
             self.board.entry(detector).or_default().apply(update);

@@ -10,12 +10,12 @@ mod thin_edge;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+pub use bridge::Bridge;
 use levee_shared::{Change, Time};
 use serde::Deserialize;
 
 use crate::event::{AlarmEvent, EventKind, State, StateReport};
 use crate::payload::{Message, Publication};
-pub use bridge::Bridge;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]

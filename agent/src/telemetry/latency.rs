@@ -5,7 +5,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-const LONGEST_NANOS: u64 = 60_000_000_000;
+const MAX_NANOS: u64 = 60_000_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Latency(Histogram<u32>);
@@ -21,7 +21,7 @@ pub struct Percentiles {
 
 impl Default for Latency {
     fn default() -> Self {
-        Self(Histogram::new_with_max(LONGEST_NANOS, 2).expect("these bounds are valid"))
+        Self(Histogram::new_with_max(MAX_NANOS, 2).expect("these bounds are valid"))
     }
 }
 

@@ -6,10 +6,9 @@ mod prometheus;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
-
 pub use latency::{Latency, Percentiles};
 pub use prometheus::Prometheus;
+use serde::Serialize;
 
 use crate::event::StateReport;
 use crate::payload::Refusal;

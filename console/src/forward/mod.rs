@@ -10,6 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use levee_protocol::Backoff;
 use levee_shared::Priority;
 use sha2::{Digest, Sha256};
 use url::Url;
@@ -84,25 +85,26 @@ impl Forwarder {
 
     pub fn spawn(self, store: Store, live: Arc<Live>) -> Result<()> {
         let mut position = store.cursor(&self.key)?;
-        let (mut pause, mut failure) = (IDLE, None);
+        let (mut backoff, mut failure) = (Backoff::up_to(MAX_BACKOFF), None);
         thread::spawn(move || {
             loop {
-                match self.forward(&store, position).with_context(|| format!("cannot forward to {}", self.label)) {
-                    Ok(next) => {
-                        if failure.take().is_some() {
-                            log::info!("forwarding to {} again", self.label);
-                            live.change().forwarding.remove(&self.key);
+                let pause =
+                    match self.forward(&store, position).with_context(|| format!("cannot forward to {}", self.label)) {
+                        Ok(next) => {
+                            if failure.take().is_some() {
+                                log::info!("forwarding to {} again", self.label);
+                                live.change().forwarding.remove(&self.key);
+                            }
+                            backoff.reset();
+                            if std::mem::replace(&mut position, next) == next { IDLE } else { Duration::ZERO }
                         }
-                        pause = if next == position { IDLE } else { Duration::ZERO };
-                        position = next;
-                    }
-                    Err(error) => {
-                        let latest = Failure::after(failure.as_ref(), &error);
-                        live.change().forwarding.insert(self.key.clone(), latest.clone());
-                        failure = Some(latest);
-                        pause = (2 * pause).clamp(IDLE, MAX_BACKOFF);
-                    }
-                }
+                        Err(error) => {
+                            let latest = Failure::after(failure.as_ref(), &error);
+                            live.change().forwarding.insert(self.key.clone(), latest.clone());
+                            failure = Some(latest);
+                            backoff.after_failure()
+                        }
+                    };
                 thread::sleep(pause);
             }
         });

@@ -1,12 +1,14 @@
 //! What operators have done, and what gateways have answered.
 
+use std::time::Duration;
+
 use anyhow::Result;
-use levee_protocol::command::{Answer, Command};
+use levee_protocol::command::{Answer, Command, Request};
+use levee_shared::words::spell_duration;
 use levee_shared::{Priority, Time};
 use rusqlite::{Row, params};
 
 use super::{Store, rank, time, time_if_any};
-use crate::orders;
 
 pub struct Action {
     pub time: Time,
@@ -40,6 +42,20 @@ impl Action {
     }
 }
 
+/// For the record of who did what.
+fn describe(request: &Request) -> String {
+    let length = |seconds: &u64| spell_duration(Duration::from_secs(*seconds));
+    let subject = |group: &Option<String>| group.clone().unwrap_or_else(|| "the whole plant".into());
+    match request {
+        Request::Accept { .. } => "Accept as normal".into(),
+        Request::Unaccept { .. } => "Take the acceptance back".into(),
+        Request::Shelve { signal, seconds } => format!("Shelve {signal} for {}", length(seconds)),
+        Request::Unshelve { signal } => format!("Watch {signal} again"),
+        Request::Maintenance { group, seconds } => format!("Maintenance of {} for {}", subject(group), length(seconds)),
+        Request::EndMaintenance { group } => format!("End the maintenance of {}", subject(group)),
+    }
+}
+
 impl Store {
     /// It is only a comment unless `seen` is the alarm's present priority, and nobody has acknowledged that.
     pub(crate) fn acknowledge(
@@ -62,7 +78,7 @@ impl Store {
 
     pub(crate) fn add_command(&self, detector: i64, alarm: Option<i64>, command: &Command, now: Time) -> Result<()> {
         let Command { id, expires, order, .. } = command;
-        let (what, expires) = (orders::describe(&order.request), expires.micros());
+        let (what, expires) = (describe(&order.request), expires.micros());
         let sql = "INSERT INTO actions (detector, alarm, time, operator, what, comment, command, expires)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         self.run(sql, params![detector, alarm, now.micros(), order.by, what, order.reason, id, expires]).map(drop)

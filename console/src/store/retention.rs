@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use levee_protocol::Clock;
 use levee_shared::Time;
 use rusqlite::params;
 
@@ -28,7 +29,7 @@ impl Retention {
     pub fn spawn(self, store: Store) {
         thread::spawn(move || {
             loop {
-                self.enforce(&store, crate::now()).unwrap_or_else(|error| log::error!("cannot prune: {error:#}"));
+                self.enforce(&store, Clock::wall()).unwrap_or_else(|error| log::error!("cannot prune: {error:#}"));
                 thread::sleep(INTERVAL);
             }
         });

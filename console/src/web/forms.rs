@@ -5,17 +5,14 @@ use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Form};
 use levee_protocol::command::{Order, Request};
-use levee_protocol::duration;
+use levee_protocol::{Clock, duration};
 use levee_shared::Priority;
 use serde::Deserialize;
 
-use super::{Refusal, Visit, Visitor, pages};
+use super::{MAX_TEXT, Refusal, Visit, Visitor, pages};
 use crate::live::Connection;
 use crate::orders;
 use crate::store::{Alarm, Detector, Store};
-
-/// In bytes, as the agent's log allows.
-pub(super) const MAX_TEXT: usize = 1000;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -66,7 +63,7 @@ pub(super) async fn acknowledge(
 ) -> Response {
     let work = move |visit: &Visit, store: &Store| {
         store.alarm(id)?.ok_or_else(|| Refusal::missing("alarm"))?;
-        store.acknowledge(id, fields.seen, &fields.operator(visit)?, fields.comment.trim(), crate::now())?;
+        store.acknowledge(id, fields.seen, &fields.operator(visit)?, fields.comment.trim(), Clock::wall())?;
         visit.app.live.refresh_pages();
         Ok(Redirect::to(&format!("/alarms/{id}")))
     };
@@ -89,7 +86,7 @@ pub(super) async fn order(Extension(visit): Visitor, Path(id): Path<i64>, Form(f
         match signer {
             Ok(signer) => {
                 let command = orders::command(&detector.agent, order);
-                store.add_command(id, alarm.map(|alarm| alarm.id), &command, crate::now())?;
+                store.add_command(id, alarm.map(|alarm| alarm.id), &command, Clock::wall())?;
                 signer.send(&command)?;
                 visit.app.live.refresh_pages();
                 Ok(Redirect::to(&back).into_response())

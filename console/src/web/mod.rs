@@ -26,6 +26,9 @@ use crate::live::Live;
 use crate::orders::Signer;
 use crate::store::Store;
 
+/// In bytes, as the agent's log allows.
+const MAX_TEXT: usize = 1000;
+
 /// Pages that are rendered at once. Each has a connection to the database, so this bounds the memory.
 const WORKERS: usize = 8;
 /// In bytes.

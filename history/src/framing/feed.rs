@@ -8,7 +8,7 @@ use levee_shared::{Framer, Reading, Time};
 use super::shortcut::Shortcut;
 use super::{Framing, Outlet};
 use crate::Label;
-use crate::limits::LARGEST_VALUE;
+use crate::limits::MAX_VALUE;
 use crate::routes::Router;
 use crate::rows::Row;
 
@@ -46,7 +46,7 @@ impl<'a> Feed<'a> {
     }
 
     pub fn take(&mut self, row: &Row<'_>) -> Result<()> {
-        let Framing { history, signals, slots, by_exception, .. } = self.framing;
+        let Framing { files, signals, slots, by_exception, .. } = self.framing;
         let is_repeat = self.time == Some(row.time);
         if is_repeat {
             self.has_faults = true;
@@ -54,23 +54,23 @@ impl<'a> Feed<'a> {
         } else {
             self.move_to(row.time)?;
         }
-        let routes = self.router.routes(row, history, |name| slots.get(name).copied());
+        let routes = self.router.routes(row, files, |name| slots.get(name).copied());
         let is_taken = !is_repeat && self.shortcut.take(row, &routes.slots);
         for &(column, signal) in if is_taken { &[][..] } else { &routes.slots } {
             let Some(value) = row.value(column) else {
                 self.has_faults = true;
                 continue;
             };
-            let excuse = |error| if history.excluded.contain(row.time) { Ok(f64::NAN) } else { Err(error) };
+            let excuse = |error| if files.excluded.contain(row.time) { Ok(f64::NAN) } else { Err(error) };
             let value = row.encode(value, column, &signals[signal]).or_else(excuse)?;
-            self.has_faults |= value.is_nan() | (value.abs() >= LARGEST_VALUE);
+            self.has_faults |= value.is_nan() | (value.abs() >= MAX_VALUE);
             self.latest[signal] = value;
             self.readings.push(Reading { signal, value, time: Some(row.time), by_exception: by_exception[signal] });
         }
-        if let Some(column) = routes.label.filter(|_| !history.excluded.contain(row.time)) {
+        if let Some(column) = routes.label.filter(|_| !files.excluded.contain(row.time)) {
             // In an export on change, an empty cell leaves the label as it was.
             let unstated = self.longest_silence.is_none().then_some(Label::Unknown);
-            if let Some(label) = history.legend.read(row, column)?.or(unstated) {
+            if let Some(label) = row.label(column, &files.legend)?.or(unstated) {
                 self.outlet.mark(row.time, label);
             }
         }

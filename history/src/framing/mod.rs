@@ -7,18 +7,19 @@ mod shortcut;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use feed::Feed;
 use foldhash::HashMap;
 use levee_shared::{Frame, Signal};
-
-use crate::limits::MOST_FRAMES;
-use crate::sheet::Depth;
-use crate::stream::Stream;
-use crate::{History, Label, names};
-use feed::Feed;
 use outlet::Outlet;
 
+use crate::files::Files;
+use crate::limits::MAX_FRAMES;
+use crate::sheet::Depth;
+use crate::stream::Stream;
+use crate::{Label, names};
+
 pub struct Framing<'a> {
-    history: &'a History,
+    files: &'a Files,
     stream: &'a Stream,
     signals: &'a [Signal],
     period: Duration,
@@ -29,20 +30,20 @@ pub struct Framing<'a> {
 }
 
 impl<'a> Framing<'a> {
-    pub fn new(history: &'a History, stream: &'a Stream, signals: &'a [Signal], period: Duration) -> Result<Self> {
+    pub fn new(files: &'a Files, stream: &'a Stream, signals: &'a [Signal], period: Duration) -> Result<Self> {
         let tally = &stream.tally;
         let names: Vec<_> = tally.series.iter().map(|series| series.name.as_str()).collect();
-        let is_zeek = history.sheets[stream.sheets[0]].layout.is_zeek;
-        let slots = names::match_signals(&names, signals, is_zeek, &history.options.map)
-            .with_context(|| stream.name.clone())?;
+        let is_zeek = files.sheets[stream.sheets[0]].layout.is_zeek;
+        let slots =
+            names::match_signals(&names, signals, is_zeek, &files.options.map).with_context(|| stream.name.clone())?;
         let mut by_exception = vec![false; signals.len()];
         for (name, &holds) in names.iter().zip(&tally.by_exception) {
             slots.get(name).into_iter().for_each(|&signal| by_exception[signal] = holds);
         }
-        let framing = Self { history, stream, signals, period, slots, by_exception };
+        let framing = Self { files, stream, signals, period, slots, by_exception };
         ensure!(
-            framing.most_frames() <= MOST_FRAMES,
-            "{}: at a period of {period:?} it makes more than {MOST_FRAMES} frames; train with a longer --period",
+            framing.most_frames() <= MAX_FRAMES,
+            "{}: at a period of {period:?} it makes more than {MAX_FRAMES} frames; train with a longer --period",
             stream.name
         );
         framing.note_slow_rows();
@@ -52,7 +53,7 @@ impl<'a> Framing<'a> {
     /// About as many frames as [`Self::run`] gives, and not fewer by much.
     pub fn most_frames(&self) -> u64 {
         let tally = &self.stream.tally;
-        if !self.stream.is_timed(self.history) {
+        if !self.stream.is_timed(self.files) {
             return tally.rows;
         }
         let held = self.signals.iter().filter_map(|signal| signal.hold).fold(self.period, Duration::max);
@@ -63,25 +64,23 @@ impl<'a> Framing<'a> {
     }
 
     pub fn run(&self, visit: &mut dyn FnMut(&Frame<'_>, Label) -> Result<()>) -> Result<()> {
-        let mut feed = Feed::new(self, Outlet::new(self.history, self.period, visit));
-        self.stream.for_each_row(self.history, self.period, |row| feed.take(&row))?;
+        let mut feed = Feed::new(self, Outlet::new(self.files, self.period, visit));
+        self.stream.for_each_row(self.files, self.period, |row| feed.take(&row))?;
         feed.finish()?;
         match self.stream.depth {
-            Depth::Values => self.history.note_faults(self.stream, self.signals),
-            Depth::Times if feed.has_faults => {
-                self.history.note_faults(&self.stream.deepened(self.history)?, self.signals)
-            }
+            Depth::Values => self.stream.note_faults(self.files, self.signals),
+            Depth::Times if feed.has_faults => self.stream.deepened(self.files)?.note_faults(self.files, self.signals),
             Depth::Times => {}
         }
         Ok(())
     }
 
     fn note_slow_rows(&self) {
-        let Self { history, stream, period, .. } = *self;
+        let Self { files, stream, period, .. } = *self;
         let is_held = stream.tally.is_on_change() || self.signals.iter().any(|signal| signal.hold.is_some());
         let step = stream.tally.steps.period(0.5).filter(|&step| step > period * 3 / 2);
-        if let Some(step) = step.filter(|_| !is_held && stream.is_timed(history)) {
-            history.notes.warn(format!(
+        if let Some(step) = step.filter(|_| !is_held && stream.is_timed(files)) {
+            files.notes.warn(format!(
                 "{}: its rows are {step:?} apart and the model's frames {period:?}, so most frames are missing",
                 stream.name
             ));

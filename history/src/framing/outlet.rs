@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 use levee_shared::{Frame, Time};
 
-use crate::{History, Label};
+use crate::Label;
+use crate::files::Files;
 
 pub struct Outlet<'a> {
-    history: &'a History,
+    files: &'a Files,
     visit: &'a mut dyn FnMut(&Frame<'_>, Label) -> Result<()>,
     half_period: Duration,
     /// The labels of rows that no frame has taken yet.
@@ -21,13 +22,9 @@ pub struct Outlet<'a> {
 }
 
 impl<'a> Outlet<'a> {
-    pub fn new(
-        history: &'a History,
-        period: Duration,
-        visit: &'a mut dyn FnMut(&Frame<'_>, Label) -> Result<()>,
-    ) -> Self {
+    pub fn new(files: &'a Files, period: Duration, visit: &'a mut dyn FnMut(&Frame<'_>, Label) -> Result<()>) -> Self {
         Self {
-            history,
+            files,
             visit,
             half_period: period / 2,
             marks: VecDeque::new(),
@@ -50,12 +47,12 @@ impl<'a> Outlet<'a> {
 
     pub fn emit(&mut self, frame: &Frame<'_>) {
         let label = self.label_at(frame.time);
-        let is_excluded = self.history.excluded.contain(frame.time);
+        let is_excluded = self.files.excluded.contain(frame.time);
         let skipped =
             if std::mem::replace(&mut self.follows_excluded, is_excluded) { Frame::RESTART } else { frame.skipped };
         if !is_excluded && self.outcome.is_ok() {
             self.outcome =
-                (self.visit)(&Frame { skipped, ..*frame }, self.history.listed_label(frame.time).unwrap_or(label));
+                (self.visit)(&Frame { skipped, ..*frame }, self.files.listed_label(frame.time).unwrap_or(label));
         }
     }
 

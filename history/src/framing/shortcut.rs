@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use levee_shared::{Frame, Framer, Kind, Reading, Signal, Time};
 
-use crate::limits::LARGEST_VALUE;
+use crate::limits::MAX_VALUE;
 use crate::rows::Row;
 
 pub struct Shortcut {
@@ -52,7 +52,7 @@ impl Shortcut {
         let (cells, mut is_whole) = (row.cells(), true);
         for &(column, signal) in slots {
             let value = cells[column].number_or_nan();
-            is_whole &= value.abs() < LARGEST_VALUE;
+            is_whole &= value.abs() < MAX_VALUE;
             self.waiting.values[signal] = value;
         }
         self.waiting.time = is_whole.then_some(row.time);

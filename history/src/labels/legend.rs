@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use levee_shared::{Value, words};
 
 use crate::names::is_among;
 use crate::notes::{Notes, quoted};
-use crate::rows::Row;
-use crate::sheet::Sheet;
 use crate::{Label, Options};
 
 /// Beside one of these, any other word can only be the name of an attack.
@@ -33,7 +31,7 @@ const ATTACK: &[&str] = &[
 const UNKNOWN: &[&str] = &["unknown", "unlabelled", "unlabeled"];
 
 /// A higher number is likelier a count, or a code for no value, than a kind of attack.
-const MOST_KINDS: usize = 64;
+const MAX_KINDS: usize = 64;
 
 /// How a file's first rows spell normal running.
 #[derive(Clone, Copy)]
@@ -60,15 +58,10 @@ pub struct Legend {
 }
 
 impl Legend {
-    pub fn new(options: &Options, sheets: &[Sheet]) -> Self {
-        let is_word = sheets.iter().any(|sheet| sheet.normal.is_word);
-        let is_zero = sheets.iter().any(|sheet| sheet.normal.is_zero);
+    pub fn new(options: &Options, shown: &[Normal]) -> Self {
+        let is_word = shown.iter().any(|normal| normal.is_word);
+        let is_zero = shown.iter().any(|normal| normal.is_zero);
         Self { told: options.normal_labels.clone(), shown: Normal { is_word, is_zero }, kinds: Mutex::default() }
-    }
-
-    /// `None` for an empty cell.
-    pub fn read(&self, row: &Row<'_>, column: usize) -> Result<Option<Label>> {
-        row.value(column).map(|value| self.meaning(value)).transpose().with_context(|| row.place(column))
     }
 
     /// Says which labels were taken for kinds of attack.
@@ -80,7 +73,7 @@ impl Legend {
         }
     }
 
-    fn meaning(&self, value: Value<'_>) -> Result<Label> {
+    pub fn meaning(&self, value: Value<'_>) -> Result<Label> {
         let is_told = !self.told.is_empty();
         Ok(match value {
             _ if self.told.iter().any(|typed| spells(typed, value)) => Label::Normal,
@@ -98,7 +91,7 @@ impl Legend {
     }
 
     fn numbers_a_kind(&self, number: f64) -> bool {
-        self.shown.is_zero && number.fract() == 0.0 && (2.0..=MOST_KINDS as f64).contains(&number)
+        self.shown.is_zero && number.fract() == 0.0 && (2.0..=MAX_KINDS as f64).contains(&number)
     }
 
     /// `Nromal`, `Normal (night)` and `None` name no attack, and another script may spell `normal` in any way.
@@ -113,7 +106,7 @@ impl Legend {
 
     fn kind(&self, name: &str) -> Label {
         let mut kinds = self.kinds();
-        if kinds.len() < MOST_KINDS && !kinds.contains(name) {
+        if kinds.len() < MAX_KINDS && !kinds.contains(name) {
             kinds.insert(name.to_owned());
         }
         Label::Attack

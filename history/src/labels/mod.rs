@@ -4,13 +4,13 @@ mod legend;
 
 use std::collections::BTreeSet;
 
+use legend::is_normal_word;
+pub use legend::{Legend, Normal};
 use levee_shared::Signal;
 
 use crate::Options;
 use crate::names::{is_among, means};
 use crate::text::Block;
-use legend::is_normal_word;
-pub use legend::{Legend, Normal};
 
 /// The first of these that a file has gives its labels.
 const NAMES: &[&str] = &[

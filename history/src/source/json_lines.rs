@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde_json::{Map, Value};
 
 use super::{Csv, Source};
-use crate::limits::{self, LONGEST_LINE};
+use crate::limits::{self, MAX_LINE_BYTES};
 
 type Object = Map<String, Value>;
 
@@ -43,7 +43,7 @@ pub fn convert(source: &Source, csv: &mut Csv<'_>) -> Result<()> {
 fn for_each_object(source: &Source, mut visit: impl FnMut(&Object) -> Result<()>) -> Result<u64> {
     let mut text = BufReader::new(source.text()?);
     let (mut line, mut count) = (Vec::new(), 0);
-    while text.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line)? > 0 {
+    while text.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? > 0 {
         count += 1;
         visit(&parse(&line).with_context(|| format!("line {count}"))?)?;
         line.clear();
@@ -52,7 +52,7 @@ fn for_each_object(source: &Source, mut visit: impl FnMut(&Object) -> Result<()>
 }
 
 fn parse(line: &[u8]) -> Result<Object> {
-    ensure!(line.len() <= LONGEST_LINE, "it is longer than {} MB", LONGEST_LINE >> 20);
+    ensure!(line.len() <= MAX_LINE_BYTES, "it is longer than {} MB", MAX_LINE_BYTES >> 20);
     if line.trim_ascii().is_empty() {
         return Ok(Object::new());
     }

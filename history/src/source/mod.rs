@@ -13,10 +13,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Context, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+pub use folder::files_in;
 
 use crate::limits;
 use crate::notes::Notes;
-pub use folder::files_in;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

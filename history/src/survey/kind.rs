@@ -3,9 +3,9 @@
 use anyhow::Result;
 use levee_shared::{Kind, Signal, words};
 
-use super::series::{MOST_STATES, Series};
 use crate::names::is_among;
 use crate::rows::not_a_number;
+use crate::tally::{MAX_STATES, Series};
 use crate::text::number;
 
 const ID_NAMES: &[&str] = &[
@@ -39,7 +39,7 @@ pub enum Verdict {
 pub fn judge(series: &Series) -> Result<Verdict> {
     let numbers = series.numbers;
     if let Some((place, text)) = series.first_strange.as_ref().filter(|_| !series.has_only_remarks()) {
-        let is_measurement = series.states.len() > MOST_STATES && number::has_unit(text);
+        let is_measurement = series.states.len() > MAX_STATES && number::has_unit(text);
         if numbers.count >= series.strange || is_measurement || (text.contains(',') && number::could_be(text)) {
             return Err(not_a_number(text, place));
         }
@@ -66,7 +66,7 @@ fn judge_words(series: &Series) -> Verdict {
     states.sort_unstable();
     match states.len() {
         _ if series.numbers.count > 0 => Verdict::Dropped("it mixes words and numbers"),
-        count if count > MOST_STATES || count as u64 * 2 > series.readings.max(3) && series.waits.are_regular() => {
+        count if count > MAX_STATES || count as u64 * 2 > series.readings.max(3) && series.waits.are_regular() => {
             Verdict::Dropped("it is free text")
         }
         1 if is_among(&["good"], &states[0]) => Verdict::Dropped("it only gives a quality"),

@@ -2,31 +2,23 @@
 
 mod concerns;
 mod kind;
-mod on_change;
-mod series;
-mod tally;
-mod waits;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+pub use concerns::Concern;
 use foldhash::HashMap;
-use levee_shared::manifest::{LONGEST_PERIOD, MOST_SIGNALS};
-use levee_shared::words::{self, list};
-use levee_shared::{Kind, Signal, SignalIndex, Time};
+use kind::Verdict;
+use levee_shared::manifest::{MAX_PERIOD, MAX_SIGNALS};
+use levee_shared::words::list;
+use levee_shared::{Kind, Signal, Time};
 
 use crate::layout::Role;
-use crate::notes::quoted;
 use crate::stream::Stream;
+use crate::tally::{Numbers, Series, Tally, Waits};
 use crate::{History, counted, labels};
-pub use concerns::Concern;
-use kind::Verdict;
-use series::Numbers;
-pub use series::Series;
-pub use tally::{Counting, Tally};
-use waits::Waits;
 
 const IGNORED: &str = "--ignore names it";
 
@@ -74,7 +66,7 @@ impl History {
     pub fn survey(&self) -> Result<Survey> {
         let streams = self.streams()?;
         let native = native_period(streams);
-        let period = self.options.period.unwrap_or(native);
+        let period = self.files.options.period.unwrap_or(native);
         let mut survey = Survey {
             signals: Vec::new(),
             period,
@@ -96,11 +88,13 @@ impl History {
             match if is_event { Verdict::Dropped("it only marks a few events") } else { kind::judge(&series)? } {
                 Verdict::Signal(mut signal) => {
                     if survey.attacks.is_none() && labels::may_be_one(&signal) {
-                        self.notes.warn(format!("{0} is a signal; if it marks attacks, pass --label {0}", signal.name));
+                        self.files
+                            .notes
+                            .warn(format!("{0} is a signal; if it marks attacks, pass --label {0}", signal.name));
                     }
                     if signal.is_discrete() && series.numbers.odd > 0 {
                         let odd = counted(series.numbers.odd, "value");
-                        self.notes.warn(format!("{} has {odd} outside its states (see --missing)", signal.name));
+                        self.files.notes.warn(format!("{} has {odd} outside its states (see --missing)", signal.name));
                     }
                     signal.about.unit = self.unit_of(&signal.name).unwrap_or_default();
                     let has_readings_between_ticks = native < period * 3 / 4 && signal.kind == Kind::Analog;
@@ -111,7 +105,7 @@ impl History {
                     );
                 }
                 Verdict::Dropped(reason) => {
-                    self.notes.warn(format!("{} is not a signal: {reason}", series.name));
+                    self.files.notes.warn(format!("{} is not a signal: {reason}", series.name));
                     survey.dropped.push((series.name, reason));
                 }
             }
@@ -123,56 +117,20 @@ impl History {
             list(survey.dropped.iter().map(|(name, reason)| format!("{name} ({reason})")))
         );
         ensure!(
-            survey.signals.len() <= MOST_SIGNALS,
-            "there are more than {MOST_SIGNALS} signals; leave some out with --ignore"
+            survey.signals.len() <= MAX_SIGNALS,
+            "there are more than {MAX_SIGNALS} signals; leave some out with --ignore"
         );
         for stream in streams {
-            self.note_faults(stream, &survey.signals);
+            stream.note_faults(&self.files, &survey.signals);
         }
         self.measure_counters(&mut survey.signals, period)?;
         Ok(survey)
     }
 
-    /// Says what was wrong with the values of these signals, and what was done about it.
-    pub(crate) fn note_faults(&self, stream: &Stream, signals: &[Signal]) {
-        let (name, tally) = (&stream.name, &stream.tally);
-        let index = SignalIndex::new(signals);
-        let warn = |count: &dyn Fn(&Series) -> u64, fault: &str| {
-            let used = tally.series.iter().filter(|series| count(series) > 0 && index.find(&series.name).is_some());
-            let counts = list(used.map(|series| format!("{} {}", series.name, count(series))));
-            if !counts.is_empty() {
-                self.notes.warn(format!("{name}: {fault}: {counts}"));
-            }
-        };
-        warn(&Series::absences, "values that are status text, NaN or of bad quality count as missing");
-        let is_counter = |series: &Series| index.find(&series.name).is_some_and(|it| signals[it].kind == Kind::Counter);
-        for series in tally.series.iter().filter(|series| is_counter(series)) {
-            if let Some(place) = &series.first_fall {
-                self.notes.tell(format!("{place}: the total falls, so its increase there counts as missing"));
-            }
-        }
-        warn(&|series| series.numbers.infinite, "values that are infinite or beyond 1e15");
-        warn(
-            &|series| series.overwritten,
-            "times that come again with another value keep the last (local time may need --time-zone)",
-        );
-        for series in tally.series.iter().filter(|series| series.remarks > 0 && series.has_only_remarks()) {
-            let words = series.states.iter().filter(|state| words::digital_state(state).is_none());
-            self.notes.warn(format!("{}: {} stand for no value", series.name, list(words.map(|word| quoted(word)))));
-        }
-        if tally.is_on_change() {
-            self.notes.tell(format!("{name}: exported on change, so a value holds until its next (see --on-change)"));
-        } else if stream.sheets.iter().all(|&sheet| self.sheets[sheet].layout.long.is_none()) {
-            warn(
-                &|series| tally.times() - series.readings,
-                "empty cells are no readings (if they mean unchanged, pass --on-change)",
-            );
-        }
-    }
-
     /// As its cells give it.
     fn unit_of(&self, name: &str) -> Option<String> {
-        let mut columns = self.sheets.iter().flat_map(|sheet| sheet.dialect.units.iter().zip(&sheet.layout.names));
+        let mut columns =
+            self.files.sheets.iter().flat_map(|sheet| sheet.dialect.units.iter().zip(&sheet.layout.names));
         columns.find_map(|(unit, own)| unit.clone().filter(|_| own == name))
     }
 
@@ -185,7 +143,7 @@ impl History {
             (Role::Ignored, IGNORED),
             (Role::Spare, "only one column of a long file holds values"),
         ] {
-            for (_, name) in self.sheets.iter().flat_map(|sheet| sheet.layout.columns(role)) {
+            for (_, name) in self.files.sheets.iter().flat_map(|sheet| sheet.layout.columns(role)) {
                 if aside.iter().all(|(other, _)| other != name) {
                     aside.push((name.to_owned(), reason));
                 }
@@ -195,8 +153,13 @@ impl History {
     }
 
     fn part(&self, stream: &Stream) -> Part {
-        let span = stream.tally.span.filter(|_| stream.is_timed(self));
-        Part { name: stream.name.clone(), form: self.sheets[stream.sheets[0]].form(), rows: stream.tally.rows, span }
+        let span = stream.tally.span.filter(|_| stream.is_timed(&self.files));
+        Part {
+            name: stream.name.clone(),
+            form: self.files.sheets[stream.sheets[0]].form(),
+            rows: stream.tally.rows,
+            span,
+        }
     }
 
     /// Frames carry a counter's increase, which only making them shows.
@@ -245,7 +208,7 @@ fn native_period(streams: &[Stream]) -> Duration {
     let mut waits = Waits::default();
     streams.iter().flat_map(|stream| &stream.tally.series).for_each(|series| waits.merge(&series.waits));
     let share = if streams.iter().any(|stream| stream.tally.is_on_change()) { 0.1 } else { 0.5 };
-    waits.period(share).unwrap_or(Duration::from_secs(1)).min(LONGEST_PERIOD)
+    waits.period(share).unwrap_or(Duration::from_secs(1)).min(MAX_PERIOD)
 }
 
 /// The longest step between rows that is not a gap.
@@ -284,5 +247,5 @@ fn pool(streams: &[Stream], native: Duration) -> Vec<Pooled> {
 fn hold(waits: &Waits, period: Duration) -> Option<Duration> {
     let usual = waits.quantile(0.5).filter(|&usual| usual > period * 6 / 5)?;
     let longest = if waits.are_regular() { waits.period(0.5)? } else { waits.quantile(0.98)?.min(usual * 20) };
-    Some((longest * 5 / 4 + period / 4).min(LONGEST_PERIOD))
+    Some((longest * 5 / 4 + period / 4).min(MAX_PERIOD))
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use anyhow::{Result, ensure};
 use memchr::{memchr_iter, memrchr, memrchr_iter};
 
-use crate::limits::LONGEST_LINE;
+use crate::limits::MAX_LINE_BYTES;
 
 /// Small enough that a piece and its cells stay in the processor's cache.
 const CHUNK_BYTES: usize = 128 << 10;
@@ -33,7 +33,7 @@ impl<R: Read> Chunks<R> {
                 self.unfinished = chunk.split_off(end + 1);
                 return Ok(chunk);
             }
-            ensure!(chunk.len() <= LONGEST_LINE, "it has a line longer than {} MB", LONGEST_LINE >> 20);
+            ensure!(chunk.len() <= MAX_LINE_BYTES, "it has a line longer than {} MB", MAX_LINE_BYTES >> 20);
         }
     }
 }

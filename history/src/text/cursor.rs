@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use encoding_rs::WINDOWS_1252;
 use memchr::{memchr, memchr_iter, memchr3};
 
-use super::{Cell, number, word};
+use super::{number, word};
 use crate::DecimalMark;
 
 /// As a separator, any run of spaces and tabs.
@@ -41,7 +41,7 @@ impl<'a> Cursor<'a> {
 
     /// Fills `cells` for as long as short numbers come, each with the separator after it, and says how many came.
     #[inline(never)]
-    pub fn short_numbers(&mut self, mark: DecimalMark, cells: &mut [Cell]) -> usize {
+    pub fn short_numbers(&mut self, mark: DecimalMark, cells: &mut [impl From<f64>]) -> usize {
         let (mut rest, mark, separator) = (self.rest, mark.symbol() as u8, self.separator);
         let mut count = 0;
         while let (Some(cell), Some(&bytes)) = (cells.get_mut(count), rest.first_chunk())

@@ -14,8 +14,8 @@ use tract_onnx::pb::GraphProto;
 
 pub use self::net::{Evaluation, Hidden, Net, UNITS, Units};
 use crate::builder::{CHECKS, Constants, GraphBuilder, INPUT, Widths, int, ints};
+use crate::family::Family;
 use crate::fused::Kernel;
-use crate::graph::Family;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checks {

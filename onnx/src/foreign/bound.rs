@@ -8,11 +8,11 @@ use tract_onnx::tract_hir::infer::Factoid;
 use tract_onnx::tract_hir::internal::*;
 
 use super::indices;
-use super::screen::MOST_AXES;
+use super::screen::MAX_AXES;
 
 /// In all the values that operators make.
-const MOST_NUMBERS: u64 = 1 << 23;
-const MOST_MULTIPLICATIONS: u64 = 1 << 28;
+const MAX_NUMBERS: u64 = 1 << 23;
+const MAX_MULTIPLICATIONS: u64 = 1 << 28;
 
 /// `nodes` are the ONNX form of the model's last nodes. Those before them are its input and constants.
 pub(super) fn bound(model: &mut InferenceModel, nodes: &[NodeProto]) -> TractResult<()> {
@@ -30,8 +30,8 @@ pub(super) fn bound(model: &mut InferenceModel, nodes: &[NodeProto]) -> TractRes
             numbers = numbers.saturating_add(size);
             multiplications = multiplications.saturating_add(size.saturating_mul(depth(operator, &shapes)));
         }
-        ensure!(numbers <= MOST_NUMBERS, "it needs more than {MOST_NUMBERS} numbers of memory for one row");
-        ensure!(multiplications <= MOST_MULTIPLICATIONS, "it needs more than {MOST_MULTIPLICATIONS} steps for one row");
+        ensure!(numbers <= MAX_NUMBERS, "it needs more than {MAX_NUMBERS} numbers of memory for one row");
+        ensure!(multiplications <= MAX_MULTIPLICATIONS, "it needs more than {MAX_MULTIPLICATIONS} steps for one row");
         let (_, evaluated, _) = op.infer(inputs, outputs, tvec![]).with_context(context)?;
         for (slot, fact) in evaluated.into_iter().enumerate() {
             model.set_outlet_fact(OutletId::new(id, slot), fact)?;
@@ -41,8 +41,8 @@ pub(super) fn bound(model: &mut InferenceModel, nodes: &[NodeProto]) -> TractRes
 }
 
 fn shape(fact: &InferenceFact) -> TractResult<TVec<usize>> {
-    let shape = fact.shape.as_concrete_finite()?.filter(|shape| shape.len() <= MOST_AXES);
-    shape.with_context(|| format!("a value has no fixed shape of at most {MOST_AXES} axes"))
+    let shape = fact.shape.as_concrete_finite()?.filter(|shape| shape.len() <= MAX_AXES);
+    shape.with_context(|| format!("a value has no fixed shape of at most {MAX_AXES} axes"))
 }
 
 /// An empty axis counts as 1, so that it hides no huge one.

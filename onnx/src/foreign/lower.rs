@@ -8,7 +8,7 @@ use crate::builder::{GraphBuilder, int, ints};
 use crate::forest::ensemble::{CLASSIFIER, Ensemble, REGRESSOR, find};
 
 /// tract takes this many steps for each tree and leaf of an ensemble.
-const MOST_TREES_TIMES_LEAVES: usize = 1 << 30;
+const MAX_TREES_TIMES_LEAVES: usize = 1 << 30;
 
 pub(super) fn lower(graph: &mut GraphBuilder) -> Result<()> {
     for mut node in std::mem::take(&mut graph.graph.node) {
@@ -60,7 +60,7 @@ fn as_classifier(node: &mut NodeProto) -> Result<String> {
 fn prepare_classifier(node: &mut NodeProto) -> Result<()> {
     let trees = Ensemble::of(node).map_or(0, |ensemble| ensemble.tree_count());
     let leaves = find(node, "class_weights").map_or(0, |weights| weights.floats.len());
-    ensure!(trees.saturating_mul(leaves) <= MOST_TREES_TIMES_LEAVES, "its tree ensemble is too large to run unfused");
+    ensure!(trees.saturating_mul(leaves) <= MAX_TREES_TIMES_LEAVES, "its tree ensemble is too large to run unfused");
     // Boosted trees for two classes come with one base value, and tract wants one for each class.
     let base =
         node.attribute.iter_mut().find(|attribute| attribute.name == "base_values" && attribute.floats.len() == 1);

@@ -17,12 +17,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::Result;
 pub use source::Source;
-use tract_onnx::pb::tensor_proto::DataType;
-use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
-use tract_onnx::pb::{ModelProto, NodeProto, ValueInfoProto, type_proto};
+use tract_onnx::pb::{ModelProto, NodeProto};
 use tract_onnx::tract_core::model::typed::TypedSimplePlan;
 use tract_onnx::tract_hir::internal::*;
-pub use wrap::Scores;
+pub use trees::Scores;
 
 use crate::builder::{GraphBuilder, Widths};
 use crate::fused::{self, Kernel};
@@ -94,19 +92,4 @@ impl Kernel for RowByRow {
         }
         Ok(())
     }
-}
-
-/// The axes of a value that is declared with elements of `kind`; `None` for an axis of no fixed size.
-fn declared(value: &ValueInfoProto, kind: DataType) -> Option<Vec<Option<usize>>> {
-    let type_proto::Value::TensorType(tensor) = value.r#type.as_ref()?.value.as_ref()?;
-    let size = |axis: &Dimension| match axis.value {
-        Some(dimension::Value::DimValue(size @ 1..)) => usize::try_from(size).ok(),
-        _ => None,
-    };
-    (tensor.elem_type == kind as i32).then(|| tensor.shape.iter().flat_map(|shape| &shape.dim).map(size).collect())
-}
-
-/// The width of a value that is declared as `[batch, width]`.
-pub(crate) fn declared_width(value: &ValueInfoProto) -> Option<usize> {
-    if let [_, width] = declared(value, DataType::Float)?[..] { width } else { None }
 }

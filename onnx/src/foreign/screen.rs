@@ -6,13 +6,12 @@ use anyhow::{Result, bail, ensure};
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{AttributeProto, GraphProto, NodeProto, TensorProto};
 
-use crate::builder::INPUT;
+use crate::builder::{INPUT, ML_DOMAIN};
 use crate::forest::ensemble::{CLASSIFIER, Ensemble};
-use crate::graph::ML_DOMAIN;
 
-pub(super) const MOST_NODES: usize = 2000;
-const MOST_CONSTANTS: usize = 4000;
-pub(super) const MOST_AXES: usize = 6;
+pub(super) const MAX_NODES: usize = 2000;
+const MAX_CONSTANTS: usize = 4000;
+pub(super) const MAX_AXES: usize = 6;
 
 /// Operators by the fewest inputs that they take. None has a subgraph, is random, or has an output whose size
 /// depends on the row.
@@ -43,8 +42,8 @@ pub(super) fn screen(graph: &GraphProto) -> Result<()> {
         .map(|(_, kind)| format!("it seems to be {kind}, a kind of model that is not supported; "))
         .unwrap_or_default();
     ensure!(names.is_empty(), "{kind}it uses operators that Levee does not run: {}", Vec::from_iter(names).join(", "));
-    ensure!(graph.node.len() <= MOST_NODES, "it has more than {MOST_NODES} operators");
-    ensure!(graph.initializer.len() <= MOST_CONSTANTS, "it has more than {MOST_CONSTANTS} constants");
+    ensure!(graph.node.len() <= MAX_NODES, "it has more than {MAX_NODES} operators");
+    ensure!(graph.initializer.len() <= MAX_CONSTANTS, "it has more than {MAX_CONSTANTS} constants");
     let attributes = graph.node.iter().flat_map(|node| &node.attribute);
     graph.initializer.iter().chain(attributes.flat_map(|attribute| &attribute.t)).try_for_each(screen_tensor)?;
     graph.node.iter().try_for_each(screen_node)?;
@@ -63,7 +62,7 @@ fn screen_node(node: &NodeProto) -> Result<()> {
     let operator = node.op_type.as_str();
     let inputs = node.input.iter().take_while(|input| !input.is_empty()).count();
     let is_wired = Some(inputs) >= fewest_inputs(node) && node.output.iter().any(|output| !output.is_empty());
-    ensure!(is_wired && node.input.len().max(node.output.len()) <= MOST_NODES, "a {operator} is not well connected");
+    ensure!(is_wired && node.input.len().max(node.output.len()) <= MAX_NODES, "a {operator} is not well connected");
     match operator {
         CLASSIFIER => {
             let is_finite = Ensemble::of(node).and_then(|ensemble| ensemble.is_finite());
@@ -106,7 +105,7 @@ fn screen_tensor(tensor: &TensorProto) -> Result<()> {
     let held = if tensor.raw_data.is_empty() { listed * bytes } else { tensor.raw_data.len() };
     let needed = tensor.dims.iter().try_fold(bytes, |size, &dim| size.checked_mul(usize::try_from(dim).ok()?));
     ensure!(
-        needed == Some(held) && tensor.dims.len() <= MOST_AXES,
+        needed == Some(held) && tensor.dims.len() <= MAX_AXES,
         "the constant {:?} does not fit its shape",
         tensor.name
     );

@@ -3,15 +3,14 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use levee_shared::manifest::MOST_SIGNALS;
+use levee_shared::manifest::MAX_SIGNALS;
 use prost::Message;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TensorProto, ValueInfoProto};
 
 use super::bound::volume;
-use super::declared;
-use super::screen::{MOST_AXES, MOST_NODES};
-use crate::builder::GraphBuilder;
+use super::screen::{MAX_AXES, MAX_NODES};
+use crate::builder::{GraphBuilder, declared};
 use crate::forest::ensemble::find;
 
 /// Broadcasting as we write it dates from this version of the standard operators.
@@ -81,7 +80,7 @@ fn input(graph: &GraphProto) -> Result<(String, Option<usize>, Vec<usize>)> {
         declared(input, DataType::Float).context("its input is not float32; export it with a float32 example")?;
     let (batch, row) = axes.split_first().filter(|(_, row)| !row.is_empty()).context("its input has no batch axis")?;
     let row: Vec<_> = row.iter().copied().collect::<Option<_>>().context("its input has no fixed number of columns")?;
-    ensure!(volume(&row) <= MOST_SIGNALS as u64, "it takes more than {MOST_SIGNALS} values a row");
+    ensure!(volume(&row) <= MAX_SIGNALS as u64, "it takes more than {MAX_SIGNALS} values a row");
     Ok((input.name.clone(), *batch, row))
 }
 
@@ -119,7 +118,7 @@ fn needed_for(output: &str, GraphProto { mut node, mut initializer, .. }: GraphP
 /// An export with a fixed batch size has that size written into its reshapes.
 fn free_batch(graph: &mut GraphProto, batch: usize) {
     let mut added = GraphBuilder::default();
-    for index in 0..graph.node.len().min(MOST_NODES) {
+    for index in 0..graph.node.len().min(MAX_NODES) {
         let node = &graph.node[index];
         let shape = node.input.get(1).filter(|_| node.op_type == "Reshape").and_then(|name| constant(graph, name));
         let Some(mut shape) = shape.map(integers).filter(|shape| shape.first() == Some(&(batch as i64))) else {
@@ -142,7 +141,7 @@ pub(super) fn constant<'a>(graph: &'a GraphProto, name: &str) -> Option<&'a Tens
 
 fn integers(tensor: &TensorProto) -> Vec<i64> {
     let raw = tensor.raw_data.as_chunks().0.iter().copied().map(i64::from_le_bytes);
-    raw.chain(tensor.int64_data.iter().copied()).take(MOST_AXES + 1).collect()
+    raw.chain(tensor.int64_data.iter().copied()).take(MAX_AXES + 1).collect()
 }
 
 /// scikit-learn's `Scaler` is a subtraction and a multiplication.
@@ -173,7 +172,7 @@ fn without_scalers(GraphProto { node: nodes, initializer, .. }: GraphProto) -> G
 }
 
 fn opsets(mut opsets: Vec<OperatorSetIdProto>) -> Result<Vec<OperatorSetIdProto>> {
-    opsets.retain(|opset| ["", "ai.onnx", crate::graph::ML_DOMAIN].contains(&opset.domain.as_str()));
+    opsets.retain(|opset| ["", "ai.onnx", crate::builder::ML_DOMAIN].contains(&opset.domain.as_str()));
     opsets.iter_mut().filter(|opset| opset.domain == "ai.onnx").for_each(|opset| opset.domain.clear());
     // A file with no standard operator need not name a version of them.
     opsets.push(OperatorSetIdProto { domain: String::new(), version: OLDEST_OPSET });

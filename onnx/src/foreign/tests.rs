@@ -1,5 +1,6 @@
 use levee_shared::{Check, Kind, Manifest, Signal};
 use tract_onnx::pb::attribute_proto::AttributeType;
+use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{AttributeProto, OperatorSetIdProto};
 
 use super::*;
@@ -137,7 +138,7 @@ fn a_tree_that_leads_back_to_its_root_is_refused() {
         let lists =
             ["nodes_treeids", "nodes_nodeids", "nodes_truenodeids", "nodes_falsenodeids"].map(|name| ints(name, [0]));
         let scores = graph.op_with("TreeEnsembleClassifier", &[INPUT], [&lists[..], &[modes]].concat());
-        graph.graph.node[0].domain = crate::graph::ML_DOMAIN.into();
+        graph.graph.node[0].domain = crate::builder::ML_DOMAIN.into();
         scores
     });
     assert!(message.contains("not numbered in order"), "{message}");

@@ -3,7 +3,6 @@
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{GraphProto, NodeProto};
 
-use super::Scores;
 use super::source::constant;
 use crate::builder::INPUT;
 use crate::forest::Forest;
@@ -11,6 +10,16 @@ use crate::forest::ensemble::{CLASSIFIER, Ensemble, find};
 
 /// Leaves hold a probability divided by the number of trees, so multiplying back may land just above 1.
 const ROUNDING: f32 = 1e-5;
+
+/// How to read a classifier's output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scores {
+    /// One for each class; or a single one, for the second of two.
+    pub columns: usize,
+    pub are_logits: bool,
+    /// Every other class is an attack.
+    pub normal_class: usize,
+}
 
 /// An operation between each column and a constant that never puts a larger value below a smaller one.
 struct Rising {

@@ -3,21 +3,11 @@
 use anyhow::Result;
 use tract_onnx::pb::{GraphProto, ModelProto};
 
-use super::{RowByRow, Source, trees};
+use super::{RowByRow, Scores, Source, trees};
 use crate::Graph;
 use crate::builder::{CHECKS, EXPECTED, GraphBuilder, INPUT, Widths, int};
 use crate::fused::Kernel;
 use crate::network::Scaling;
-
-/// How to read a classifier's output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Scores {
-    /// One for each class; or a single one, for the second of two.
-    pub columns: usize,
-    pub are_logits: bool,
-    /// Every other class is an attack.
-    pub normal_class: usize,
-}
 
 /// `scaling` is what the model's author did to the rows outside the model. It takes no logarithms.
 impl Source {

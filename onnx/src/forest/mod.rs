@@ -8,15 +8,14 @@ mod tree;
 
 use std::sync::Arc;
 
-use levee_shared::manifest::MOST_SIGNALS;
+use levee_shared::manifest::MAX_SIGNALS;
 use tract_onnx::pb::GraphProto;
-pub use tree::{Growth, MOST_LEAVES, Node, Tree};
+pub use tree::{Growth, MAX_LEAVES, Node, Tree};
 
 use self::ensemble::{Ensemble, REGRESSOR};
-use crate::builder::{CHECKS, GraphBuilder, INPUT, Widths};
-use crate::foreign::declared_width;
+use crate::builder::{CHECKS, GraphBuilder, INPUT, ML_DOMAIN, Widths, declared_width};
+use crate::family::Family;
 use crate::fused::Kernel;
-use crate::graph::{Family, ML_DOMAIN};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Forest {
@@ -25,10 +24,10 @@ pub struct Forest {
 }
 
 impl Forest {
-    /// `None` unless there is a tree, and every split reads one of 1 to [`MOST_SIGNALS`] inputs.
+    /// `None` unless there is a tree, and every split reads one of 1 to [`MAX_SIGNALS`] inputs.
     pub fn new(inputs: usize, trees: Vec<Tree>) -> Option<Self> {
         let strays = |node: &Node| matches!(*node, Node::Split { input, .. } if input >= inputs);
-        let fits = (1..=MOST_SIGNALS).contains(&inputs) && !trees.iter().flat_map(Tree::nodes).any(strays);
+        let fits = (1..=MAX_SIGNALS).contains(&inputs) && !trees.iter().flat_map(Tree::nodes).any(strays);
         (fits && !trees.is_empty()).then_some(Self { inputs, trees })
     }
 

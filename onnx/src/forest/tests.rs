@@ -75,9 +75,9 @@ fn the_largest_tree_runs_and_a_larger_one_is_refused() {
             _ => Growth::Split { input: 0, threshold: middle as f32, low: (start, middle), high: (middle, end) },
         })
     };
-    assert!(Tree::unfold((0, MOST_LEAVES + 1), halve).is_none());
-    let forest = Forest::new(INPUTS, vec![Tree::unfold((0, MOST_LEAVES), halve).unwrap()]).unwrap();
-    let input: Vec<_> = (0..=MOST_LEAVES).step_by(257).flat_map(|value| [value as f32; INPUTS]).collect();
+    assert!(Tree::unfold((0, MAX_LEAVES + 1), halve).is_none());
+    let forest = Forest::new(INPUTS, vec![Tree::unfold((0, MAX_LEAVES), halve).unwrap()]).unwrap();
+    let input: Vec<_> = (0..=MAX_LEAVES).step_by(257).flat_map(|value| [value as f32; INPUTS]).collect();
     assert_scores(&Model::new(&file_of(&forest)).unwrap(), &forest, &input);
 }
 

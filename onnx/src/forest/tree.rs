@@ -5,7 +5,7 @@ use std::iter::successors;
 use std::ops::Range;
 
 /// A split's children then lie within 16 bits of it, which keeps the kernel's nodes small.
-pub const MOST_LEAVES: usize = u16::MAX as usize;
+pub const MAX_LEAVES: usize = u16::MAX as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Node {
@@ -29,13 +29,13 @@ pub struct Tree {
 
 impl Tree {
     /// Builds a tree level by level, asking `grow` about each part. Gives `None` if `grow` does, or for
-    /// a leaf that is no probability, a threshold that is no number, or more than [`MOST_LEAVES`].
+    /// a leaf that is no probability, a threshold that is no number, or more than [`MAX_LEAVES`].
     pub fn unfold<Part>(root: Part, mut grow: impl FnMut(Part) -> Option<Growth<Part>>) -> Option<Self> {
         let (mut nodes, mut waiting, mut leaves) = (Vec::new(), VecDeque::from([root]), 1);
         while let Some(part) = waiting.pop_front() {
             nodes.push(match grow(part)? {
                 Growth::Leaf(probability) if (0.0..=1.0).contains(&probability) => Node::Leaf(probability),
-                Growth::Split { input, threshold, low, high } if leaves < MOST_LEAVES && !threshold.is_nan() => {
+                Growth::Split { input, threshold, low, high } if leaves < MAX_LEAVES && !threshold.is_nan() => {
                     waiting.extend([low, high]);
                     leaves += 1;
                     Node::Split { input, threshold, low: 2 * leaves - 3 }

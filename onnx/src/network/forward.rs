@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use tract_onnx::tract_core::tract_linalg::{element_wise::ElementWise, routines::Func};
+use tract_onnx::tract_core::tract_linalg::element_wise::ElementWise;
+use tract_onnx::tract_core::tract_linalg::routines::Func;
 
 use super::{Activation, Aligned, Layer, Left, Stack, Stage, combine, copy_rows, gate, multiply, padded, vectorised};
 

@@ -21,15 +21,16 @@ pub(crate) use kernel::TILE;
 pub use kernel::mean_squared_error;
 pub(crate) use neon::Neon;
 pub use product::{Left, TILE_ROWS, multiply};
+use pulp::Arch;
 pub use scaling::{Repeated, Scaling};
 pub use stack::{Activation, Layer, Stack, Stage, gate};
 use tract_onnx::pb::GraphProto;
-pub use vectors::{Aligned, combine, copy_rows, pad_rows, padded, vector_kernel, vectorised, widest};
+pub use vectors::{Aligned, combine, copy_rows, pad_rows, padded, vectorised, widest};
 pub(crate) use vectors::{LANES, MAX_LANES};
 
 use crate::builder::{GraphBuilder, Widths};
+use crate::family::Family;
 use crate::fused::Kernel;
-use crate::graph::Family;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Network {
@@ -47,6 +48,19 @@ pub enum Head {
     Reconstruction,
     /// There is one, a logit, and `checks` is its sigmoid.
     Probability,
+}
+
+/// What was picked for this processor, such as `ARMv7 NEON for products, armv7neon_tanh_f32_4n for tanh`.
+pub fn vector_kernel() -> String {
+    let products = match (Neon::detect(), widest()) {
+        (Some(_), _) => "ARMv7 NEON",
+        (None, Arch::Scalar) => "no vectors",
+        #[cfg(target_arch = "x86_64")]
+        (None, Arch::V4(_)) => "AVX-512",
+        _ if cfg!(target_arch = "aarch64") => "NEON",
+        _ => "AVX2 and FMA",
+    };
+    format!("{products} for products, {} for tanh", forward::TANH.name())
 }
 
 #[inline]

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::padded;
 
 /// Numbers that one row may leave on the tape. It bounds what a file can make a gateway allocate.
-const LONGEST_TAPE: usize = 1 << 20;
+const MAX_TAPE: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
@@ -80,8 +80,8 @@ impl Stack {
             self.inputs.checked_rem(self.steps) == Some(0) && (self.steps == 1 || !is_dense(&self.layers[0]));
         ensure!(self.inputs > 0 && steps_fit, "{} inputs cannot be read as {} steps", self.inputs, self.steps);
         let is_usable = |stage: Stage| {
-            (1..=LONGEST_TAPE).contains(&stage.units)
-                && stage.steps.saturating_mul(stage.record(1)).saturating_add(stage.first_record) <= LONGEST_TAPE
+            (1..=MAX_TAPE).contains(&stage.units)
+                && stage.steps.saturating_mul(stage.record(1)).saturating_add(stage.first_record) <= MAX_TAPE
         };
         ensure!(self.stages().all(is_usable), "a layer of the network is empty or far too large");
         Ok(())

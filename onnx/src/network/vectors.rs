@@ -7,9 +7,6 @@ use levee_shared::vectors::up_to_256_bits;
 use pulp::Arch;
 use tract_onnx::tract_core::tract_linalg::isa::{self, Isa};
 
-use super::Neon;
-use super::forward::TANH;
-
 /// Rows are padded to a multiple of this many numbers, which is one vector of AVX2.
 pub(crate) const LANES: usize = 8;
 /// The numbers in a cache line, and in one vector of AVX-512.
@@ -21,19 +18,6 @@ pub fn widest() -> Arch {
     static WIDEST: LazyLock<Arch> =
         LazyLock::new(|| if isa::native().has(Isa::X86_64Avx512f) { Arch::new() } else { up_to_256_bits() });
     *WIDEST
-}
-
-/// What was picked for this processor, such as `ARMv7 NEON for products, armv7neon_tanh_f32_4n for tanh`.
-pub fn vector_kernel() -> String {
-    let products = match (Neon::detect(), widest()) {
-        (Some(_), _) => "ARMv7 NEON",
-        (None, Arch::Scalar) => "no vectors",
-        #[cfg(target_arch = "x86_64")]
-        (None, Arch::V4(_)) => "AVX-512",
-        _ if cfg!(target_arch = "aarch64") => "NEON",
-        _ => "AVX2 and FMA",
-    };
-    format!("{products} for products, {} for tanh", TANH.name())
 }
 
 pub const fn padded(width: usize) -> usize {

@@ -9,7 +9,6 @@ use std::{fmt, fs};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::tls;
 use crate::duration;
 
 /// `mqtt://HOST[:PORT]`, or `mqtts://` for TLS.
@@ -148,23 +147,6 @@ impl From<BrokerUrl> for Broker {
 }
 
 impl Broker {
-    /// Finds every fault that shows without connecting.
-    pub fn validate(&self) -> Result<()> {
-        ensure!((1..=3600).contains(&self.keep_alive.as_secs()), "keep_alive must be from 1s to 1h");
-        ensure!((1024..=256 << 20).contains(&self.largest_message), "largest_message must be from 1 KiB to 256 MiB");
-        ensure!(self.cert_file.is_some() == self.key_file.is_some(), "cert_file and key_file go together");
-        ensure!(self.ca_file.is_none() || self.pin_file.is_none(), "give ca_file or pin_file, and not both");
-        let is_id = |id: &String| (1..=256).contains(&id.len()) && !id.contains(char::is_control);
-        ensure!(self.client_id.iter().all(is_id), "client_id must be 1 to 256 bytes of plain text");
-        if self.url.is_tls {
-            tls::settings(self)?;
-        } else {
-            let has_certificates = self.ca_file.is_some() || self.pin_file.is_some() || self.cert_file.is_some();
-            ensure!(!has_certificates, "certificates are given, but {} does not use TLS; write mqtts://", self.url);
-        }
-        self.login().map(drop)
-    }
-
     /// Constant, so that the broker ends a stalled connection, will and all, before it accepts the next.
     pub fn client_id_of(&self, agent: &str) -> String {
         self.client_id.clone().unwrap_or_else(|| format!("levee-{agent}"))

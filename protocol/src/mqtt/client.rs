@@ -13,7 +13,7 @@ use super::socket::{Socket, dial};
 use super::{Broker, Message, tls};
 
 /// Brokers drop what a subscriber cannot take, so a publisher should not run far ahead of them.
-const MOST_IN_FLIGHT: usize = 16;
+const MAX_IN_FLIGHT: usize = 16;
 /// Some brokers take no more in one request.
 const FILTERS_AT_ONCE: usize = 8;
 const SHORT_WAIT: Duration = Duration::from_millis(50);
@@ -194,7 +194,7 @@ impl Client {
 
     /// Whether few enough publishes await their acknowledgement to send another.
     pub fn has_room(&self) -> bool {
-        self.in_flight < MOST_IN_FLIGHT
+        self.in_flight < MAX_IN_FLIGHT
     }
 
     pub fn is_settled(&self) -> bool {

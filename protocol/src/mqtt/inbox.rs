@@ -9,7 +9,7 @@ use rumqttc::{Packet, PacketType};
 
 const USUAL_SIZE: usize = 64 << 10;
 /// A packet's type and length, and the longest topic with its length and a packet id.
-const LONGEST_HEADER: usize = 5 + 2 + u16::MAX as usize + 2;
+const MAX_HEADER_BYTES: usize = 5 + 2 + u16::MAX as usize + 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Message<'a> {
@@ -49,7 +49,7 @@ impl Inbox {
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         if self.end == self.buffer.len() {
-            self.buffer.resize((2 * self.end).min(self.largest_payload + LONGEST_HEADER), 0);
+            self.buffer.resize((2 * self.end).min(self.largest_payload + MAX_HEADER_BYTES), 0);
         }
         let count = stream.read(&mut self.buffer[self.end..])?;
         self.end += count;

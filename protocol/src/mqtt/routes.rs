@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
-const LONGEST_TOPIC: usize = 1024;
+const MAX_TOPIC_BYTES: usize = 1024;
 
 /// A tree of topic filters, one level deep at each step.
 #[derive(Debug, Default)]
@@ -58,7 +58,7 @@ pub fn without_group(filter: &str) -> &str {
 
 /// Brokers hang up on control characters.
 fn is_sendable(text: &str) -> bool {
-    (1..=LONGEST_TOPIC).contains(&text.len()) && !text.contains(char::is_control)
+    (1..=MAX_TOPIC_BYTES).contains(&text.len()) && !text.contains(char::is_control)
 }
 
 pub fn validate_filter(filter: &str) -> Result<()> {

@@ -1,4 +1,4 @@
-//! TLS settings, and its failures in plain words.
+//! Verifying a broker's settings, those of TLS above all, and the failures of TLS in plain words.
 
 use std::io;
 use std::path::Path;
@@ -17,6 +17,25 @@ use super::socket::Socket;
 
 pub(super) type Stream = StreamOwned<ClientConnection, Socket>;
 
+impl Broker {
+    /// Finds every fault that shows without connecting.
+    pub fn validate(&self) -> Result<()> {
+        ensure!((1..=3600).contains(&self.keep_alive.as_secs()), "keep_alive must be from 1s to 1h");
+        ensure!((1024..=256 << 20).contains(&self.largest_message), "largest_message must be from 1 KiB to 256 MiB");
+        ensure!(self.cert_file.is_some() == self.key_file.is_some(), "cert_file and key_file go together");
+        ensure!(self.ca_file.is_none() || self.pin_file.is_none(), "give ca_file or pin_file, and not both");
+        let is_id = |id: &String| (1..=256).contains(&id.len()) && !id.contains(char::is_control);
+        ensure!(self.client_id.iter().all(is_id), "client_id must be 1 to 256 bytes of plain text");
+        if self.url.is_tls {
+            settings(self)?;
+        } else {
+            let has_certificates = self.ca_file.is_some() || self.pin_file.is_some() || self.cert_file.is_some();
+            ensure!(!has_certificates, "certificates are given, but {} does not use TLS; write mqtts://", self.url);
+        }
+        self.login().map(drop)
+    }
+}
+
 pub(super) fn wrap(broker: &Broker, socket: Socket) -> Result<Stream> {
     let name = ServerName::try_from(broker.url.host.clone())?;
     Ok(StreamOwned::new(ClientConnection::new(Arc::new(settings(broker)?), name)?, socket))
@@ -27,7 +46,7 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub(super) fn settings(broker: &Broker) -> Result<ClientConfig> {
+fn settings(broker: &Broker) -> Result<ClientConfig> {
     let provider = provider();
     let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
     let builder = match &broker.pin_file {
@@ -82,7 +101,9 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 
 /// What a failed handshake means, and what to do about it.
 pub(super) fn explain(error: &io::Error) -> Option<&'static str> {
-    use {AlertDescription as Alert, CertificateError as Fault, rustls::Error};
+    use AlertDescription as Alert;
+    use CertificateError as Fault;
+    use rustls::Error;
     Some(match error.get_ref()?.downcast_ref()? {
         Error::InvalidCertificate(Fault::UnknownIssuer | Fault::BadSignature) => {
             "the broker's certificate is not signed by an authority that we trust; \

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alarm, AlarmRule, Change, Findings, Ranking};
+use super::{Alarm, Change, Findings, Ranking};
 use crate::excursion::{Excursion, Excursions};
 use crate::tuning::{DISTURBANCE_SETTLING, OFF_MODEL_SETTLING, PLATEAU_FRAMES, SIZE_GROWTH, START_FRAMES, WIDE_CAUSES};
-use crate::{Check, Form};
+use crate::{AlarmRule, Check, Form, end_of_alarm, fails};
 
 /// A failing check that may need an alarm.
 pub(super) struct Newcomer<'a> {
@@ -171,15 +171,15 @@ impl Cause {
     fn weigh_failures(&mut self, excursions: &Excursions, findings: &Findings<'_>, ranking: &mut Ranking) -> bool {
         let (checks, rule) = (&findings.manifest.checks, &findings.manifest.alarm);
         self.alarm.score = self.checks.0.iter().map(|&check| findings.levels[check]).fold(0.0, f32::max);
-        if self.alarm.score <= 1.0 {
+        if !fails(self.alarm.score) {
             return false;
         }
-        let failing = self.checks.0.iter().copied().filter(|&check| findings.levels[check] > 1.0);
+        let failing = self.checks.0.iter().copied().filter(|&check| fails(findings.levels[check]));
         let off_delay = |check: usize| {
             rule.off_delay_after(&checks[check], self.age, excursions.get(check).is_some_and(Excursion::has_repeated))
         };
         let longest = failing.clone().map(off_delay).fold(0, u32::max);
-        self.frames_left = self.frames_left.max(longest.saturating_add(1));
+        self.frames_left = self.frames_left.max(u32::try_from(end_of_alarm(0, longest)).unwrap_or(u32::MAX));
         ranking.rank(failing, findings, &mut self.alarm);
         true
     }

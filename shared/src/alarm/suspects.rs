@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Alarm, Finding, Scope};
-use crate::evidence::EvidenceBank;
+use crate::bank::EvidenceBank;
 use crate::tuning::{INPUT_BLAME, VOUCHING_SPANS};
-use crate::{Band, Check, Evidence, Form, Manifest, Outputs};
+use crate::{Band, Check, Evidence, Form, Manifest, Outputs, fails};
 
 /// An alarm names at least this many suspects where its checks hold as many, and never more than the most.
 const MIN_SUSPECTS: usize = 3;
@@ -68,7 +68,7 @@ impl<'a> Findings<'a> {
         let band = self.band(index).filter(|_| self.manifest.checks[index].form != Form::Rule)?;
         Some(Opinion {
             check: index,
-            rank: (self.levels[index] <= 1.0, band.excess(self.residual(index)) <= 0.0, band.width()),
+            rank: (!fails(self.levels[index]), band.excess(self.residual(index)) <= 0.0, band.width()),
             expected: self.expected(index, self.outputs.checks[index])?,
         })
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Band, choose, is_positive};
+use super::{Band, choose, fails, is_positive};
 use crate::tuning::{EWMA_HEADROOM, MAX_CUSUM_STEP, SUM_HEADROOM};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,7 +127,7 @@ impl Cusum {
 
     #[inline(always)]
     pub fn idle(&self, state: &mut CusumState, frames: f32) {
-        let unseen = choose(self.level(state) > 1.0, 0.0, frames);
+        let unseen = choose(fails(self.level(state)), 0.0, frames);
         state.variance += unseen * self.drift.wander * self.drift.wander;
     }
 

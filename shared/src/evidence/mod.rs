@@ -2,15 +2,12 @@
 //! the judge, the attacker and the certificate.
 
 mod band;
-mod bank;
-mod block;
 mod cusum;
 mod dwell;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::band::Band;
-pub(crate) use self::bank::EvidenceBank;
 pub use self::cusum::{Cusum, CusumState, Drift};
 pub use self::dwell::{Dwell, DwellFault, Spell, StateLimits};
 
@@ -60,7 +57,7 @@ impl Evidence {
         match self {
             Self::Instant { .. } => {}
             Self::Cumulative(rule) => rule.idle(&mut state.cusum, frames),
-            Self::Dwell(_) if state.level > 1.0 => {}
+            Self::Dwell(_) if fails(state.level) => {}
             Self::Dwell(_) => state.spell = Spell::default(),
         }
     }
@@ -100,12 +97,18 @@ impl Evidence {
     }
 }
 
+/// Whether a check with this level of evidence fails. A level is a share of the check's limit.
+#[inline(always)]
+pub fn fails(level: f32) -> bool {
+    level > 1.0
+}
+
 fn is_positive(value: f32) -> bool {
     value.is_finite() && value > 0.0
 }
 
 /// Both values are at hand before the choice, so that it needs no branch.
 #[inline(always)]
-fn choose(condition: bool, yes: f32, no: f32) -> f32 {
+pub(crate) fn choose(condition: bool, yes: f32, no: f32) -> f32 {
     std::hint::select_unpredictable(condition, yes, no)
 }

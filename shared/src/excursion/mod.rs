@@ -13,7 +13,7 @@ use crate::tuning::{
     MAX_DEPARTURE, PATIENCE_PER_PAUSE, RELAPSE_PACE, RELATION_RETURNS, RETURN_TOLERANCE, SENSOR_RETURNS,
     STANDING_PAUSES, SUDDEN_EDGES,
 };
-use crate::{AlarmRule, Check, Cusum, EvidenceState, Form};
+use crate::{AlarmRule, Check, Cusum, EvidenceState, Form, fails};
 
 /// What a check made of one frame.
 #[derive(Clone, Copy)]
@@ -99,7 +99,7 @@ pub(crate) struct Excursion {
 
 impl Excursion {
     pub fn is_failing(&self) -> bool {
-        self.level > 1.0
+        fails(self.level)
     }
 
     /// Whether the residual is not where training saw it, be that standing or not.
@@ -139,7 +139,7 @@ impl Excursion {
         let was_failing = self.is_failing();
         let level = state.level;
         self.presumed_for = None;
-        self.count_pauses(check, rule, level > 1.0);
+        self.count_pauses(check, rule, fails(level));
         if sample.is_gated && check.hold.is_some() {
             self.wrong_switches = if self.is_away() { self.wrong_switches.saturating_add(1) } else { 0 };
         }

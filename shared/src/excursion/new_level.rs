@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::tuning::{FURTHER_CHANGE, LEAP_FACTOR, NEW_LEVEL_GAIN, NEW_LEVEL_SPANS, PLATEAU_FRAMES};
-use crate::{Band, Cusum, CusumState, Drift};
+use crate::{Band, Cusum, CusumState, Drift, fails};
 
 /// The lowest and highest of some departures from the trained band's centre.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ impl Plateau {
 
     pub fn has_moved(&mut self, departure: f32, trained: &Cusum) -> bool {
         if let Some(level) = &mut self.level {
-            let has_moved = level.observe(Some(departure)) > 1.0;
+            let has_moved = fails(level.observe(Some(departure)));
             if has_moved {
                 *self = Self::default();
             }

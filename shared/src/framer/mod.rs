@@ -9,10 +9,10 @@ mod tests;
 
 use std::time::Duration;
 
+use held::Held;
 use serde::{Deserialize, Serialize};
 
 use crate::{Frame, Kind, Reading, Signal, Time};
-use held::Held;
 
 /// A longer silence is a gap even where sources report by exception.
 const MAX_HELD_FRAMES: u32 = 100_000;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use levee_agent::Clock;
+use levee_protocol::Clock;
 use levee_shared::Time;
 use levee_tests::wait_until;
 use minisign::SecretKeyBox;

@@ -9,9 +9,8 @@ use levee_history::{Frames, History, Label, Options};
 use levee_shared::Change::Cleared;
 use levee_tests::{Folder, Table, data, with_faults};
 use levee_trainer::config::Config;
-use levee_trainer::models;
 use levee_trainer::plant::{Change, FRAMES_A_DAY, Simulation, simulate, simulate_changing};
-
+use levee_trainer::training;
 use operator::Operator;
 
 const HISTORY_DAYS: u32 = 56;
@@ -23,7 +22,7 @@ const ATTACKS_DAY: usize = 35;
 static MODEL: LazyLock<Vec<u8>> = LazyLock::new(|| train(&simulate(0, HISTORY_DAYS, false)).0);
 
 fn train(history: &Simulation) -> (Vec<u8>, String) {
-    let trained = models::train(&history.training_set(), &Config::default()).unwrap();
+    let trained = training::train(&history.training_set(), &Config::default()).unwrap();
     (trained.file.to_bytes().unwrap(), trained.summary.join("\n"))
 }
 

@@ -5,15 +5,15 @@ use std::rc::Rc;
 
 use levee_agent::DetectorConfig;
 use levee_agent::decisions::Acceptance;
-use levee_agent::detector::{Detector, Event, Outcome, Scorer};
-use levee_agent::event::{AlarmEvent, EventKind, State};
+use levee_agent::detector::{Detector, DetectorOutput, Event, Scorer};
 use levee_agent::payload::{Encoder, Format};
 use levee_onnx::Model;
+use levee_protocol::event::{AlarmEvent, EventKind, State};
 use levee_shared::{Change, Frame, Now, Value};
 
 pub struct Operator {
     pub detector: Detector,
-    outcome: Outcome,
+    outcome: DetectorOutput,
     encoder: Encoder,
     pub events: Vec<AlarmEvent>,
     /// The journal's file of each alarm.

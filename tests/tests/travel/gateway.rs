@@ -4,9 +4,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use levee_agent::DetectorConfig;
-use levee_agent::detector::{Detector, Event, Outcome, Scorer};
-use levee_agent::event::{AlarmEvent, StateReport};
+use levee_agent::detector::{Detector, DetectorOutput, Event, Scorer};
 use levee_agent::payload::Format;
+use levee_protocol::event::{AlarmEvent, StateReport};
 use levee_shared::{Change, Now, Time};
 
 use crate::journey::Step;
@@ -17,7 +17,7 @@ pub struct Gateway {
     settings: DetectorConfig,
     scorer: Rc<Scorer>,
     detector: Detector,
-    outcome: Outcome,
+    outcome: DetectorOutput,
     start: Time,
     /// Since the start, and at the latest restart.
     pub millis: u64,

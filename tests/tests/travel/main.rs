@@ -9,16 +9,15 @@ use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use gateway::Gateway;
+use journey::{Journey, Recording, Source, Step};
 use levee_agent::detector::Scorer;
-use levee_agent::event::State;
 use levee_agent::payload::Format;
 use levee_onnx::Model;
+use levee_protocol::event::State;
 use levee_shared::Change;
 use levee_tests::{Agent, Folder, Mosquitto, Subscriber, Table};
 use serde_json::Value;
-
-use gateway::Gateway;
-use journey::{Journey, Recording, Source, Step};
 
 const START: i64 = 1_767_225_600;
 const PROMPT: Source = Source { batch: 1, phase: 0, offset: Some(0), delay: 0 };
@@ -140,7 +139,7 @@ fn an_alarm_clears_after_a_restart_or_a_swap_while_another_sensor_is_dead() {
         }
         let first = &gateway.events[0];
         let is_its_end =
-            |event: &&levee_agent::event::AlarmEvent| event.id == first.id && event.state == Change::Cleared;
+            |event: &&levee_protocol::event::AlarmEvent| event.id == first.id && event.state == Change::Cleared;
         let cleared = gateway.events.iter().find(is_its_end).unwrap_or_else(|| panic!("{:#?}", gateway.events));
         assert!(cleared.time.since(first.time) >= Duration::from_secs(29), "{:#?}", gateway.events);
     }

@@ -1,33 +1,14 @@
-//! Evasion attacks on models that judge each row by itself: autoencoders, classifiers and imported models.
+//! Attackers who know the model file. They know nothing of how it was trained.
 //!
-//! A [`Target`] is the model, and [`Limits`] give each row the [`Room`] that an attacker has in it. A [`Campaign`]
-//! sets a [`Method`] on a recording, and counts as hidden only what the exported model lets pass.
+//! [`rows`] attacks models that judge each row alone, with [`trees`] for a forest. [`episodes`] attacks the default
+//! detector a whole attack at a time, and [`ramp`] moves a signal slowly enough to pass for drift.
 
-mod attacker;
-mod campaign;
-mod flow;
-mod limits;
-mod methods;
+pub mod episodes;
+mod feasible;
 mod outcome;
-mod room;
-mod search;
-mod steady;
-mod subject;
-mod target;
-#[cfg(test)]
-mod tests;
-mod transfer;
-mod walk;
+pub mod ramp;
+pub mod rows;
+pub mod trees;
 
-pub use attacker::Plan;
-pub use campaign::{Campaign, budget_curve};
-pub use flow::{Budget, Columns};
-pub use limits::Limits;
-pub use methods::Method;
-pub use methods::paper::SignSteps;
-pub use methods::pgd::pgd;
+pub use feasible::{FeasibleSet, FeatureBounds, Grain, Tie};
 pub use outcome::{Judged, Outcome};
-pub use room::{Grain, Knob, Room, Tie};
-pub use steady::Steady;
-pub use subject::Subject;
-pub use target::{Attempt, Target};

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use levee_history::Frames;
 use levee_onnx::Model;
+use levee_shared::fails;
 
 use crate::metrics::{Metrics, share};
 use crate::scoring::{self, Run};
@@ -28,7 +29,7 @@ impl Judged {
 
     /// Whether the frame's own score is over the threshold, whatever alarm is still open.
     pub fn fails(&self, frame: usize) -> bool {
-        self.run.scores[frame].is_some_and(|score| score > 1.0)
+        self.run.scores[frame].is_some_and(fails)
     }
 }
 

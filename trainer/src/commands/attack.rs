@@ -16,9 +16,9 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::index;
 
-use super::outputs;
-use crate::attack::{Judged, Method};
-use crate::report;
+use crate::attack::Judged;
+use crate::attack::rows::Method;
+use crate::outputs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -92,16 +92,16 @@ fn share(text: &str) -> Result<f32, &'static str> {
 pub fn run(args: Args) -> Result<()> {
     let inputs = [&args.model, &args.data].into_iter().chain(&args.limits).chain(&args.history.labels);
     outputs::verify(args.write.iter().chain(&args.report), inputs)?;
-    args.report.as_deref().map_or(Ok(()), report::verify_place)?;
+    args.report.iter().try_for_each(outputs::verify_page)?;
     let file = ModelFile::read(&args.model, None)?;
     let (signals, period) = (&file.manifest.signals, file.manifest.period);
-    let options = args.history.as_records_if(period.is_none());
+    let options = args.history.as_records_if(file.manifest.is_classifier());
     let history = History::open(slice::from_ref(&args.data), &options)?;
     ensure!(history.has_labels(), "{} has no labels; name their column with --label", args.data.display());
     let mut frames = history.frames(signals, period)?;
     ensure!(frames.labels.contains(&Label::Attack), "{} has no attack rows to hide", args.data.display());
     if let Some(rows) = args.sample {
-        ensure!(period.is_none(), "--sample is for classifiers; this model's frames follow one another");
+        ensure!(file.manifest.is_classifier(), "--sample is for classifiers; this model's frames follow one another");
         frames = sample(&frames, rows.get(), args.seed);
     }
 

@@ -13,9 +13,9 @@ use levee_shared::words::spreadsheet_safe;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::outputs;
-use crate::episodes::{Failures, MOST_CERTIFIED};
+use crate::certificate::{Failures, MAX_CERTIFIED};
 use crate::metrics::share;
+use crate::outputs;
 use crate::report::Table;
 
 #[derive(clap::Args)]
@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Result<()> {
     outputs::verify(&args.frames, args.data.iter().chain([&args.model]).chain(&args.history.labels))?;
     let model = Model::load(&args.model, None)?;
     let manifest = model.manifest();
-    let frames = History::open(&args.data, &args.history.as_records_if(manifest.period.is_none()))?
+    let frames = History::open(&args.data, &args.history.as_records_if(manifest.is_classifier()))?
         .frames(&manifest.signals, manifest.period)?;
     let episodes = frames.episodes();
     ensure!(!episodes.is_empty(), "the data has no labelled attack to certify; pass --label COLUMN or --labels FILE");
@@ -100,7 +100,7 @@ pub fn run(args: Args) -> Result<()> {
 
     let withstanding = |proofs: &[Proof<'_>], k| proofs.iter().filter(|proof| proof.signals_needed > k).count();
     let recall = |k| withstanding(&by_frame, k) as f64 / by_frame.len() as f64;
-    let sizes = 1..=MOST_CERTIFIED.min(manifest.signals.len());
+    let sizes = 1..=MAX_CERTIFIED.min(manifest.signals.len());
     let certificate = Certificate {
         recall: recall(0),
         in_alarm: failures.normal_time_in_alarm(),
@@ -121,7 +121,7 @@ fn prove<'a>(model: &'a Model, frames: &Frames, failures: &Failures, span: Range
         signals.into_iter().map(|signal| model.manifest().signals[signal].name.as_str()).collect()
     };
     let cheapest: Option<Vec<_>> = failures.cheapest(span.clone()).map(names);
-    let signals_needed = cheapest.as_ref().map_or(MOST_CERTIFIED + 1, Vec::len);
+    let signals_needed = cheapest.as_ref().map_or(MAX_CERTIFIED + 1, Vec::len);
     Proof { start: frames.times[span.start], end: frames.times[span.end - 1], signals_needed, cheapest }
 }
 
@@ -152,7 +152,7 @@ impl Certificate<'_> {
         let mut episodes = Table::new(["Attack from", "To", "Signals needed", "The cheapest set"]);
         for proof in &self.episodes {
             let set = match proof.cheapest.as_deref() {
-                None => format!("more than {MOST_CERTIFIED} signals"),
+                None => format!("more than {MAX_CERTIFIED} signals"),
                 Some([]) => "none: the attack is not detected by a new alarm".to_owned(),
                 Some(names) => names.join(", "),
             };

@@ -1,6 +1,5 @@
 //! `levee demo`: the whole path on the built-in plant, from history to alarms over MQTT.
 
-mod broker;
 mod control_room;
 mod player;
 
@@ -10,18 +9,17 @@ use std::time::{Duration, Instant};
 use std::{fs, panic, thread};
 
 use anyhow::{Context, Result, ensure};
-use levee_agent::mqtt::Broker;
 use levee_agent::{Control, DetectorConfig};
 use levee_history::Options;
-use levee_onnx::write_atomically;
+use levee_protocol::mqtt::Broker;
+use levee_protocol::write_atomically;
 use tempfile::TempDir;
 
 use self::player::Player;
 use super::evaluate::{Evaluation, page};
-use super::outputs;
 use crate::config::Config;
 use crate::plant::{self, Simulation};
-use crate::{models, report};
+use crate::{broker, outputs, training};
 
 const HISTORY_DAYS: u32 = 56;
 const ATTACK_DAYS: u32 = 12;
@@ -61,8 +59,7 @@ pub fn run(args: Args) -> Result<()> {
     if args.console {
         return watch_in_console(&history, attacked, args.seed);
     }
-    outputs::verify([&args.report], [])?;
-    report::verify_place(&args.report)?;
+    outputs::verify_page(&args.report)?;
     let folder = TempDir::new()?;
     let (model, data) = (folder.path().join(format!("{DETECTOR}.onnx")), folder.path().join("attacks.csv"));
     train(&history, args.seed, &model)?;
@@ -125,7 +122,7 @@ fn write_data(folder: &Path, files: [(&str, &Simulation); 2]) -> Result<()> {
 fn train(history: &Simulation, seed: u64, model: &Path) -> Result<()> {
     log::info!("Learning a simulated water network from {HISTORY_DAYS} days of {} signals", history.signals.len());
     let start = Instant::now();
-    let file = models::train(&history.training_set(), &Config { seed, ..Config::default() })?.file;
+    let file = training::train(&history.training_set(), &Config { seed, ..Config::default() })?.file;
     log::info!("Learned {} checks in {:.1?}, with no labels", file.manifest.checks.len(), start.elapsed());
     write_atomically(model, &file.to_bytes()?)
 }

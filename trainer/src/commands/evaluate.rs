@@ -47,7 +47,7 @@ pub fn run(mut args: Args) -> Result<()> {
     if args.alarms.is_some() {
         args.data.insert(0, args.model.clone());
     }
-    args.report.as_deref().map(crate::report::verify_place).transpose()?;
+    args.report.iter().try_for_each(crate::outputs::verify_page)?;
     let evaluate = |model: &PathBuf| Evaluation::new(model, &args.data, &args.history);
     let evaluation = match &args.alarms {
         Some(alarms) => Evaluation::of_alarms(alarms, &args.data, &args.history)?,

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use levee_agent::announcer::Announcer;
-use levee_agent::event::Timing;
 use levee_onnx::Model;
+use levee_protocol::event::Timing;
 
-use crate::scoring::Judged;
+use crate::scoring::JudgedFrame;
 
 pub struct EventFile<'a> {
     path: &'a Path,
@@ -22,7 +22,7 @@ impl<'a> EventFile<'a> {
     /// Ids begin with `score/` and the model file's name, where an agent has its own name and the detector's.
     pub fn create(path: &'a Path, model_path: &Path, model: &'a Model) -> Result<Self> {
         ensure!(
-            model.manifest().period.is_some(),
+            !model.manifest().is_classifier(),
             "--events needs a model of timed frames: a classifier's incidents depend on when its flows arrive"
         );
         let file = File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
@@ -30,7 +30,7 @@ impl<'a> EventFile<'a> {
         Ok(Self { path, model, announcer, file: BufWriter::new(file) })
     }
 
-    pub fn add(&mut self, judged: &Judged<'_>) -> Result<()> {
+    pub fn add(&mut self, judged: &JudgedFrame<'_>) -> Result<()> {
         let mut events = Vec::new();
         self.announcer.announce(&judged.frame, Timing::default(), judged.judge, self.model, |event| events.push(event));
         for event in events {

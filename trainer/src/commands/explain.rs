@@ -9,8 +9,8 @@ use levee_onnx::ModelFile;
 use levee_shared::Manifest;
 use maud::html;
 
-use super::outputs;
 use crate::explanation::{Explanation, Section, Statement};
+use crate::outputs;
 use crate::report::{self, Table};
 
 #[derive(clap::Args)]
@@ -29,6 +29,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     outputs::verify(&args.report, [&args.model])?;
+    args.report.iter().try_for_each(outputs::verify_page)?;
     let file = ModelFile::read(&args.model, None)?;
     let explanation = Explanation::new(&file)?;
     let sections = explanation.sections(&find_signals(&args.signals, &file.manifest.signals)?);

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use levee_history::{Concern, History, Options, Part, Survey, counted};
-use levee_onnx::{Model, write_atomically};
+use levee_onnx::Model;
+use levee_protocol::write_atomically;
 use levee_shared::words::spell_duration;
 use levee_shared::{Kind, Signal};
 use log::{Level, LevelFilter};
 use serde_json::{Value, json};
 
-use crate::config::ModelKind;
+use crate::models::ModelKind;
 use crate::plant_file;
 use crate::report::Table;
 

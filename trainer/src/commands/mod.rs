@@ -11,7 +11,6 @@ pub mod explain;
 pub mod import;
 pub mod inspect;
 pub mod keygen;
-mod outputs;
 pub mod password;
 pub mod replay;
 pub mod reproduce;

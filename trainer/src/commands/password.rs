@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use levee_console::users::Users;
-use levee_onnx::write_atomically;
+use levee_protocol::write_atomically;
 
 use super::keygen;
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use levee_agent::mqtt::{Broker, Client, Delivery, Session};
 use levee_agent::payload::{Encoder, Format};
 use levee_history::{Column, History, Options, Survey, Table, Values, counted};
+use levee_protocol::mqtt::{Broker, Client, Delivery, Session};
 use levee_shared::{Kind, Signal, Time, Value};
 
 /// Above this, `f32` loses the decimals that a totaliser grows by.

@@ -13,8 +13,8 @@ use levee_shared::words::{list, spreadsheet_safe};
 use levee_shared::{Frame, Kind, Manifest, Signal};
 
 use super::event_file::EventFile;
-use super::outputs;
-use crate::scoring::{Judged, Scorer};
+use crate::outputs;
+use crate::scoring::{JudgedFrame, Scorer};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +36,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     outputs::verify(&args.events, args.data.iter().chain([&args.model]).chain(&args.history.labels))?;
     let model = Model::load(&args.model, None)?;
-    let history = History::open(&args.data, &args.history.as_records_if(model.manifest().period.is_none()))?;
+    let history = History::open(&args.data, &args.history.as_records_if(model.manifest().is_classifier()))?;
     let (scorer, manifest) = (Scorer::new(&model), model.manifest());
     let batch_frames = scorer.piece_frames();
     let mut sheet = Sheet::new(&manifest.signals, history.is_timed());
@@ -103,7 +103,7 @@ impl<'a> Sheet<'a> {
         Self { signals, is_timed, suspects, frames: 0, alarmed: 0, unjudged: 0, incomplete: 0, missing }
     }
 
-    fn add(&mut self, judged: &Judged<'_>, text: &mut String) -> Result<()> {
+    fn add(&mut self, judged: &JudgedFrame<'_>, text: &mut String) -> Result<()> {
         self.frames += 1;
         self.alarmed += usize::from(judged.alarm);
         if self.is_timed {

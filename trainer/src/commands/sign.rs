@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use levee_onnx::{Model, read_verified, signature_path, write_atomically};
+use levee_onnx::{Model, read_verified, signature_path};
+use levee_protocol::write_atomically;
 
 use super::keygen::Secret;
 

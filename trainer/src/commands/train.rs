@@ -5,14 +5,15 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use levee_history::{History, Options, counted};
-use levee_onnx::write_atomically;
+use levee_protocol::write_atomically;
 
-use super::{decisions, outputs};
-use crate::config::{self, Config, Hardening, ModelKind};
+use super::decisions;
+use crate::config::{self, Config};
 use crate::models::budget::Budget;
-use crate::models::{self, TrainingSet};
+use crate::models::{self, Hardening, ModelKind};
 use crate::nn::DeviceChoice;
 use crate::plant_file::PlantFile;
+use crate::{outputs, training};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,7 +76,7 @@ impl Args {
 pub fn run(args: Args) -> Result<()> {
     let mut config = args.config()?;
     let options = config.merge(&args.history);
-    if let (Some(_), Err(error)) = (args.harden, models::verify_hardening(&config)) {
+    if let (Some(_), Err(error)) = (args.harden, training::verify_hardening(&config)) {
         clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{error}\n")).exit();
     }
     let settings = [&args.config, &args.plant, &args.decisions, &args.history.labels].into_iter().flatten();
@@ -89,7 +90,7 @@ pub fn run(args: Args) -> Result<()> {
     );
 
     let history = History::open(&args.data, &options.as_records_if(config.model.is_classifier()))?;
-    let mut data = TrainingSet::read(&history, &config)?;
+    let mut data = training::read(&history, &config)?;
     history.refuse_idle_flags(&args.history)?;
     let mut notes = Vec::new();
     if let Some(path) = &args.decisions {
@@ -104,12 +105,12 @@ pub fn run(args: Args) -> Result<()> {
         counted(data.frames.len(), "row"),
         counted(data.signals.len(), "signal")
     );
-    let mut trained = models::train(&data, &config)?;
+    let mut trained = training::train(&data, &config)?;
     if let Some(plant) = &plant {
         plant.complete(&mut trained.file)?;
         let in_breach = breaches.iter().map(|breach| breach.share).sum();
         models::consistency::forecast::allow_for_rules(&mut trained.summary, in_breach);
-        trained.file = models::seal(trained.file, &data.frames, &config)?;
+        trained.file = training::seal(trained.file, &data.frames, &config)?;
     }
     let bytes = trained.file.to_bytes()?;
     write_atomically(&args.output, &bytes)?;

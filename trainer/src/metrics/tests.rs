@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use jiff::{civil, tz::Offset};
+use jiff::civil;
+use jiff::tz::Offset;
 use levee_shared::{Frame, Time};
 
 use super::*;

@@ -5,18 +5,16 @@ pub mod budget;
 pub mod classifier;
 pub mod consistency;
 pub mod forest;
+mod kind;
 mod recode;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use levee_history::{Frames, History};
-use levee_onnx::{ModelFile, sha256};
-use levee_shared::{Provenance, Signal};
+use levee_history::Frames;
+use levee_onnx::ModelFile;
+use levee_shared::Signal;
 
-use crate::config::{Config, Hardening, ModelKind};
-
-const SELF_TESTS: usize = 3;
+pub use self::kind::{Hardening, ModelKind};
 
 /// What a model learns from: timed frames if there is a period, and otherwise independent rows.
 #[derive(Clone, Debug, Default)]
@@ -29,14 +27,8 @@ pub struct TrainingSet {
 }
 
 impl TrainingSet {
-    /// What the config's kind of model needs of the history.
-    pub fn read(history: &History, config: &Config) -> Result<Self> {
-        if config.model.is_classifier() {
-            return classifier::prepare(&history.table()?, config);
-        }
-        let survey = history.survey()?;
-        let frames = history.frames(&survey.signals, Some(survey.period))?;
-        Ok(Self { signals: survey.signals, period: Some(survey.period), frames, ..Self::default() })
+    pub fn has_independent_rows(&self) -> bool {
+        self.period.is_none()
     }
 }
 
@@ -45,48 +37,4 @@ pub struct Trained {
     pub file: ModelFile,
     /// What the user should know about the model, a line each.
     pub summary: Vec<String>,
-}
-
-pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
-    verify_hardening(config)?;
-    let trained = match config.model {
-        ModelKind::Consistency => consistency::train(data, config)?,
-        ModelKind::Autoencoder => autoencoder::train(data, config)?,
-        ModelKind::Forest | ModelKind::Mlp | ModelKind::Lstm => classifier::train(data, config)?,
-    };
-    Ok(Trained { file: seal(trained.file, &data.frames, config)?, ..trained })
-}
-
-pub fn verify_hardening(config: &Config) -> Result<()> {
-    let (fits, choices) = match (config.model, config.hardening()) {
-        (ModelKind::Consistency, how) => (how == Hardening::Redundancy, "redundancy"),
-        (ModelKind::Autoencoder, how) => {
-            (matches!(how, Hardening::Adversarial | Hardening::Sensitivity), "adversarial, sensitivity")
-        }
-        (_, how) => (matches!(how, Hardening::Adversarial | Hardening::Gan), "adversarial, gan"),
-    };
-    ensure!(
-        fits || config.hardening() == Hardening::None,
-        "the {} model takes --harden {choices} or none",
-        config.model.name()
-    );
-    Ok(())
-}
-
-/// Adds where the model came from, and self-tests on inputs from across its data.
-pub fn seal(mut file: ModelFile, frames: &Frames, config: &Config) -> Result<ModelFile> {
-    file.manifest.provenance = Provenance {
-        trainer: concat!("levee ", env!("CARGO_PKG_VERSION")).into(),
-        data_sha256: sha256([pulp::bytemuck::cast_slice(&frames.values)]),
-        config: toml::to_string(config)?,
-        seed: config.seed,
-    };
-    file.manifest.self_tests.clear();
-    let (signals, width) = (&file.manifest.signals, file.manifest.inputs());
-    let input_from = |start: usize| -> Vec<f32> {
-        let values = frames.values.iter().cycle().skip(start * frames.width).zip(signals.iter().cycle());
-        values.map(|(&value, signal)| if value.is_nan() { signal.min } else { value }).take(width).collect()
-    };
-    let inputs: Vec<_> = (0..SELF_TESTS).map(|test| input_from(test * frames.len() / SELF_TESTS)).collect();
-    file.with_self_tests(inputs.iter().map(Vec::as_slice))
 }

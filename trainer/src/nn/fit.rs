@@ -8,7 +8,7 @@ use super::Optimiser;
 use super::optimiser::DIVERGED;
 
 /// An epoch must cut the validation loss by this share to renew the patience.
-const LEAST_GAIN: f32 = 1e-3;
+const MIN_GAIN: f32 = 1e-3;
 /// An epoch whose mean loss is this many times the very first has diverged, though its numbers stay finite.
 const RUNAWAY: f32 = 10.0;
 /// A first loss below this says little about the sizes that later ones may have.
@@ -65,7 +65,7 @@ pub fn fit(
             let loss = validate(&mean)?;
             ensure!(loss.is_finite() && mean_loss <= RUNAWAY * first_loss.unwrap_or(0.0).max(SMALL_LOSS), DIVERGED);
             best.epochs += 1;
-            if loss < best.validation_loss * (1.0 - LEAST_GAIN) {
+            if loss < best.validation_loss * (1.0 - MIN_GAIN) {
                 last_gain = best.epochs;
                 best = Fitted { parameters: mean, validation_loss: loss, ..best };
             }

@@ -5,9 +5,9 @@ use rayon::prelude::*;
 
 /// Multiplications in a tile of a large network, and in the least work that is worth waking a core for.
 const TILE_WORK: usize = 2_000_000;
-const LEAST_WORK: usize = 500_000;
+const MIN_WORK: usize = 500_000;
 /// More rows than this leave the cache before the backward pass comes for them.
-const MOST_ROWS: usize = 128;
+const MAX_ROWS: usize = 128;
 
 /// Depends on the network and the batch alone, so that sums come out the same on any number of threads.
 #[derive(Clone, Copy, Debug)]
@@ -20,10 +20,10 @@ impl Tiling {
     pub fn new(packed: &Packed, batch: usize) -> Self {
         let work = |stage: &Stage| stage.steps * stage.parameters().len();
         let row_work: usize = packed.stages.iter().map(work).sum();
-        let tiles = batch.div_ceil((TILE_WORK / row_work).clamp(16, MOST_ROWS));
+        let tiles = batch.div_ceil((TILE_WORK / row_work).clamp(16, MAX_ROWS));
         let tiles = if tiles > 1 { tiles.next_multiple_of(2) } else { 1 };
         let rows = batch.div_ceil(tiles).max(1).next_multiple_of(TILE_ROWS);
-        Self { rows, fewest_for_a_core: LEAST_WORK.div_ceil(rows * row_work) }
+        Self { rows, fewest_for_a_core: MIN_WORK.div_ceil(rows * row_work) }
     }
 
     pub fn split(self, values: &[f32], width: usize) -> impl IndexedParallelIterator<Item = &[f32]> {

@@ -122,7 +122,7 @@ impl Simulation {
             self.frames.row(index).iter().try_for_each(|value| write!(csv, ",{value}"))?;
             writeln!(csv, ",{}", u8::from(self.frames.labels[index] == Label::Attack))?;
         }
-        levee_onnx::write_atomically(path, &csv)
+        levee_protocol::write_atomically(path, &csv)
     }
 }
 

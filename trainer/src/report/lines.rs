@@ -8,7 +8,7 @@ use super::axis::{Axis, Ruler, Scale};
 use super::plot::{Plot, Size, Surround, colour};
 
 /// A line with no more points than this shows each as a dot.
-const MOST_DOTS: usize = 16;
+const MAX_DOTS: usize = 16;
 
 /// `LineChart { title, x: Axis::new("k"), lines, ..LineChart::default() }` renders as a figure.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,7 +59,7 @@ impl Line {
         }
         html! {
             path.line.dashed[self.dashed] d=(path) {}
-            @if pixels.len() <= MOST_DOTS {
+            @if pixels.len() <= MAX_DOTS {
                 @for (x, y) in pixels.iter().filter(|pixel| !is_gap(pixel)) { circle cx=(x) cy=(y) r="3" {} }
             }
         }

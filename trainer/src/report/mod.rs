@@ -9,11 +9,9 @@ mod lines;
 mod plot;
 mod table;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use self::axis::{Axis, Scale};
@@ -22,16 +20,8 @@ pub use self::lines::{Line, LineChart};
 pub use self::plot::Size;
 pub use self::table::Table;
 
-/// Refuses to put a page in the place of anything else: `--report january.csv february.csv` is an easy slip.
-pub fn verify_place(path: &Path) -> Result<()> {
-    let is_taken = path.is_dir() || holds_other_data(path);
-    ensure!(!is_taken, "{} exists and is not an HTML page; write the report elsewhere", path.display());
-    Ok(())
-}
-
 /// Writes a whole page, with `title` as its heading.
 pub fn write(path: &Path, title: &str, body: Markup) -> Result<()> {
-    verify_place(path)?;
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -45,12 +35,7 @@ pub fn write(path: &Path, title: &str, body: Markup) -> Result<()> {
             body { main { header { small { "Levee" } h1 { (title) } } (body) } }
         }
     };
-    levee_onnx::write_atomically(path, page.into_string().as_bytes())
-}
-
-fn holds_other_data(path: &Path) -> bool {
-    let mut first = [0];
-    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok() && first != *b"<"
+    levee_protocol::write_atomically(path, page.into_string().as_bytes())
 }
 
 /// A row of large figures, each a name and a value.

@@ -53,7 +53,8 @@ impl Job {
     /// Writes `NAME.json` and `NAME.html` to the output folder.
     pub fn publish(&self, name: &str, results: &impl Serialize, title: &str, body: maud::Markup) -> Result<()> {
         let (json, page) = (self.out.join(format!("{name}.json")), self.out.join(format!("{name}.html")));
-        levee_onnx::write_atomically(&json, &serde_json::to_vec_pretty(results)?)?;
+        levee_protocol::write_atomically(&json, &serde_json::to_vec_pretty(results)?)?;
+        crate::outputs::verify_page(&page)?;
         crate::report::write(&page, title, body)?;
         log::info!("wrote {} and {}", page.display(), json.display());
         Ok(())

@@ -10,7 +10,7 @@ use levee_onnx::Model;
 use super::time;
 use crate::telemetry::Latency;
 
-const MOST_BATCHES: usize = 30;
+const MAX_BATCHES: usize = 30;
 
 pub(super) fn time_batches(model: &Model, rows: &[f32], size: usize, threads: usize) -> Result<Latency> {
     let width = model.manifest().inputs();
@@ -28,7 +28,7 @@ pub(super) fn time_batches(model: &Model, rows: &[f32], size: usize, threads: us
             scope.spawn(move || while poll(&orders).is_some() && answer.send(job()).is_ok() {});
             workers.push((order, answers));
         }
-        time(0..MOST_BATCHES, |_| {
+        time(0..MAX_BATCHES, |_| {
             workers.iter().try_for_each(|(order, _)| order.send(()))?;
             own_job()?;
             workers.iter().try_for_each(|(_, answers)| poll(answers).context("a batch failed")?)

@@ -11,22 +11,22 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use batches::time_batches;
 use levee_onnx::Model;
 use levee_onnx::network::vector_kernel;
+use levee_protocol::Clock;
 use serde::Serialize;
+use workload::Messages;
 
 use crate::DetectorConfig;
-use crate::daemon::Clock;
-use crate::detector::{Detector, Outcome, Scorer};
+use crate::detector::{Detector, DetectorOutput, Scorer};
 use crate::duration::{self, micros};
 use crate::mqtt::Message;
 use crate::telemetry::{Latency, Percentiles, memory_bytes};
-use batches::time_batches;
-use workload::Messages;
 
 /// Each part ends after this many runs or this long, whichever comes first.
-const MOST_RUNS: usize = 20_000;
-const LONGEST_PART: Duration = Duration::from_secs(2);
+const MAX_RUNS: usize = 20_000;
+const MAX_PART: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -101,9 +101,9 @@ pub fn run(args: Args) -> Result<()> {
         for row in rows.chunks(manifest.inputs()) {
             answers.extend(runner.run(row)?.checks.iter().flat_map(|check| check.to_le_bytes()));
         }
-        levee_onnx::write_atomically(path, &answers)?;
+        levee_protocol::write_atomically(path, &answers)?;
     }
-    let each_row = || rows.chunks(manifest.inputs()).cycle().take(MOST_RUNS);
+    let each_row = || rows.chunks(manifest.inputs()).cycle().take(MAX_RUNS);
     let inference = time(each_row(), |row| runner.run(row).map(|outputs| _ = black_box(outputs)))?;
     let (decode, total) = time_messages(&model, each_row())?;
     let total_us = total.percentiles();
@@ -135,7 +135,7 @@ pub fn run(args: Args) -> Result<()> {
 
 fn time<T>(inputs: impl Iterator<Item = T>, mut work: impl FnMut(T) -> Result<()>) -> Result<Latency> {
     let (mut latency, begun) = (Latency::default(), Instant::now());
-    for input in inputs.take_while(|_| begun.elapsed() < LONGEST_PART) {
+    for input in inputs.take_while(|_| begun.elapsed() < MAX_PART) {
         let start = Instant::now();
         work(input)?;
         latency.record(start.elapsed());
@@ -147,7 +147,8 @@ fn time<T>(inputs: impl Iterator<Item = T>, mut work: impl FnMut(T) -> Result<()
 fn time_messages<'a>(model: &Model, rows: impl Iterator<Item = &'a [f32]>) -> Result<(Latency, Latency)> {
     let settings = DetectorConfig::new("bench", "bench");
     let mut detector = Detector::new("bench", &settings, Rc::new(Scorer::new(model.clone())?))?;
-    let (mut messages, mut outcome, clock) = (Messages::new(model.manifest()), Outcome::default(), Clock::start());
+    let (mut messages, mut outcome, clock) =
+        (Messages::new(model.manifest()), DetectorOutput::default(), Clock::start());
     let total = time(rows.map(|row| messages.carrying(row)), |json| {
         detector.receive(
             Message { topic: "bench", payload: json.as_bytes(), retained: false },

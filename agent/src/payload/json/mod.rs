@@ -6,12 +6,12 @@ mod tape;
 
 use std::fmt::Write;
 
+pub use layout::Layout;
 use levee_shared::{Time, Value};
+use tape::{Node, Tape};
 
 use super::quality::telegraf_status;
-use super::{Decoder, LONGEST_NAME, Message, Refusal, Sink, text_of};
-pub use layout::Layout;
-use tape::{Node, Tape};
+use super::{Decoder, MAX_NAME_BYTES, Message, Refusal, Sink, text_of};
 
 /// In microseconds since 1970.
 const START_OF_1602: i64 = -11_612_937_600_000_000;
@@ -199,7 +199,7 @@ fn append(name: &mut String, separator: char, part: Option<Value<'_>>) -> Result
         }
         Some(Value::Bad) | None => {}
     }
-    if name.len() > LONGEST_NAME { Err(Refusal::Limit("512 bytes in a name")) } else { Ok(()) }
+    if name.len() > MAX_NAME_BYTES { Err(Refusal::Limit("512 bytes in a name")) } else { Ok(()) }
 }
 
 fn read_time(stamp: Option<Node<'_>>) -> Result<Option<Time>, Refusal> {

@@ -1,8 +1,8 @@
 //! The tokens of one JSON message.
 
-use levee_shared::decimal::short_decimal;
-
 use std::ops::Range;
+
+use levee_shared::decimal::short_decimal;
 
 /// A part of the text that a [`Scanner`] stores.
 #[derive(Clone, Copy, Default)]

@@ -8,11 +8,11 @@ use std::iter;
 use levee_shared::Value;
 
 use super::scanner::{Content, Scanner, Span};
-use crate::payload::{DEEPEST_NESTING, Refusal};
+use crate::payload::{MAX_NESTING, Refusal};
 
 const NOT_JSON: Refusal = Refusal::Malformed("it is not JSON, or is cut short");
 /// Values past this many are part of the form.
-const MOST_BLANKS: usize = 1 << 15;
+const MAX_BLANKS: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -165,7 +165,7 @@ impl Parser<'_> {
         }
         let (entry, lead) = (self.entries.len() as u32, Span::new(self.filled, self.scanner.position()));
         self.entries.push(Entry { key, content: self.scanner.scalar().ok_or(NOT_JSON)?, next: entry + 1 });
-        if self.blanks.len() < MOST_BLANKS {
+        if self.blanks.len() < MAX_BLANKS {
             self.blanks.push(Blank { lead, entry });
             self.filled = self.scanner.position();
         }
@@ -173,7 +173,7 @@ impl Parser<'_> {
     }
 
     fn container(&mut self, key: Span, content: Content, closer: u8, depth: usize) -> Result<(), Refusal> {
-        if depth == DEEPEST_NESTING {
+        if depth == MAX_NESTING {
             return Err(Refusal::Limit("16 levels of nesting"));
         }
         let position = self.entries.len();

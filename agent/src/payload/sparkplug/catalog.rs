@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use levee_shared::{Time, Value};
 
 use super::proto::{self, Datum, Metric, datatype};
-use crate::payload::{DEEPEST_NESTING, LONGEST_NAME, Refusal, Sink};
+use crate::payload::{MAX_NAME_BYTES, MAX_NESTING, Refusal, Sink};
 
 /// Integers below this mean the same in every type.
 const SAME_IN_EVERY_TYPE: u64 = 128;
@@ -123,9 +123,9 @@ fn integer(bits: u64, declared: Option<u32>) -> Option<f64> {
 }
 
 fn member_name(parent: &str, name: &str, depth: usize) -> Result<String, Refusal> {
-    if depth == DEEPEST_NESTING {
+    if depth == MAX_NESTING {
         Err(Refusal::Limit("16 levels of nesting"))
-    } else if parent.len() + name.len() > LONGEST_NAME {
+    } else if parent.len() + name.len() > MAX_NAME_BYTES {
         Err(Refusal::Limit("512 bytes in a name"))
     } else {
         Ok(if parent.is_empty() { name.to_owned() } else { format!("{parent}/{name}") })

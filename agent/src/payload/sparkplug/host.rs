@@ -9,13 +9,13 @@ use super::catalog::{Catalog, Stamping};
 use super::order::{Order, Place, REORDER_TIMEOUT, Waiting};
 use super::proto::{self, Datum, Metric, Payload, datatype};
 use super::{BIRTH_NUMBER, REBIRTH, Topic, envelope, node_topic};
-use crate::payload::{Decoder, LONGEST_NAME, Message, Publication, Refusal, Sink};
+use crate::payload::{Decoder, MAX_NAME_BYTES, Message, Publication, Refusal, Sink};
 
 /// In bytes, over all nodes: the messages that wait for an earlier one.
 const MAX_WAITING: usize = 2 << 20;
-const MOST_NODES: usize = 1000;
+const MAX_NODES: usize = 1000;
 /// Devices, aliases and integer types, over all nodes.
-const MOST_DECLARATIONS: usize = 100_000;
+const MAX_DECLARATIONS: usize = 100_000;
 /// The least time between two rebirth requests to one node.
 const REBIRTH_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -93,7 +93,7 @@ impl Host {
     }
 
     fn node(&mut self, name: &str, sink: &mut Sink) -> &mut Node {
-        if self.nodes.len() == MOST_NODES && !self.nodes.contains_key(name) {
+        if self.nodes.len() == MAX_NODES && !self.nodes.contains_key(name) {
             let quietest = self.nodes.iter().min_by_key(|(_, node)| node.heard).map(|(name, _)| name.clone());
             quietest.and_then(|name| self.nodes.remove(&name)).inspect(|node| node.end_values(sink));
         }
@@ -103,7 +103,7 @@ impl Host {
     }
 
     fn declare(&mut self, node: &str, source: &str, catalog: Catalog, sink: &mut Sink) -> Result<(), Refusal> {
-        if self.nodes.values().map(|node| node.declarations).sum::<usize>() + catalog.size() >= MOST_DECLARATIONS {
+        if self.nodes.values().map(|node| node.declarations).sum::<usize>() + catalog.size() >= MAX_DECLARATIONS {
             return Err(Refusal::Limit("100,000 Sparkplug devices, aliases and types"));
         }
         let node = self.node(node, sink);
@@ -198,7 +198,7 @@ impl Decoder for Host {
         if message.topic.starts_with("spBv1.0/STATE/") {
             return Ok(());
         }
-        let topic = Topic::parse(message.topic).filter(|_| message.topic.len() <= LONGEST_NAME);
+        let topic = Topic::parse(message.topic).filter(|_| message.topic.len() <= MAX_NAME_BYTES);
         let topic = topic.filter(|_| !message.topic.contains(['+', '#']));
         let topic = topic.ok_or(Refusal::Malformed("its topic is not spBv1.0/GROUP/TYPE/NODE[/DEVICE]"))?;
         match (topic.verb, topic.device) {

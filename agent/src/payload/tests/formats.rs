@@ -45,7 +45,7 @@ fn a_message_that_fails_half_way_yields_nothing() {
     }
     reads(Format::Influx, "m a=1\nm b", "malformed");
     reads(Format::Json, &"[".repeat(100_000), "past_limit");
-    reads(Format::Json, &" ".repeat(LARGEST_PAYLOAD + 1), "past_limit");
+    reads(Format::Json, &" ".repeat(MAX_PAYLOAD_BYTES + 1), "past_limit");
 }
 
 #[test]

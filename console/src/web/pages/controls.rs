@@ -4,8 +4,7 @@ use levee_protocol::command::login_name;
 use maud::{Markup, html};
 
 use crate::store::Alarm;
-use crate::web::Visit;
-use crate::web::forms::MAX_TEXT;
+use crate::web::{MAX_TEXT, Visit};
 
 pub struct Controls<'a> {
     pub visit: &'a Visit,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::Extension;
 use axum::response::Response;
+use levee_protocol::Clock;
 use maud::{Markup, html};
 
 use super::parts::{Condition, alarm_table, detector_link, explanation, table};
@@ -25,7 +26,7 @@ fn render(visit: &Visit, store: &Store) -> Result<Page> {
     let frame = Frame::new(visit, "/");
     let (active, active_count) = store.open_alarms(true, MAX_ROWS)?;
     let (standing, standing_count) = store.open_alarms(false, MAX_ROWS)?;
-    let missed = store.missed_alarms(crate::now() - MISSED_WITHIN, MAX_MISSED)?;
+    let missed = store.missed_alarms(Clock::wall() - MISSED_WITHIN, MAX_MISSED)?;
     let detectors = store.detectors()?;
     let unwatched = detectors.iter().filter(|detector| Condition::of(detector).is_unwatched()).count();
     let mut impaired: Vec<_> = detectors.iter().filter(|detector| is_impaired(detector)).collect();

@@ -4,6 +4,7 @@ use anyhow::Result;
 use axum::Extension;
 use axum::extract::Path;
 use axum::response::Response;
+use levee_protocol::Clock;
 use levee_shared::words::list as in_words;
 use maud::{Markup, html};
 
@@ -26,7 +27,7 @@ pub async fn show(Extension(visit): Visitor, Path(id): Path<i64>) -> Response {
 }
 
 fn render_list(visit: &Visit, store: &Store) -> Result<Page> {
-    let (frame, now) = (Frame::new(visit, "/detectors"), crate::now());
+    let (frame, now) = (Frame::new(visit, "/detectors"), Clock::wall());
     let mut detectors = store.detectors()?;
     detectors.sort_by_key(Condition::of);
     let row = |detector: &Detector| {
@@ -50,7 +51,7 @@ fn render_list(visit: &Visit, store: &Store) -> Result<Page> {
 }
 
 fn render_one(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
-    let (frame, now) = (Frame::new(visit, "/detectors"), crate::now());
+    let (frame, now) = (Frame::new(visit, "/detectors"), Clock::wall());
     let detector = store.detector(id)?.ok_or_else(|| Refusal::missing("detector"))?;
     let (title, report) = (format!("{} / {}", detector.agent, detector.name), detector.report.as_ref());
     let controls = Controls { visit, detector: id, alarm: None };

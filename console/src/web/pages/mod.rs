@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use axum::response::Html;
 use jiff::ZonedDateTime;
+use levee_protocol::Clock;
 use maud::{DOCTYPE, Markup, html};
 
 use self::parts::moment;
@@ -27,7 +28,7 @@ pub type Page = Html<String>;
 
 /// Differs whenever a page may.
 pub fn pulse(app: &App) -> String {
-    format!("{}-{}-{}", std::process::id(), app.live.facts().version, crate::now().micros() / MAX_AGE_MICROS)
+    format!("{}-{}-{}", std::process::id(), app.live.facts().version, Clock::wall().micros() / MAX_AGE_MICROS)
 }
 
 struct Frame<'a> {
@@ -91,7 +92,7 @@ fn document(title: &str, body: Markup) -> Page {
 
 fn banners(app: &App) -> Markup {
     let facts = app.live.facts();
-    let unreadable = facts.unreadable.as_ref().filter(|it| crate::now().since(it.since) < SHOW_UNREADABLE);
+    let unreadable = facts.unreadable.as_ref().filter(|it| Clock::wall().since(it.since) < SHOW_UNREADABLE);
     html! {
         @match &facts.broker {
             Connection::Up => {}

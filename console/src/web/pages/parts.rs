@@ -1,6 +1,7 @@
 //! What several pages show alike: times, badges and tables.
 
 use jiff::tz::TimeZone;
+use levee_protocol::Clock;
 use levee_protocol::event::{EventKind, State};
 use levee_shared::{Priority, Time};
 use maud::{Markup, html};
@@ -92,7 +93,7 @@ pub fn action_table(actions: &[Action]) -> Markup {
                         None => {}
                         Some(Reply::Obeyed) => "✓ The agent confirms",
                         Some(Reply::Refused(why)) => { span.badge.unknown { "✕ Refused" } " " (why) }
-                        Some(Reply::Awaited { expires }) if *expires > crate::now() => "Waiting for the agent…",
+                        Some(Reply::Awaited { expires }) if *expires > Clock::wall() => "Waiting for the agent…",
                         Some(Reply::Awaited { .. }) => { span.badge.unknown { "✕ No answer" } " It has expired" }
                     }
                 }

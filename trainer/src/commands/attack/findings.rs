@@ -3,19 +3,20 @@
 use std::fmt;
 use std::ops::Range;
 
-use levee_agent::event::EventKind;
 use levee_history::counted;
+use levee_protocol::event::EventKind;
 use levee_shared::{Manifest, Time};
 use serde::Serialize;
 
-use crate::attack::{Judged, Method, Outcome};
-use crate::episodes::SlowRamp;
+use crate::attack::ramp::SlowRamp;
+use crate::attack::rows::Method;
+use crate::attack::{Judged, Outcome};
 use crate::report::Table;
 
 pub const GROUPS_TITLE: &str = "If one group is taken over";
 pub const RAMPS_TITLE: &str = "A ramp slow enough to be followed";
 /// A longer list of signals is cut short in a table.
-const MOST_NAMES: usize = 10;
+const MAX_NAMES: usize = 10;
 
 #[derive(Debug, Serialize)]
 pub struct Findings {
@@ -141,9 +142,9 @@ impl Findings {
         let mut takeovers: Vec<_> = self.whole_episodes.iter().flat_map(Level::takeovers).collect();
         takeovers.sort_by_key(|(_, takeover)| takeover.start);
         for (count, takeover) in takeovers {
-            let mut names = takeover.signals[..takeover.signals.len().min(MOST_NAMES)].join(" ");
-            if takeover.signals.len() > MOST_NAMES {
-                names += &format!(" and {} more", takeover.signals.len() - MOST_NAMES);
+            let mut names = takeover.signals[..takeover.signals.len().min(MAX_NAMES)].join(" ");
+            if takeover.signals.len() > MAX_NAMES {
+                names += &format!(" and {} more", takeover.signals.len() - MAX_NAMES);
             }
             let numbers = [count, takeover.alarms_before, takeover.alarms_after].map(|number| number.to_string());
             let cells = [takeover.start.to_string()].into_iter().chain(numbers);

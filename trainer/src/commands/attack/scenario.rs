@@ -7,9 +7,11 @@ use levee_shared::Manifest;
 
 use super::Args;
 use super::findings::{Findings, Level, Takeover};
-use crate::attack::{Budget, Campaign, Judged, Limits, Method, Outcome, Plan};
+use crate::attack::episodes::{self, Attacker, HeldSignals};
+use crate::attack::ramp::slow_ramps;
+use crate::attack::rows::{Budget, Campaign, Limits, Method, Plan};
+use crate::attack::{Judged, Outcome};
 use crate::config;
-use crate::episodes::{self, Attacker};
 
 const COUNTS: [usize; 5] = [1, 2, 5, 10, usize::MAX];
 const SCALES: [f32; 4] = [0.01, 0.1, 0.5, 1.0];
@@ -21,9 +23,9 @@ pub fn play(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Re
     let signals = &file.manifest.signals;
     let group = find_group(&args.group, &file.manifest)?;
     let findings = Findings { reach: args.reach, ..Findings::new(&file.manifest, args.method, before) };
-    let mut play = Play { args, file, before, group, findings, concealed: before.frames.clone() };
+    let mut play = Play { args, file, before, group, findings, concealed: Frames::default() };
     let budget = args.limits.as_deref().map(config::read).transpose()?.unwrap_or_default();
-    if file.manifest.period.is_none() && Limits::for_rows(signals, &budget)?.is_flow() {
+    if file.manifest.is_classifier() && Limits::for_rows(signals, &budget)?.is_flow() {
         play.on_flows(&budget)?;
     } else {
         ensure!(args.budget.is_empty() && args.limits.is_none(), NOT_FLOWS);
@@ -63,10 +65,10 @@ impl Play<'_> {
         let counts = self.counts(&limits, &COUNTS);
         let attacker = |&count: &usize| self.group.clone().map_or(Attacker::Best(count), Attacker::Group);
         let attackers: Vec<_> = counts.iter().map(attacker).collect();
-        let found = episodes::attack(self.file, &self.before.frames, &attackers, self.args.seed)?;
+        let found = episodes::attack(model, &self.file.graph, &self.before.frames, &attackers, self.args.seed)?;
         for (count, found) in counts.into_iter().zip(found) {
-            let outcome = Outcome::confirm(model, self.before, found.concealed, |_, _| 0.0)?;
-            let takeover = |episode: &episodes::EpisodeOutcome| Takeover {
+            let outcome = Outcome::confirm(model, self.before, found.frames, |_, _| 0.0)?;
+            let takeover = |episode: &HeldSignals| Takeover {
                 method: Some(episode.method),
                 ..Takeover::new(&self.file.manifest, self.before, &outcome, episode.frames.clone(), &episode.signals)
             };
@@ -77,7 +79,7 @@ impl Play<'_> {
         if self.group.is_none() {
             self.on_groups(model)?;
         }
-        self.findings.slow_ramps = episodes::slow_ramps(model, &self.before.frames, &limits.signals())?;
+        self.findings.slow_ramps = slow_ramps(model, &self.before.frames, &limits.signals())?;
         Ok(())
     }
 
@@ -85,8 +87,8 @@ impl Play<'_> {
     fn on_groups(&mut self, model: &Model) -> Result<()> {
         for (name, signals) in &self.file.manifest.groups {
             let attacker = [Attacker::Group(signals.clone())];
-            for found in episodes::attack(self.file, &self.before.frames, &attacker, self.args.seed)? {
-                let outcome = Outcome::confirm(model, self.before, found.concealed, |_, _| 0.0)?;
+            for found in episodes::attack(model, &self.file.graph, &self.before.frames, &attacker, self.args.seed)? {
+                let outcome = Outcome::confirm(model, self.before, found.frames, |_, _| 0.0)?;
                 self.findings.groups.push(Level {
                     group: Some(name.clone()),
                     ..Level::of_episodes(signals.len(), &outcome, Vec::new())
@@ -108,7 +110,7 @@ impl Play<'_> {
         for (&count, outcome) in counts.iter().zip(campaign.by_signals(&limits, &counts, &self.plan())?) {
             self.record(count, None, outcome);
         }
-        if manifest.period.is_some() && self.args.method == Method::Default {
+        if !manifest.is_classifier() && self.args.method == Method::Default {
             // With every signal in hand there is no set to keep to.
             let counts = &counts[..counts.partition_point(|&count| count < limits.signals().len())];
             for (&count, steady) in counts.iter().zip(campaign.by_episode(&limits, counts)?) {

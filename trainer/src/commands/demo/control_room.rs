@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
-use levee_agent::{Clock, Config};
+use levee_agent::Config;
 use levee_console::{Console, Settings};
+use levee_protocol::Clock;
 use minisign::{KeyAlgorithm, KeyPair};
 
 use crate::plant::Simulation;

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use levee_agent::Control;
-use levee_agent::event::{AlarmEvent, EventKind, Topics};
-use levee_agent::mqtt::{Broker, Client, Delivery, Incoming, Session};
 use levee_agent::payload::{Encoder, Format};
+use levee_protocol::event::{AlarmEvent, EventKind, Topics};
+use levee_protocol::mqtt::{Broker, Client, Delivery, Incoming, Session};
 use levee_shared::{Change, Time, Value};
 
 use super::{DETECTOR, PATIENCE, PLANT_TOPIC};

@@ -64,11 +64,11 @@ impl Evaluation {
         judge: impl Fn(&Frames) -> Result<Run>,
     ) -> Result<Self> {
         let (mut frames, mut run, mut is_timed) = (Frames::new(signals.len()), Run::default(), true);
-        let mut is_assumed_normal = false;
+        let (mut is_assumed_normal, are_records) = (false, period.is_none());
         for path in data {
-            let history = History::open(slice::from_ref(path), &options.as_records_if(period.is_none()))?;
+            let history = History::open(slice::from_ref(path), &options.as_records_if(are_records))?;
             let mut recording = history.frames(signals, period)?;
-            if period.is_some() && !history.has_labels() {
+            if !are_records && !history.has_labels() {
                 recording.labels.fill(Label::Normal);
                 is_assumed_normal = true;
             }

@@ -14,11 +14,11 @@ use crate::report::{self, Axis, BarChart, Bars, Line, LineChart, Size};
 use crate::scoring::Scorer;
 
 /// Later alarms are only counted, so that a noisy model's page still opens.
-const MOST_ALARMS: usize = 50;
+const MAX_ALARMS: usize = 50;
 /// A higher score is drawn at this height, so that the threshold stays in view.
 const HIGHEST_SCORE: f32 = 4.0;
 /// The fewest frames shown on each side of an alarm.
-const LEAST_CONTEXT: usize = 24;
+const MIN_CONTEXT: usize = 24;
 /// Independent rows are counted in so many steps of score, from 0 to twice the threshold.
 const SCORE_STEPS: usize = 10;
 
@@ -105,9 +105,9 @@ impl<'a> Timeline<'a> {
             h2 { "Alarms" }
             p {
                 @if alarms.is_empty() { "None was raised." } @else { "Each with the suspects that it named when it was raised." }
-                @if alarms.len() > MOST_ALARMS { " These are the first " (MOST_ALARMS) " of " (alarms.len()) "." }
+                @if alarms.len() > MAX_ALARMS { " These are the first " (MAX_ALARMS) " of " (alarms.len()) "." }
             }
-            @for alarm in alarms.iter().take(MOST_ALARMS) {
+            @for alarm in alarms.iter().take(MAX_ALARMS) {
                 h3 { (evaluation.when(alarm.start)) small { (evaluation.length(alarm.len())) " · " (self.cause(alarm)) } }
                 div.charts { @for chart in self.suspects(alarm)? { (chart) } }
             }
@@ -148,7 +148,7 @@ impl<'a> Timeline<'a> {
     /// The alarm's frames and some on each side, as far as its recording goes.
     fn surroundings(&self, alarm: &Range<usize>) -> Range<usize> {
         let frames = &self.evaluation.frames;
-        let context = LEAST_CONTEXT.max(alarm.len() / 2);
+        let context = MIN_CONTEXT.max(alarm.len() / 2);
         let (start, end) = (alarm.start.saturating_sub(context), frames.len().min(alarm.end + context));
         let restarts = |frame: &usize| frames.skipped[*frame] == Frame::RESTART;
         (start..=alarm.start).rfind(restarts).unwrap_or(start)..(alarm.end..end).find(restarts).unwrap_or(end)

@@ -8,8 +8,8 @@ use levee_shared::{Kind, Signal, SignalIndex, words};
 
 use crate::models::TrainingSet;
 
-const MOST_STATES: usize = 1000;
-const MOST_LISTED: usize = 60;
+const MAX_STATES: usize = 1000;
+const MAX_LISTED: usize = 60;
 const TRIAL_ROWS: usize = 500;
 
 /// The signals of a table's columns. Their ranges are left to [`read`].
@@ -85,8 +85,8 @@ fn choose(offered: Vec<Signal>, named: &[String], inputs: usize) -> Result<Vec<S
 }
 
 fn list<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
-    let rest = if names.len() > MOST_LISTED { ", ..." } else { "" };
-    names.take(MOST_LISTED).collect::<Vec<_>>().join(", ") + rest
+    let rest = if names.len() > MAX_LISTED { ", ..." } else { "" };
+    names.take(MAX_LISTED).collect::<Vec<_>>().join(", ") + rest
 }
 
 /// Another tool reads a totaliser as it stands, and numbers texts in their sorted order.
@@ -96,7 +96,7 @@ fn as_exported(signal: &mut Signal) -> Result<()> {
     }
     if signal.kind == Kind::Category {
         let name = &signal.name;
-        ensure!(signal.states.len() <= MOST_STATES, "the column {name:?} has more than {MOST_STATES} different texts");
+        ensure!(signal.states.len() <= MAX_STATES, "the column {name:?} has more than {MAX_STATES} different texts");
         // An empty cell is a missing value, which takes no number. As a text it would move every other up by one.
         signal.states.retain(|state| !state.is_empty());
         signal.states.sort();

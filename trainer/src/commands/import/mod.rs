@@ -11,14 +11,15 @@ use anyhow::{Context, Result};
 use levee_history::{History, Options};
 use levee_onnx::foreign::Source;
 use levee_onnx::network::Scaling;
-use levee_onnx::{Graph, ModelFile, read_verified, write_atomically};
+use levee_onnx::{Graph, ModelFile, read_verified};
+use levee_protocol::write_atomically;
 use levee_shared::{Check, Manifest};
 
-use super::outputs;
 use crate::config::Config;
 use crate::models::autoencoder::Threshold;
 use crate::models::budget::Budget;
-use crate::models::{self, Trained, TrainingSet};
+use crate::models::{Trained, TrainingSet};
+use crate::{outputs, training};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,7 +92,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let (Trained { file, summary }, data) = import(&source, &history, &args, &config).with_context(context)?;
     history.refuse_idle_flags(&args.history)?;
-    write_atomically(&args.output, &models::seal(file, &data.frames, &config)?.to_bytes()?)?;
+    write_atomically(&args.output, &training::seal(file, &data.frames, &config)?.to_bytes()?)?;
     Ok(writeln!(io::stdout(), "{}\nwrote {}", summary.join("\n"), args.output.display())?)
 }
 

@@ -6,19 +6,20 @@ use levee_history::{Frames, Label};
 use levee_onnx::{Model, ModelFile};
 use serde::{Deserialize, Serialize};
 
-use crate::attack::{Campaign, Judged, Limits, Plan};
-use crate::config::{Config, ModelKind};
-use crate::episodes;
+use crate::attack::rows::{Campaign, Limits, Plan};
+use crate::attack::{Judged, episodes};
+use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::models::classifier::Split;
-use crate::models::{self, TrainingSet};
+use crate::models::{ModelKind, TrainingSet};
+use crate::training;
 
 /// Without validation files, this share of the data is kept for validation.
 const VALIDATION_SHARE: f64 = 0.3;
 /// A trial first trains on one part in this many, and may be pruned on that.
 const EARLY_PARTS: usize = 3;
 /// The validation rows that a classifier is attacked on in each trial.
-const MOST_ATTACKED_ROWS: usize = 4_000;
+const MAX_ATTACKED_ROWS: usize = 4_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -68,21 +69,20 @@ impl Bench {
             Some(_) => training.select(training.len() - training.len() / EARLY_PARTS..training.len()),
             None => training.select((0..training.len()).step_by(EARLY_PARTS)),
         };
-        if data.period.is_none() && objective == Objective::Robustness {
-            validation =
-                validation.select((0..validation.len()).step_by(validation.len().div_ceil(MOST_ATTACKED_ROWS)));
+        if data.has_independent_rows() && objective == Objective::Robustness {
+            validation = validation.select((0..validation.len()).step_by(validation.len().div_ceil(MAX_ATTACKED_ROWS)));
         }
         Ok(Self { training: with(training), part: with(part), validation: with(validation), objective, signals })
     }
 
     /// From 0 to 1, and higher is better.
     pub fn score(&self, training: &TrainingSet, config: &Config) -> Result<f64> {
-        let file = models::train(training, config)?.file;
+        let file = training::train(training, config)?.file;
         let mut frames = self.validation.as_signals(file.manifest.signals.clone()).frames;
         let model = Model::new(&file)?;
         let mut judged = Judged::new(&model, frames.clone())?;
         if self.objective == Objective::Robustness && judged.metrics.caught() > 0 {
-            frames = self.conceal(&file, frames, config)?;
+            frames = self.conceal(&file, &model, frames, config)?;
             judged = Judged::new(&model, frames)?;
         }
         Ok(self.merit(&judged.metrics))
@@ -91,15 +91,16 @@ impl Bench {
     /// False alarms count under either objective, or a model that always alarms would be the most robust.
     fn merit(&self, metrics: &Metrics) -> f64 {
         let f1 = metrics.counts.f1();
-        if self.validation.period.is_some() { f1.midpoint(metrics.strict_s()) } else { f1 }
+        if self.validation.has_independent_rows() { f1 } else { f1.midpoint(metrics.strict_s()) }
     }
 
-    fn conceal(&self, file: &ModelFile, frames: Frames, config: &Config) -> Result<Frames> {
+    fn conceal(&self, file: &ModelFile, model: &Model, frames: Frames, config: &Config) -> Result<Frames> {
         let signals = &file.manifest.signals;
         let limits = match config.model {
             ModelKind::Consistency => {
                 let attackers = [episodes::Attacker::Best(self.signals)];
-                return Ok(episodes::attack(file, &frames, &attackers, config.seed)?.remove(0).concealed);
+                let concealed = episodes::attack(model, &file.graph, &frames, &attackers, config.seed)?.next();
+                return Ok(concealed.map_or(frames, |concealed| concealed.frames));
             }
             ModelKind::Autoencoder => Limits::in_range(signals),
             _ => Limits::for_rows(signals, &config.classifier.budget)?,
@@ -113,7 +114,7 @@ impl Bench {
 /// A plant is validated on its latest frames, and a table on rows of which training holds no copy.
 fn split(data: &TrainingSet, seed: u64) -> (Frames, Frames) {
     let frames = &data.frames;
-    if data.period.is_none() {
+    if data.has_independent_rows() {
         let Split { training, test } = Split::by_content(frames, VALIDATION_SHARE, seed);
         return (frames.select(training), frames.select(test));
     }

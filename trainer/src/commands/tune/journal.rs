@@ -46,6 +46,6 @@ impl Journal {
     }
 
     fn save(&self) -> Result<()> {
-        levee_onnx::write_atomically(&self.path, &serde_json::to_vec_pretty(self)?)
+        levee_protocol::write_atomically(&self.path, &serde_json::to_vec_pretty(self)?)
     }
 }

@@ -17,10 +17,9 @@ use self::bench::{Bench, Objective};
 use self::journal::Journal;
 use self::search::{Outcome, Trial};
 use self::space::Space;
-use super::outputs;
 use crate::config::{self, Config};
-use crate::models::{self, TrainingSet};
 use crate::nn::DeviceChoice;
+use crate::{outputs, training};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -99,7 +98,7 @@ pub fn run(args: Args) -> Result<()> {
     let (best, score) = search::best(&journal.trials).context("no trial gave a model")?;
     // By way of text, since a table would widen 0.01 in an `f32` to 0.009999999776482582.
     let config = base.model.own_settings(&toml::to_string(&space.config(&base, &journal.trials[best].point)?)?)?;
-    levee_onnx::write_atomically(&output, config.as_bytes())?;
+    levee_protocol::write_atomically(&output, config.as_bytes())?;
     let given = journal.trials[0].score().unwrap_or(0.0);
     log::info!("trial {} is best: {score:.4} against {given:.4} as given; wrote {}", best + 1, output.display());
     Ok(write!(io::stdout(), "{config}")?)
@@ -111,14 +110,14 @@ fn take_settings(args: &Args, config: &mut Config) -> Result<Settings> {
     settings.trials = args.trials.unwrap_or(settings.trials);
     settings.objective = args.objective.unwrap_or(settings.objective);
     ensure!(settings.trials > 0 && settings.signals > 0, "tune.trials and tune.signals must be at least 1");
-    models::verify_hardening(config)?;
+    training::verify_hardening(config)?;
     settings.space.verify(config)?;
     Ok(settings)
 }
 
 fn prepare_bench(args: &Args, options: &Options, config: &Config, settings: &Settings) -> Result<Bench> {
     let options = &options.as_records_if(config.model.is_classifier());
-    let data = TrainingSet::read(&History::open(&args.data, options)?, config)?;
+    let data = training::read(&History::open(&args.data, options)?, config)?;
     let read_validation = || History::open(&args.validation, options)?.frames(&data.signals, data.period);
     let validation = (!args.validation.is_empty()).then(read_validation).transpose()?;
     Bench::new(data, validation, settings.objective, settings.signals, config.seed)

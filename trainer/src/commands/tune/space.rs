@@ -8,7 +8,8 @@ use optimizer::param::ParamValue;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::config::{Config, Hardening, ModelKind};
+use crate::config::Config;
+use crate::models::{Hardening, ModelKind};
 
 /// They decide what is read, which every trial shares.
 const FIXED: [&str; 6] = ["model", "seed", "label", "ignore", "classifier.columns", "classifier.keep_identifiers"];

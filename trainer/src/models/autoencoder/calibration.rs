@@ -49,11 +49,7 @@ fn set_budget_threshold(
     let scores = scores(file, &frames.values)?;
     let calibrate_on = |normal: &[usize]| {
         let scored: Vec<_> = normal.iter().map(|&frame| Scored { frame, score: scores[frame] }).collect();
-        threshold::from_budget(
-            &scored,
-            settings.false_alarms.allowed(scored.len(), period),
-            settings.off_delay as usize,
-        )
+        threshold::from_budget(&scored, settings.false_alarms.allowed(scored.len(), period), settings.off_delay)
     };
     // A short held-out part can miss a whole way of running, so the budget must hold on the learned frames too.
     let normal = normal_frames(frames)?;

@@ -20,14 +20,13 @@ use rand::prelude::*;
 pub use self::calibration::{calibrate, set_best_f1_threshold};
 pub use self::objective::Objective;
 pub use self::settings::{Adversarial, Sensitivity, Settings, Threshold};
-use super::{Trained, TrainingSet};
-use crate::config::Config;
+use super::{Hardening, ModelKind, Trained, TrainingSet};
 use crate::nn::{self, Optimiser, Rule, Schedule};
 use crate::progress;
 
 /// The parameters grow with the square of this.
-const MOST_INPUTS: usize = 2_000;
-const FEWEST_FRAMES: usize = 100;
+const MAX_INPUTS: usize = 2_000;
+const MIN_FRAMES: usize = 100;
 /// History is cut into this many stretches, and some from all along it are held out. Single frames
 /// would not do, since each is nearly a copy of its neighbours.
 const BLOCKS: usize = 25;
@@ -42,17 +41,16 @@ struct Split {
     held_out: Vec<usize>,
 }
 
-pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
-    let settings = &config.autoencoder;
+pub fn train(data: &TrainingSet, settings: &Settings, hardening: Hardening, seed: u64) -> Result<Trained> {
     let data = if settings.calendar { with_calendar(data) } else { Cow::Borrowed(data) };
     let (frames, inputs) = (&data.frames, data.signals.len());
-    ensure!(inputs <= MOST_INPUTS, "the autoencoder takes up to {MOST_INPUTS} signals, not {inputs}; use --ignore");
+    ensure!(inputs <= MAX_INPUTS, "the autoencoder takes up to {MAX_INPUTS} signals, not {inputs}; use --ignore");
     settings.validate(inputs)?;
     let split = Split::of(frames, settings.validation)?;
-    let (network, learned) = learn(frames, &split, config)?;
+    let (network, learned) = learn(frames, &split, settings, hardening, seed)?;
 
     let checks = vec![Check::over_all(inputs, 1.0)];
-    let manifest = Manifest::new(config.model.name(), data.signals.clone(), data.period, checks);
+    let manifest = Manifest::new(ModelKind::Autoencoder.name(), data.signals.clone(), data.period, checks);
     let mut file = ModelFile { manifest, graph: Graph::Network(network) };
     let calibrated = calibrate(&mut file, frames, &split.held_out, settings)?;
     let (training, held_out) = (split.training.len(), split.held_out.len());
@@ -85,15 +83,21 @@ fn with_calendar(data: &TrainingSet) -> Cow<'_, TrainingSet> {
 }
 
 /// The network, and a line about its training.
-fn learn(frames: &Frames, split: &Split, config: &Config) -> Result<(Network, String)> {
-    let (settings, inputs) = (&config.autoencoder, frames.width);
+fn learn(
+    frames: &Frames,
+    split: &Split,
+    settings: &Settings,
+    hardening: Hardening,
+    seed: u64,
+) -> Result<(Network, String)> {
+    let inputs = frames.width;
     let mut rows = nn::gather(&frames.values, inputs, &[&split.training[..], &split.held_out].concat());
     let scaling = scaling(&rows, inputs);
     rows = scaling.apply(&rows);
     let (training, held_out) = rows.split_at(split.training.len() * inputs);
 
-    let objective = Objective::new(inputs, config.hardening(), settings);
-    let mut rng = StdRng::seed_from_u64(config.seed);
+    let objective = Objective::new(inputs, hardening, settings);
+    let mut rng = StdRng::seed_from_u64(seed);
     let parameters = nn::initial_parameters(&objective.stack, &mut rng);
     let bar = progress::bar("autoencoder", settings.epochs);
     let fitted = nn::fit(
@@ -141,8 +145,8 @@ pub fn normal_frames(frames: &Frames) -> Result<Vec<usize>> {
     let normal: Vec<_> =
         (0..frames.len()).filter(|&frame| frames.labels[frame] != Label::Attack && frames.is_complete(frame)).collect();
     ensure!(
-        normal.len() >= FEWEST_FRAMES,
-        "this model needs {FEWEST_FRAMES} normal frames with no missing value, and there are {}; \
+        normal.len() >= MIN_FRAMES,
+        "this model needs {MIN_FRAMES} normal frames with no missing value, and there are {}; \
          `levee inspect` shows which signals to --ignore",
         normal.len()
     );

@@ -8,7 +8,7 @@ use rand_distr::StandardNormal;
 
 use super::Settings;
 use super::settings::{Adversarial, Sensitivity};
-use crate::config::Hardening;
+use crate::models::Hardening;
 use crate::nn::{self, Optimiser, Scorer};
 
 /// Layers each way.

@@ -4,8 +4,10 @@ use levee_shared::Frame;
 
 use super::threshold::{Scored, from_best_f1, from_budget};
 use super::*;
-use crate::config::{Hardening, ModelKind};
+use crate::config::Config;
 use crate::metrics::Metrics;
+use crate::models::{Hardening, ModelKind};
+use crate::training::train;
 use crate::{plant, scoring};
 
 fn quick(settings: Settings) -> Config {

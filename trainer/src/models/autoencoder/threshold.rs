@@ -4,17 +4,18 @@ use std::f64::consts::LN_2;
 
 use anyhow::{Result, ensure};
 use levee_history::Label;
+use levee_shared::end_of_alarm;
 
 use crate::metrics::Confusion;
 
 /// The share of normal scores that the tail is fitted to.
 const TAIL: f64 = 0.05;
 /// Up to this many peaks, each this many times the tail's forecast, are taken for incidents that nobody labelled.
-const MOST_INCIDENTS: usize = 3;
+const MAX_INCIDENTS: usize = 3;
 const INCIDENT_FACTOR: f32 = 3.0;
 /// A short history's tail could be stretched to a threshold that nothing would ever reach. It stops at this
 /// many times the highest peak that cannot be an incident.
-const MOST_STRETCH: f32 = 10.0;
+const MAX_STRETCH: f32 = 10.0;
 /// A thousandth of each signal's range, squared. Below that, rounding alone would raise alarms.
 const LOWEST: f32 = 1e-6;
 
@@ -38,7 +39,7 @@ pub(super) struct Calibration {
 ///
 /// That is usually less than once, so the highest score will not do: the peaks of the excursions are
 /// extrapolated as a Pareto tail, fitted by their median so that a few wild ones cannot stretch it.
-pub(super) fn from_budget(normal: &[Scored], allowed: f64, off_delay: usize) -> Calibration {
+pub(super) fn from_budget(normal: &[Scored], allowed: f64, off_delay: u32) -> Calibration {
     let mut scores: Vec<_> = normal.iter().map(|scored| scored.score).collect();
     scores.sort_by(|a, b| b.total_cmp(a));
     let floor = scores.get((scores.len() as f64 * TAIL) as usize).map_or(LOWEST, |score| score.max(LOWEST));
@@ -47,18 +48,18 @@ pub(super) fn from_budget(normal: &[Scored], allowed: f64, off_delay: usize) -> 
     let median = peaks.get(peaks.len() / 2).map_or(floor, |peak| peak.score);
     let shape = f64::from(median / floor).ln() / LN_2;
     let stretched = floor * (peaks.len() as f64 / allowed).max(1.0).powf(shape) as f32;
-    let forecast = stretched.min(MOST_STRETCH * peaks.get(MOST_INCIDENTS).map_or(floor, |peak| peak.score));
+    let forecast = stretched.min(MAX_STRETCH * peaks.get(MAX_INCIDENTS).map_or(floor, |peak| peak.score));
 
-    let wild = peaks.iter().take(MOST_INCIDENTS).take_while(|peak| peak.score > INCIDENT_FACTOR * forecast);
+    let wild = peaks.iter().take(MAX_INCIDENTS).take_while(|peak| peak.score > INCIDENT_FACTOR * forecast);
     let incidents: Vec<_> = wild.map(|peak| peak.frame).collect();
     let observed = peaks.get(incidents.len().max(allowed as usize)).map_or(floor, |peak| peak.score);
     Calibration { threshold: forecast.max(observed), incidents, is_capped: forecast < stretched }
 }
 
 /// The worst frame of each alarm that `level` would raise, highest first.
-fn peaks_above(level: f32, normal: &[Scored], off_delay: usize) -> Vec<Scored> {
+fn peaks_above(level: f32, normal: &[Scored], off_delay: u32) -> Vec<Scored> {
     let above: Vec<_> = normal.iter().copied().filter(|scored| scored.score > level).collect();
-    let alarms = above.chunk_by(|a, b| b.frame - a.frame - 1 <= off_delay);
+    let alarms = above.chunk_by(|a, b| b.frame <= end_of_alarm(a.frame, off_delay));
     let mut peaks: Vec<_> =
         alarms.filter_map(|alarm| alarm.iter().copied().max_by(|a, b| a.score.total_cmp(&b.score))).collect();
     peaks.sort_by(|a, b| b.score.total_cmp(&a.score));

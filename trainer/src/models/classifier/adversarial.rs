@@ -8,7 +8,8 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use serde::{Deserialize, Serialize};
 
-use crate::attack::{self, Attempt, Budget, Limits, Room, Target};
+use crate::attack::FeasibleSet;
+use crate::attack::rows::{self, Attempt, Budget, Limits, Target};
 use crate::nn::Scorer;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,13 +58,18 @@ impl Adversary {
     }
 
     /// The rooms of a random share of the attacks among `rows`.
-    pub fn pick<'a>(&self, frames: &'a Frames, rows: impl Iterator<Item = usize>, rng: &mut StdRng) -> Vec<Room<'a>> {
+    pub fn pick<'a>(
+        &self,
+        frames: &'a Frames,
+        rows: impl Iterator<Item = usize>,
+        rng: &mut StdRng,
+    ) -> Vec<FeasibleSet<'a>> {
         let picked = rows.filter(|&row| frames.labels[row] == Label::Attack && rng.random_bool(self.settings.weight));
         picked.map(|row| self.limits.room(frames.row(row))).collect()
     }
 
     /// For each room, the least suspected of a few random rows.
-    pub fn guess(&self, target: &mut dyn Target, rooms: &[Room<'_>], rng: &mut StdRng) -> Result<Vec<Attempt>> {
+    pub fn guess(&self, target: &mut dyn Target, rooms: &[FeasibleSet<'_>], rng: &mut StdRng) -> Result<Vec<Attempt>> {
         let mut best: Vec<_> = rooms.iter().map(|room| Attempt::untried(room.origin)).collect();
         for _ in 0..self.settings.tries {
             let tried = Attempt::all(target, rooms.iter().map(|room| room.random(rng)))?;
@@ -86,7 +92,7 @@ impl Adversary {
         }
         let mut target = Logits { scorer: Scorer::new(network)?, width: frames.width };
         let starts = self.guess(&mut target, &rooms, rng)?.into_iter().map(|attempt| attempt.row).collect();
-        let attempts = attack::pgd(&mut target, &rooms, starts, self.settings.steps)?;
+        let attempts = rows::pgd(&mut target, &rooms, starts, self.settings.steps)?;
         Ok(attempts.into_iter().flat_map(|attempt| attempt.row).collect())
     }
 }

@@ -6,10 +6,10 @@ use levee_shared::{Frame, Kind, Signal, Time, words};
 use rayon::prelude::*;
 
 /// A category keeps its commonest states, and the rest count as unseen.
-pub const MOST_STATES: usize = 1000;
-const LONGEST_STATE: usize = 256;
+pub const MAX_STATES: usize = 1000;
+const MAX_STATE_BYTES: usize = 256;
 /// Past this, sums and ranges overflow an `f32`.
-const LARGEST_NUMBER: f64 = 1e30;
+const MAX_NUMBER: f64 = 1e30;
 /// The state of a category whose field is left out.
 pub const UNSET_STATE: &str = "-";
 /// Zeek leaves these out of some connection records, even if no training row shows it.
@@ -44,7 +44,7 @@ pub fn range(values: impl Iterator<Item = f32>) -> (f32, f32) {
 }
 
 fn analog(name: &str, numbers: &[f64], is_optional: bool) -> (Signal, Vec<f32>) {
-    let is_usable = |number: &f64| number.abs() <= LARGEST_NUMBER;
+    let is_usable = |number: &f64| number.abs() <= MAX_NUMBER;
     let mut present: Vec<f32> =
         numbers.iter().filter(|number| is_usable(number)).map(|&number| number as f32).collect();
     // Seconds are not whole numbers, even in a log that rounds them.
@@ -81,11 +81,11 @@ fn commonest(texts: &[String], codes: &[u32], is_optional: bool) -> Vec<String> 
     codes.iter().for_each(|&code| rows[code as usize] += 1);
     let has_unset = is_optional || texts.iter().any(|text| words::is_unset(text.trim()));
     let mut ranked: Vec<_> = texts.iter().map(|text| text.trim()).zip(rows).collect();
-    ranked.retain(|(text, _)| text.len() <= LONGEST_STATE && !words::is_unset(text));
+    ranked.retain(|(text, _)| text.len() <= MAX_STATE_BYTES && !words::is_unset(text));
     ranked.sort_by_key(|&(_, rows)| std::cmp::Reverse(rows));
     let mut seen = foldhash::HashSet::default();
     let others = ranked.into_iter().map(|(text, _)| text).filter(|text| seen.insert(key(text)));
-    has_unset.then_some(UNSET_STATE).into_iter().chain(others).take(MOST_STATES).map(String::from).collect()
+    has_unset.then_some(UNSET_STATE).into_iter().chain(others).take(MAX_STATES).map(String::from).collect()
 }
 
 /// Equal for two texts that [`Signal::encode`] takes for the same state.
@@ -113,7 +113,7 @@ mod tests {
         let texts: Vec<_> = (0..1_000_000).map(|code| format!("q{code}")).collect();
         let codes: Vec<u32> = (0..1_000_000).chain([999_999]).collect();
         let (signal, values) = category("query", &texts, &codes, false);
-        assert_eq!((signal.states.len(), signal.states[0].as_str()), (MOST_STATES, "q999999"));
+        assert_eq!((signal.states.len(), signal.states[0].as_str()), (MAX_STATES, "q999999"));
         assert_eq!(values[500_000], Signal::UNSEEN as f32);
     }
 

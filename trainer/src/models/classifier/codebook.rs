@@ -4,10 +4,10 @@ use levee_history::{Frames, Label};
 use levee_shared::{Kind, Signal};
 
 use super::cells::{UNSET_STATE, range};
-use super::settings::Encoding;
+use crate::encoding::Encoding;
 
 /// A state with fewer rows counts as unseen, which also teaches the model what to make of an unseen one.
-const LEAST_ROWS: usize = 3;
+const MIN_ROWS: usize = 3;
 const UNSEEN: f32 = Signal::UNSEEN as f32;
 
 pub struct Codebook {
@@ -75,7 +75,7 @@ fn tally(states: usize, position: usize, training: &Frames) -> Vec<Tally> {
 
 /// Ranked, the likeliest attack comes first: an unseen state, at -1, then lies beside it and is no place to hide.
 fn order(states: &[String], tallies: &[Tally], encoding: Encoding) -> Vec<usize> {
-    let least = if encoding == Encoding::Ranked { LEAST_ROWS } else { 1 };
+    let least = if encoding == Encoding::Ranked { MIN_ROWS } else { 1 };
     let mut order: Vec<_> =
         (0..states.len()).filter(|&code| tallies[code].rows >= least || states[code] == UNSET_STATE).collect();
     order.sort_by_key(|&code| &states[code]);

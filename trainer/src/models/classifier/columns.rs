@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use levee_history::{Column, Table};
-use levee_shared::manifest::MOST_SIGNALS;
+use levee_shared::manifest::MAX_SIGNALS;
 use levee_shared::{nearest_names, words};
 use rayon::prelude::*;
 
+use super::Setup;
 use super::role::Role;
-use crate::config::Config;
 
 pub struct Choice<'a> {
     pub used: Vec<&'a Column>,
     pub left_out: BTreeMap<Role, Vec<&'a str>>,
 }
 
-pub fn choose<'a>(table: &'a Table, config: &Config) -> Result<Choice<'a>> {
-    let settings = &config.classifier;
-    let is_ignored = |column: &Column| config.ignore.iter().any(|name| is_named(column, name));
+pub fn choose<'a>(table: &'a Table, setup: Setup<'_>) -> Result<Choice<'a>> {
+    let settings = setup.settings;
+    let is_ignored = |column: &Column| setup.ignore.iter().any(|name| is_named(column, name));
     let offered: Vec<_> = table.columns.iter().filter(|column| !is_ignored(column)).collect();
     let choice = if settings.columns.is_empty() {
         safe(&offered, table, settings.keep_identifiers)
@@ -29,11 +29,7 @@ pub fn choose<'a>(table: &'a Table, config: &Config) -> Result<Choice<'a>> {
         !choice.used.is_empty(),
         "every column is an identifier, a label or empty; list the ones to learn from under `columns` in the config's [classifier]"
     );
-    ensure!(
-        choice.used.len() <= MOST_SIGNALS,
-        "a model takes at most {MOST_SIGNALS} columns, not {}",
-        choice.used.len()
-    );
+    ensure!(choice.used.len() <= MAX_SIGNALS, "a model takes at most {MAX_SIGNALS} columns, not {}", choice.used.len());
     Ok(choice)
 }
 

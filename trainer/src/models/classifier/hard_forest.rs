@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::adversarial::Adversary;
 use super::{THRESHOLD, attacks};
-use crate::attack::Target;
+use crate::attack::rows::Target;
 use crate::metrics::Confusion;
 use crate::models::forest::{self, Settings};
 

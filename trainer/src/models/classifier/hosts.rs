@@ -10,8 +10,7 @@ use levee_history::{Label, Table, Values};
 use levee_onnx::Model;
 
 use super::role::Role;
-use super::{Codebook, fit, measure};
-use crate::config::Config;
+use super::{Codebook, Setup, fit, measure};
 use crate::metrics::{Confusion, share};
 use crate::models::TrainingSet;
 
@@ -25,14 +24,14 @@ pub fn of(table: &Table) -> Vec<u32> {
 }
 
 /// A half is left out if the other lacks a class to learn from.
-pub fn cross_validate(data: &TrainingSet, config: &Config) -> Result<Confusion> {
+pub fn cross_validate(data: &TrainingSet, setup: Setup<'_>) -> Result<Confusion> {
     let (halves, mut total) = (halves(&data.hosts, &data.frames.labels), Confusion::default());
     for [learnt, judged] in [[0, 1], [1, 0]] {
         let [mut training, mut test] = [learnt, judged].map(|half| data.frames.select(halves[half].iter().copied()));
         if !test.is_empty() && [Label::Normal, Label::Attack].iter().all(|label| training.labels.contains(label)) {
-            let codebook = Codebook::fit(&data.signals, &mut training, config.classifier.encoding);
+            let codebook = Codebook::fit(&data.signals, &mut training, setup.settings.encoding);
             codebook.apply(&mut test);
-            total += measure(&Model::new(&fit(&codebook.signals, &training, config)?)?, &test)?;
+            total += measure(&Model::new(&fit(&codebook.signals, &training, setup)?)?, &test)?;
         }
     }
     Ok(total)

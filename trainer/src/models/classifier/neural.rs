@@ -10,26 +10,23 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
+use super::Setup;
 use super::adversarial::Adversary;
-use super::settings::{Encoding, Sequence};
-use crate::config::{Config, ModelKind};
+use super::settings::Sequence;
+use crate::encoding::{Encoding, scaling};
+use crate::models::ModelKind;
 use crate::nn::{self, Optimiser, Rule};
 use crate::progress;
 
 const EPOCHS: usize = 20;
 /// A small table gets more epochs, to make up this many steps.
-const LEAST_STEPS: usize = 1000;
+const MIN_STEPS: usize = 1000;
 const ROWS_FOR_EACH_FORGOTTEN: usize = 16;
-/// A column is heavy-tailed if it reaches this many times its usual size.
-const HEAVY_TAIL: f32 = 10.0;
-/// A column's scaled range is at most this wide, so that a rare value cannot swamp the other columns.
-const WIDEST_RANGE: f32 = 10.0;
-
 /// With an adversary, each batch also holds attacks as it would disguise them from the network of that moment.
-pub fn fit(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, config: &Config) -> Result<Network> {
-    let settings = &config.classifier;
-    let mut rng = StdRng::seed_from_u64(config.seed);
-    let stack = stack(frames.width, config);
+pub fn fit(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, setup: Setup<'_>) -> Result<Network> {
+    let settings = setup.settings;
+    let mut rng = StdRng::seed_from_u64(setup.seed);
+    let stack = stack(frames.width, setup);
     let mut optimiser = Optimiser::new(Rule::Adam, settings.learning_rate, nn::initial_parameters(&stack, &mut rng));
     let scaling = scaling(signals, frames, settings.encoding);
     let scaled = scaling.apply(&frames.values);
@@ -37,7 +34,7 @@ pub fn fit(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, c
     let mut network = Network { scaling, stack, parameters: Vec::new(), head: Head::Probability };
 
     let batches = frames.len().div_ceil(settings.batch);
-    let epochs = settings.epochs.unwrap_or(EPOCHS.max(LEAST_STEPS / batches));
+    let epochs = settings.epochs.unwrap_or(EPOCHS.max(MIN_STEPS / batches));
     let mut order: Vec<_> = (0..frames.len()).collect();
     let bar = progress::bar("training", epochs);
     for epoch in bar.wrap_iter(0..epochs) {
@@ -77,40 +74,14 @@ fn forget_states(rows: &mut [f32], width: usize, unseen: &[(usize, f32)], rng: &
     }
 }
 
-fn stack(inputs: usize, config: &Config) -> Stack {
-    let settings = &config.classifier;
+fn stack(inputs: usize, setup: Setup<'_>) -> Stack {
+    let settings = setup.settings;
     let widths = |usual: &[usize]| {
         [&[inputs][..], if settings.hidden.is_empty() { usual } else { &settings.hidden }, &[1]].concat()
     };
-    match (config.model, settings.sequence) {
+    match (setup.kind, settings.sequence) {
         (ModelKind::Lstm, Sequence::Row) => Stack::lstm(&widths(&[50, 50]), 1),
         (ModelKind::Lstm, Sequence::Columns) => Stack::lstm(&widths(&[50, 50]), inputs),
         _ => Stack::dense(&widths(&[24, 12]), Activation::Relu),
     }
-}
-
-/// Maps each column onto 0 to 1.
-pub fn ranges(signals: &[Signal], frames: &Frames, encoding: Encoding) -> Scaling {
-    // Among counts, and the ranked states of a category, the smallest differ the most.
-    let needs_log = |(position, signal): (usize, &Signal)| {
-        encoding == Encoding::Ranked && (signal.resolution == 1.0 || is_heavy_tailed(frames, position))
-    };
-    Scaling::min_max(&frames.values, signals.iter().enumerate().map(needs_log).collect())
-}
-
-fn scaling(signals: &[Signal], frames: &Frames, encoding: Encoding) -> Scaling {
-    let ranges = ranges(signals, frames, encoding);
-    if encoding == Encoding::Plain {
-        return ranges;
-    }
-    let mut scaling = Scaling::standard(&frames.values, ranges.log);
-    scaling.gain.iter_mut().zip(ranges.gain).for_each(|(gain, over_range)| *gain = gain.min(WIDEST_RANGE * over_range));
-    scaling
-}
-
-fn is_heavy_tailed(frames: &Frames, position: usize) -> bool {
-    let column = frames.values.iter().skip(position).step_by(frames.width);
-    let mut sizes: Vec<f32> = column.map(|value| value.abs()).filter(|&size| size > 0.0).collect();
-    let (largest, middle) = (sizes.iter().copied().fold(0.0, f32::max), sizes.len() / 2);
-    !sizes.is_empty() && largest > HEAVY_TAIL * *sizes.select_nth_unstable_by(middle, f32::total_cmp).1
 }

@@ -8,7 +8,7 @@ use levee_shared::{Time, words};
 /// With fewer rows than this, any column can look like a row id or a label by chance.
 const TELLING_ROWS: usize = 30;
 /// A label names a few kinds of attack at most.
-const MOST_CLASSES: usize = 64;
+const MAX_CLASSES: usize = 64;
 /// The years 2001 to 2100, in seconds.
 const UNIX_TIMES: std::ops::Range<f64> = 1e9..4.1e9;
 
@@ -144,7 +144,7 @@ fn repeats_label(values: &Values, labels: &[Label]) -> bool {
     let mut counts = foldhash::HashMap::<u64, [usize; 2]>::default();
     for (row, &label) in labels.iter().enumerate().filter(|(_, label)| **label != Label::Unknown) {
         counts.entry(key(row)).or_default()[usize::from(label == Label::Attack)] += 1;
-        if counts.len() > MOST_CLASSES {
+        if counts.len() > MAX_CLASSES {
             return false;
         }
     }

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::adversarial;
 use super::poison::Poison;
-use super::{adversarial, gan};
-use crate::attack::Budget;
+use crate::attack::rows::Budget;
+use crate::encoding::Encoding;
+use crate::gan;
 
-const WIDEST_LAYER: usize = 4096;
-const MOST_LAYERS: usize = 8;
+const MAX_LAYER_UNITS: usize = 4096;
+const MAX_LAYERS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -40,17 +42,6 @@ pub struct Settings {
     pub budget: Budget,
     pub adversarial: adversarial::Settings,
     pub gan: gan::Settings,
-}
-
-/// How columns become a model's inputs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Encoding {
-    /// States in order of their share of attacks, without the rare ones; heavy tails on a log scale.
-    #[default]
-    Ranked,
-    /// The second paper's: states in alphabetical order, and every column scaled from 0 to 1.
-    Plain,
 }
 
 /// How an LSTM reads a row.
@@ -95,8 +86,8 @@ impl Settings {
             "classifier.learning_rate must be above 0 and at most 1"
         );
         ensure!(
-            self.hidden.len() <= MOST_LAYERS && self.hidden.iter().all(|width| (1..=WIDEST_LAYER).contains(width)),
-            "classifier.hidden takes up to {MOST_LAYERS} layers of 1 to {WIDEST_LAYER} units"
+            self.hidden.len() <= MAX_LAYERS && self.hidden.iter().all(|width| (1..=MAX_LAYER_UNITS).contains(width)),
+            "classifier.hidden takes up to {MAX_LAYERS} layers of 1 to {MAX_LAYER_UNITS} units"
         );
         ensure!(
             self.drop_suspects || self.suspects_file.is_none(),

@@ -1,10 +1,9 @@
 //! The defence against poisoning: finds training rows whose labels the rows around them contradict.
 
 use std::fmt::Write;
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use levee_history::{Frames, Label};
 use levee_onnx::forest::Forest;
 
@@ -68,14 +67,12 @@ fn boundary(probabilities: &[f32], is_attack: &[bool]) -> f32 {
 
 /// Rows count from 1, without the header. Only an earlier list is replaced, so never the data itself.
 pub fn write(suspects: &[Suspect], path: &Path) -> Result<()> {
-    let holds_other_data =
-        path.is_file() && fs::read(path).is_ok_and(|old| !old.is_empty() && !old.starts_with(HEADER.as_bytes()));
-    ensure!(!holds_other_data, "{} exists and is no list of suspects; choose another suspects_file", path.display());
+    crate::outputs::verify_replaceable(path, HEADER, "a list of suspects")?;
     let mut csv = String::from(HEADER);
     for suspect in suspects {
         let label = if suspect.label == Label::Attack { "attack" } else { "normal" };
         writeln!(csv, "{},{label},{:.3}", suspect.row + 1, suspect.probability_of_attack)?;
     }
-    levee_onnx::write_atomically(path, csv.as_bytes())
+    levee_protocol::write_atomically(path, csv.as_bytes())
         .with_context(|| format!("cannot list the suspect rows in {}", path.display()))
 }

@@ -4,7 +4,9 @@ use rand::{RngExt, SeedableRng};
 
 use super::poison::{Method, Poison};
 use super::*;
-use crate::attack::{self, Budget};
+use crate::attack::rows::{self, Budget};
+use crate::config::Config;
+use crate::encoding::Encoding;
 
 /// Attacks are short, which their sender can mend, and mostly get short answers, which it cannot.
 fn flows(rows: usize, seed: u64) -> Table {
@@ -41,11 +43,11 @@ fn config(model: ModelKind, harden: Hardening) -> Config {
 
 /// A model of `training`, and fresh rows in its codes.
 fn model_and_test(training: &Table, config: &Config) -> (ModelFile, Frames) {
-    let TrainingSet { signals, mut frames, .. } = prepare(training, config).unwrap();
-    let mut test = prepare(&flows(300, 99), config).unwrap().frames;
+    let TrainingSet { signals, mut frames, .. } = prepare(training, config.for_classifier()).unwrap();
+    let mut test = prepare(&flows(300, 99), config.for_classifier()).unwrap().frames;
     let codebook = Codebook::fit(&signals, &mut frames, config.classifier.encoding);
     codebook.apply(&mut test);
-    (fit(&codebook.signals, &frames, config).unwrap(), test)
+    (fit(&codebook.signals, &frames, config.for_classifier()).unwrap(), test)
 }
 
 fn accuracy(file: &ModelFile, test: &Frames) -> f64 {
@@ -59,7 +61,7 @@ fn identifiers_and_second_labels_are_left_out_unless_asked_for() {
     let names = |change: fn(&mut Settings)| {
         let mut config = Config::default();
         change(&mut config.classifier);
-        prepare(&flows(200, 0), &config)
+        prepare(&flows(200, 0), config.for_classifier())
             .map(|data| data.signals.into_iter().map(|signal| signal.name).collect::<Vec<_>>())
     };
     assert_eq!(names(|_| {}).unwrap(), ["src_bytes", "src_pkts", "dst_bytes", "proto"]);
@@ -71,22 +73,29 @@ fn identifiers_and_second_labels_are_left_out_unless_asked_for() {
 
 #[test]
 fn a_column_that_alone_gives_the_label_away_is_found() {
-    let data = prepare(&flows(400, 0), &Config::default()).unwrap();
-    let found: Vec<_> = giveaway::find(&data.signals, &data.frames).into_iter().map(|found| found.column).collect();
+    let data = prepare(&flows(400, 0), Config::default().for_classifier()).unwrap();
+    let found: Vec<_> =
+        label_leakage::find(&data.signals, &data.frames).into_iter().map(|found| found.column).collect();
     assert_eq!(found, ["src_bytes", "src_pkts", "dst_bytes"]);
 }
 
 #[test]
 fn one_class_is_refused() {
     let table = Table { labels: vec![Label::Normal; 50], ..flows(50, 0) };
-    assert!(prepare(&table, &Config::default()).unwrap_err().to_string().contains("needs both classes"));
+    assert!(
+        prepare(&table, Config::default().for_classifier()).unwrap_err().to_string().contains("needs both classes")
+    );
 }
 
 #[test]
 fn a_model_that_is_no_better_than_chance_says_so() {
     let config = config(ModelKind::Forest, Hardening::None);
     let doubts = |table: &Table| {
-        train(&prepare(table, &config).unwrap(), &config).unwrap().summary.join("\n").contains("than chance")
+        train(&prepare(table, config.for_classifier()).unwrap(), config.for_classifier())
+            .unwrap()
+            .summary
+            .join("\n")
+            .contains("than chance")
     };
     assert!(doubts(&Table { labels: flows(3000, 1).labels, ..flows(3000, 0) }));
     assert!(!doubts(&flows(3000, 0)));
@@ -94,7 +103,7 @@ fn a_model_that_is_no_better_than_chance_says_so() {
 
 #[test]
 fn copies_of_a_row_never_straddle_a_split() {
-    let frames = prepare(&flows(100, 0), &Config::default()).unwrap().frames;
+    let frames = prepare(&flows(100, 0), Config::default().for_classifier()).unwrap().frames;
     let frames = frames.select((0..500).map(|row| row % 100));
     let split = Split::by_content(&frames, 0.3, 1);
     assert!((140..=150).contains(&split.test.len()) && split.training.len() + split.test.len() == 500);
@@ -145,7 +154,7 @@ fn hardening_keeps_padded_attacks_in_sight() {
         let [plain, hardened] = [Hardening::None, Hardening::Adversarial].map(|harden| {
             let (file, test) = model_and_test(&flows(1000, 0), &config(model, harden));
             assert!(accuracy(&file, &test) > 0.97, "{model:?} {harden:?}");
-            attack::budget_curve(&file, &test, &Budget::default(), &[1.0], &attack::Plan::default()).unwrap()[0].recall
+            rows::budget_curve(&file, &test, &Budget::default(), &[1.0], &rows::Plan::default()).unwrap()[0].recall
         });
         assert!(plain < 0.6 && hardened > 0.9, "{model:?}: recall {plain} plain and {hardened} hardened");
     }
@@ -154,7 +163,8 @@ fn hardening_keeps_padded_attacks_in_sight() {
 #[test]
 fn the_jury_finds_flipped_labels() {
     for method in [Method::Flip, Method::AttackToNormal] {
-        let TrainingSet { signals, mut frames, .. } = prepare(&flows(3000, 0), &Config::default()).unwrap();
+        let TrainingSet { signals, mut frames, .. } =
+            prepare(&flows(3000, 0), Config::default().for_classifier()).unwrap();
         let spoiled = Poison { method, share: 0.2 }.apply(&signals, &mut frames, 1);
         let (_, suspects) = Jury::purge(&mut frames, 2).unwrap();
         let found = suspects.iter().filter(|suspect| spoiled.contains(&suspect.row)).count();
@@ -169,12 +179,13 @@ fn a_list_of_suspects_replaces_only_an_earlier_list() {
     let [list, data] = ["list.csv", "data.csv"].map(|name| folder.path().join(name));
     (0..2).for_each(|_| suspects::write(&[], &list).unwrap());
     std::fs::write(&data, "bytes,label\n").unwrap();
-    assert!(suspects::write(&[], &data).unwrap_err().to_string().contains("no list of suspects"));
+    assert!(suspects::write(&[], &data).unwrap_err().to_string().contains("not a list of suspects"));
 }
 
 #[test]
 fn noise_leaves_labels_states_and_whole_numbers() {
-    let TrainingSet { signals, frames: clean, .. } = prepare(&flows(100, 0), &Config::default()).unwrap();
+    let TrainingSet { signals, frames: clean, .. } =
+        prepare(&flows(100, 0), Config::default().for_classifier()).unwrap();
     let mut noisy = clean.clone();
     let spoiled = Poison { method: Method::Noise, share: 0.1 }.apply(&signals, &mut noisy, 1);
     assert_eq!(spoiled, Vec::from_iter((0..100).filter(|&row| noisy.row(row) != clean.row(row))));

@@ -4,18 +4,17 @@ use anyhow::{Result, ensure};
 use levee_history::{Frames, Label, counted};
 use levee_onnx::Model;
 
-use super::{CHANCE_LEVEL, Codebook, Jury, Split, Suspect, fit, hosts, measure, rows_of, suspects};
-use crate::config::Config;
+use super::{CHANCE_LEVEL, Codebook, Jury, Setup, Split, Suspect, fit, hosts, measure, rows_of, suspects};
 use crate::metrics::Confusion;
 use crate::models::{Trained, TrainingSet};
 
 /// More would cost training rows and sharpen no figure.
-const MOST_HELD_OUT: f64 = 20_000.0;
-const FEWEST_MEASURED: usize = 20;
+const MAX_HELD_OUT: f64 = 20_000.0;
+const MIN_MEASURED: usize = 20;
 const SUSPECTS_NAMED: usize = 10;
 
-pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
-    let settings = &config.classifier;
+pub fn train(data: &TrainingSet, setup: Setup<'_>) -> Result<Trained> {
+    let settings = setup.settings;
     settings.validate()?;
     ensure!(
         !data.frames.values.iter().any(|value| value.is_nan()),
@@ -23,14 +22,14 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
     );
     let split = Split::sparing_routine_rows(
         &data.frames,
-        settings.held_out.min(MOST_HELD_OUT / data.frames.len() as f64),
-        config.seed,
+        settings.held_out.min(MAX_HELD_OUT / data.frames.len() as f64),
+        setup.seed,
     );
     let [mut training, mut held_out] =
         [&split.training, &split.test].map(|rows| data.frames.select(rows.iter().copied()));
     let mut summary = vec![describe_rows(&data.frames, &training)];
     if let Some(poison) = settings.poison {
-        let spoiled = poison.apply(&data.signals, &mut training, config.seed);
+        let spoiled = poison.apply(&data.signals, &mut training, setup.seed);
         summary.push(format!(
             "poisoned on purpose: {} with {}",
             counted(spoiled.len(), "row"),
@@ -40,15 +39,15 @@ pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
     let codebook = Codebook::fit(&data.signals, &mut training, settings.encoding);
     codebook.apply(&mut held_out);
     if settings.drop_suspects {
-        let suspects = drop_suspects(&mut training, &held_out, &split, config.seed)?;
+        let suspects = drop_suspects(&mut training, &held_out, &split, setup.seed)?;
         settings.suspects_file.as_ref().map_or(Ok(()), |path| suspects::write(&suspects, path))?;
         summary.push(describe_suspects(&suspects));
     }
-    let file = fit(&codebook.signals, &training, config)?;
+    let file = fit(&codebook.signals, &training, setup)?;
     if settings.held_out > 0.0 {
         if !data.hosts.is_empty() {
             log::info!("Training on each half of the hosts, to measure the model on the other half");
-            summary.push(describe_hosts(&hosts::cross_validate(data, config)?));
+            summary.push(describe_hosts(&hosts::cross_validate(data, setup)?));
         }
         summary.extend(describe_figures(&measure(&Model::new(&file)?, &held_out)?));
     }
@@ -105,7 +104,7 @@ fn describe_hosts(counts: &Confusion) -> String {
 
 fn describe_figures(counts: &Confusion) -> Vec<String> {
     let (normal, attacks) = (counts.normals(), counts.attacks());
-    if normal == 0 || attacks == 0 || normal + attacks < FEWEST_MEASURED {
+    if normal == 0 || attacks == 0 || normal + attacks < MIN_MEASURED {
         return vec!["too few distinct rows to measure the model on; use `levee evaluate` with other data".into()];
     }
     let mut lines = vec![format!(

@@ -56,3 +56,32 @@ impl Margin {
         &check.ladder[self.0].evidence
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use levee_onnx::checks::Net;
+
+    use super::*;
+    use crate::models::consistency::spec::CheckSpec;
+
+    /// It has a false alarm in `block` at every margin before `quiet_from`.
+    fn check(block: usize, quiet_from: usize) -> CalibratedCheck {
+        let net = Net { taps: vec![0], linear: vec![1.0], bias: 0.0, hidden: None };
+        let rung = |margin| Rung {
+            evidence: Evidence::Instant { threshold: 1.0 },
+            surprise: (margin < quiet_from).then_some(block),
+        };
+        CalibratedCheck { check: Fitted { spec: CheckSpec::range(0, None), net }, ladder: std::array::from_fn(rung) }
+    }
+
+    #[test]
+    fn the_margin_is_the_least_within_the_budget_and_checks_that_fail_together_count_once() {
+        let checks = [check(0, 2), check(0, 2), check(7, 4)];
+        assert_eq!([0.0, 1.0, 2.0].map(|allowed| Margin::by_blocks(&checks, allowed).0), [4, 2, 0]);
+    }
+
+    #[test]
+    fn an_alarm_that_no_margin_avoids_widens_nothing() {
+        assert_eq!(Margin::by_blocks(&[check(3, usize::MAX)], 0.0).0, 0);
+    }
+}

@@ -15,7 +15,7 @@ use super::tuning::DRIFT_SHARES;
 pub const LAGS: [usize; 6] = [0, 1, 2, 4, 8, 16];
 const MAX_LAG: usize = LAGS[LAGS.len() - 1];
 /// A gate spends at least this share of the time, and this many frames, in each state.
-const RAREST_STATE: (f32, usize) = (0.03, 100);
+const MIN_STATE_TIME: (f32, usize) = (0.03, 100);
 const MAX_RARE_SWITCHES: usize = 200;
 
 #[derive(Clone, Debug)]
@@ -172,7 +172,7 @@ fn export_step(size: f32) -> f32 {
 /// A value in the empty space between a signal's lowest state and the rest, as a pump's flow has.
 fn divide(values: &[f32], step: f32) -> Option<f32> {
     let mut values: Vec<_> = present(values).collect();
-    let rarest = RAREST_STATE.0.max(RAREST_STATE.1 as f32 / values.len() as f32);
+    let rarest = MIN_STATE_TIME.0.max(MIN_STATE_TIME.1 as f32 / values.len() as f32);
     if rarest >= 0.5 {
         return None;
     }

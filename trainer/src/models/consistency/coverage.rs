@@ -7,15 +7,15 @@ use super::calibrate::{CalibratedCheck, Margin};
 use super::columns::{Column, Columns};
 use super::fitted::Fitted;
 use super::spec::Feature;
-use crate::episodes::hitting::smallest_hitting_set;
+use crate::certificate::smallest_hitting_set;
 
 /// The biases tried, in deviations of the signal: from this one up, doubling every second step.
-const SMALLEST_BIAS: f32 = 1.0 / 32.0;
+const MIN_BIAS: f32 = 1.0 / 32.0;
 const BIASES: usize = 18;
 /// The fault whose cover is reported.
 const LARGE_BIAS: f32 = 2.0;
 const ROWS: usize = 128;
-const DEEPEST: usize = 5;
+const MAX_DEPTH: usize = 5;
 
 pub struct Coverage {
     /// The lasting bias, in the signal's units, from which some check fails most of the time.
@@ -43,7 +43,7 @@ pub fn measure(checks: &[CalibratedCheck], margin: Margin, columns: &Columns) ->
             unseen_bias: sightings.iter().map(|sighting| sighting.bias).fold(f32::INFINITY, f32::min) / column.gain,
             accomplices: smallest_hitting_set(
                 &witnessed.map(|sighting| &sighting.witnesses).collect::<Vec<_>>(),
-                DEEPEST,
+                MAX_DEPTH,
             ),
         }
     };
@@ -71,7 +71,7 @@ fn sightings(check: &Fitted, rule: &Cusum, columns: &Columns, rows: &[usize]) ->
         let mean = bands.map(|(band, value)| band.offset(value).clamp(-1.0, 1.0)).sum::<f32>() / rows.len() as f32;
         2 * outside > rows.len() || (rule.smoothing > 0.0 && mean.abs() > rule.ewma_limit)
     };
-    let biases: [f32; BIASES] = std::array::from_fn(|step| SMALLEST_BIAS * 2f32.powf(step as f32 / 2.0));
+    let biases: [f32; BIASES] = std::array::from_fn(|step| MIN_BIAS * 2f32.powf(step as f32 / 2.0));
     let mut signals = check.spec.witnesses();
     signals.push(check.spec.target.signal);
     let sighting = |&signal: &usize| {

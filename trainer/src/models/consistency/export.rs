@@ -10,7 +10,7 @@ use super::columns::Columns;
 use super::fitted::Fitted;
 use super::spec::CheckSpec;
 use super::tuning::{SWITCH_HOLD_CYCLES, Scales};
-use crate::config::ModelKind;
+use crate::models::ModelKind;
 
 pub fn model_file(
     mut checks: Vec<(&Fitted, &Evidence)>,

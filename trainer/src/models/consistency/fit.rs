@@ -9,7 +9,7 @@ use rand::prelude::*;
 use super::columns::Columns;
 use super::context::Sample;
 use super::fitted::Fitted;
-use super::select::FINEST;
+use super::select::MIN_RESIDUAL;
 use super::spec::{CheckSpec, Feature};
 use super::statistics::{moments, quantiles};
 use super::tuning::BALANCE_FRAMES;
@@ -58,7 +58,7 @@ impl Series {
     }
 
     fn deviation(&self) -> f32 {
-        self.product(self).sqrt().max(FINEST)
+        self.product(self).sqrt().max(MIN_RESIDUAL)
     }
 }
 
@@ -148,7 +148,7 @@ fn log_width(check: &Fitted, columns: &Columns, rows: &[usize]) -> f32 {
     let weighted = |state| {
         let mut values = residuals.in_state(state);
         let [low, high] = quantiles(&mut values, [0.005, 0.995]);
-        (high - low + 4.0 * FINEST).ln() * values.len() as f32
+        (high - low + 4.0 * MIN_RESIDUAL).ln() * values.len() as f32
     };
     (weighted(false) + weighted(true)) / rows.len().max(1) as f32
 }

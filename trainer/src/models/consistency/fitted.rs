@@ -9,7 +9,7 @@ use super::columns::Columns;
 use super::spec::CheckSpec;
 
 /// No band is narrower than this share of its signal's deviation on either side.
-const NARROWEST: f32 = 0.01;
+const MIN_HALF_WIDTH: f32 = 0.01;
 /// The same in a relation, as a share of its range, for a signal that is mostly idle: the history says little of it.
 const IDLE_DOUBT: f32 = 0.1;
 const MAX_SAMPLED: usize = 1 << 17;
@@ -57,7 +57,7 @@ impl Fitted {
         } else {
             0.0
         };
-        (rounding.sqrt().max(target.step) / 2.0).max(NARROWEST).max(unseen)
+        (rounding.sqrt().max(target.step) / 2.0).max(MIN_HALF_WIDTH).max(unseen)
     }
 }
 

@@ -14,7 +14,7 @@ use super::control::ControlRules;
 use super::select::{Breadth, Selector};
 use super::shortlist::Catalogue;
 use super::spec::CheckSpec;
-use crate::episodes::hitting::smallest_hitting_set;
+use crate::certificate::smallest_hitting_set;
 use crate::progress;
 
 /// Specs with the same target, gate and taps would be fitted to the same check.

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use levee_history::Frames;
-use levee_shared::EvidenceState;
+use levee_shared::{EvidenceState, fails};
 use rand::prelude::*;
 
 use super::calibrate::{CalibratedCheck, Margin};
 use super::context::FitContext;
+use super::drill::{Breach, drill};
 use super::grow::Grower;
-use crate::episodes::{self, Breach};
 
 /// A larger plant drills other signals in each round.
 const MAX_DRILLED: usize = 64;
@@ -29,14 +29,14 @@ pub struct Drills {
 }
 
 pub fn harden(context: &FitContext<'_>, grower: &mut Grower<'_>, checks: &mut Vec<CalibratedCheck>) -> Result<Drills> {
-    let rng = &mut super::rng(context.config.seed, 1);
+    let rng = &mut super::rng(context.setup.seed, 1);
     let columns = &context.columns.columns;
     let lively: Vec<_> = (0..columns.len()).filter(|&signal| !columns[signal].is_idle).collect();
     let mut drills = Drills::default();
-    for _ in 0..context.config.consistency.drills {
+    for _ in 0..context.setup.settings.drills {
         let margin = context.margin_by_blocks(checks);
         let signals: Vec<_> = lively.sample(rng, MAX_DRILLED).copied().collect();
-        let outcomes = episodes::drill(&context.export(checks, margin), &stage(context, rng), &signals, rng)?;
+        let outcomes = drill(&context.export(checks, margin), &stage(context, rng), &signals, rng)?;
         drills.faults += outcomes.len();
         let breaches: Vec<_> = outcomes.into_iter().flatten().collect();
         drills.hidden += breaches.len();
@@ -73,5 +73,5 @@ fn exposure(candidate: &CalibratedCheck, breach: &Breach, margin: Margin) -> usi
     let evidence = margin.evidence(candidate);
     let mut state = EvidenceState::default();
     let residuals = candidate.check.residuals_of(&series);
-    residuals.iter().filter(|&(_, residual, gated)| evidence.observe(&mut state, residual, gated) > 1.0).count()
+    residuals.iter().filter(|&(_, residual, gated)| fails(evidence.observe(&mut state, residual, gated))).count()
 }

@@ -9,6 +9,7 @@ mod columns;
 mod context;
 mod control;
 mod coverage;
+mod drill;
 mod export;
 mod fit;
 mod fitted;
@@ -17,6 +18,7 @@ mod forms;
 mod grow;
 mod harden;
 mod incidents;
+mod learn;
 mod placeholders;
 mod regression;
 mod rehearsal;
@@ -45,10 +47,10 @@ use self::summary::Summary;
 use self::tuning::MIN_FRAMES;
 use super::budget::Budget;
 use super::{Trained, TrainingSet};
-use crate::config::{Config, Hardening};
+use crate::models::Hardening;
 
 const MAX_SIGNALS: usize = 2_000;
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 const MAX_DRILLS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,30 +76,37 @@ impl Default for Settings {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub settings: &'a Settings,
+    pub hardening: Hardening,
+    pub seed: u64,
+}
+
 /// One generator for each piece of work, so that the order in which threads take them does not matter.
 fn rng(seed: u64, piece: usize) -> StdRng {
     StdRng::seed_from_u64(seed.rotate_left(32) ^ piece as u64)
 }
 
-pub fn train(data: &TrainingSet, config: &Config) -> Result<Trained> {
-    let settings = &config.consistency;
+pub fn train(data: &TrainingSet, setup: Setup<'_>) -> Result<Trained> {
+    let settings = setup.settings;
     let period = data.period.context("the consistency model needs timed frames")?;
     let signals = data.signals.len();
     ensure!(
         signals <= MAX_SIGNALS,
         "{signals} signals are more than the limit of {MAX_SIGNALS}; train a model for each area of the plant"
     );
-    ensure!((1..=DEEPEST).contains(&settings.depth), "consistency.depth must be from 1 to {DEEPEST}");
+    ensure!((1..=MAX_DEPTH).contains(&settings.depth), "consistency.depth must be from 1 to {MAX_DEPTH}");
     ensure!(settings.drills <= MAX_DRILLS, "consistency.drills must be at most {MAX_DRILLS}");
-    let mut columns = Columns::new(&data.signals, &data.frames, config.seed);
+    let mut columns = Columns::new(&data.signals, &data.frames, setup.seed);
     verify_enough(data, &columns)?;
 
     let screening =
-        if settings.screen { Screening::run(data, &mut columns, period, config)? } else { Screening::default() };
-    let context = FitContext::new(data, &columns, period, config);
+        if settings.screen { Screening::run(data, &mut columns, period, setup)? } else { Screening::default() };
+    let context = FitContext::new(data, &columns, period, setup);
     let mut grower = Grower::new(&columns, &context.sample.fitted);
     let mut checks = context.learn(&mut grower, context.depth())?;
-    let is_hardened = config.hardening() == Hardening::Redundancy;
+    let is_hardened = setup.hardening == Hardening::Redundancy;
     let drills = if is_hardened { harden::harden(&context, &mut grower, &mut checks)? } else { Drills::default() };
     let least = context.margin_by_blocks(&checks);
     let rehearsal = rehearsal::rehearse(&context, &screening, least)?;

@@ -2,6 +2,8 @@
 
 use burn::tensor::{Tensor, TensorData};
 
+use crate::least_squares::Cholesky;
+
 /// Added to each variance, which single precision cannot resolve any finer.
 const RIDGE: f64 = 1e-5;
 /// Series that are summed together, so that no addition waits for the one before.
@@ -59,7 +61,7 @@ fn centre(series: &mut [f32], length: usize) {
 pub struct Regression<'a> {
     covariance: &'a Covariance,
     target: usize,
-    factor: Vec<Vec<f64>>,
+    factor: Cholesky,
     variances: Vec<f64>,
     with_target: Vec<f64>,
 }
@@ -67,7 +69,13 @@ pub struct Regression<'a> {
 impl<'a> Regression<'a> {
     pub fn new(covariance: &'a Covariance, target: usize) -> Self {
         let variances = covariance.values.iter().step_by(covariance.size + 1).map(|&value| f64::from(value)).collect();
-        Self { covariance, target, factor: Vec::new(), variances, with_target: covariance.row(target).collect() }
+        Self {
+            covariance,
+            target,
+            factor: Cholesky::default(),
+            variances,
+            with_target: covariance.row(target).collect(),
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -85,16 +93,10 @@ impl<'a> Regression<'a> {
     }
 
     pub fn add(&mut self, input: usize) {
-        let mut column: Vec<_> = self.covariance.row(input).collect();
-        for earlier in &self.factor {
-            column.iter_mut().zip(earlier).for_each(|(value, part)| *value -= part * earlier[input]);
-        }
-        let length = (self.variances[input].max(0.0) + RIDGE).sqrt();
-        column.iter_mut().for_each(|value| *value /= length);
-        for ((variance, with_target), part) in self.variances.iter_mut().zip(&mut self.with_target).zip(&column) {
+        let column = self.factor.add(input, self.covariance.row(input), RIDGE);
+        for ((variance, with_target), part) in self.variances.iter_mut().zip(&mut self.with_target).zip(column) {
             *variance -= part * part;
             *with_target -= part * column[self.target];
         }
-        self.factor.push(column);
     }
 }

@@ -38,7 +38,7 @@ pub struct Replay {
 /// The least margin from `least` up that keeps the replay within the budget, and the replay at that margin.
 /// `None` if the history is too short to split.
 pub fn rehearse(whole: &FitContext<'_>, screening: &Screening, least: Margin) -> Result<Option<(Margin, Replay)>> {
-    let FitContext { data, columns, period, config, .. } = *whole;
+    let FitContext { data, columns, period, setup, .. } = *whole;
     let earlier_rows = (columns.known_rows.len() as f32 * (1.0 - REHEARSAL_SHARE)) as usize;
     if earlier_rows < MIN_FRAMES {
         return Ok(None);
@@ -52,21 +52,21 @@ pub fn rehearse(whole: &FitContext<'_>, screening: &Screening, least: Margin) ->
         ..TrainingSet::default()
     };
     let later = data.frames.select(split..data.frames.len());
-    let mut earlier_columns = Columns::new(&earlier.signals, &earlier.frames, config.seed);
+    let mut earlier_columns = Columns::new(&earlier.signals, &earlier.frames, setup.seed);
     let rows = earlier_columns.rows();
     screening
         .incidents
         .iter()
         .for_each(|incident| earlier_columns.set_aside(&(incident.start.min(rows)..incident.end.min(rows))));
 
-    let context = FitContext::new(&earlier, &earlier_columns, period, config);
+    let context = FitContext::new(&earlier, &earlier_columns, period, setup);
     let mut grower = Grower::new(&earlier_columns, &context.sample.fitted);
     let checks = context.learn(&mut grower, context.depth().min(REHEARSAL_DEPTH))?;
     if checks.is_empty() {
         return Ok(None);
     }
     let replay_at = |margin| replay(&context.export(&checks, margin), &later);
-    choose_margin(least, replay_at, |frames| config.consistency.false_alarms.allowed(frames, period)).map(Some)
+    choose_margin(least, replay_at, |frames| setup.settings.false_alarms.allowed(frames, period)).map(Some)
 }
 
 fn choose_margin(

@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 use levee_shared::{Role, Tap, Time, When};
 
+use super::Setup;
 use super::columns::Columns;
 use super::context::FitContext;
 use super::grow::Grower;
 use super::incidents::{self, Departure};
-use crate::config::Config;
 use crate::models::TrainingSet;
 
 /// Setting one incident aside can uncover another that it had masked.
@@ -28,11 +28,11 @@ pub struct Screening {
 }
 
 impl Screening {
-    pub fn run(data: &TrainingSet, columns: &mut Columns, period: Duration, config: &Config) -> Result<Self> {
+    pub fn run(data: &TrainingSet, columns: &mut Columns, period: Duration, setup: Setup<'_>) -> Result<Self> {
         log::info!("Looking for incidents in the history");
         let mut screening = Self::default();
         for _ in 0..ROUNDS {
-            let context = FitContext::new(data, columns, period, config);
+            let context = FitContext::new(data, columns, period, setup);
             let checks = context.fit(Grower::new(columns, &context.sample.fitted).cover(1))?;
             let (mut found, changes) = incidents::find(&checks, columns, period);
             screening.changes.extend(changes);
@@ -64,7 +64,7 @@ impl Screening {
 
 /// Operators have accepted some of it, or the plant was stopped for most of it.
 fn is_known_normal(rows: &Range<usize>, context: &FitContext<'_>) -> bool {
-    let FitContext { data, columns, config, .. } = context;
+    let FitContext { data, columns, setup, .. } = context;
     let [first, last] = [rows.start, rows.end - 1].map(|row| data.frames.times[columns.frames[row]]);
     let is_accepted = |&[from, to]: &[Time; 2]| from <= last && first <= to;
     let is_stopped = |flag: usize| {
@@ -75,5 +75,5 @@ fn is_known_normal(rows: &Range<usize>, context: &FitContext<'_>) -> bool {
     };
     let mut flags =
         (0..data.signals.len()).filter(|&signal| data.signals[signal].about.role == Some(Role::RunningFlag));
-    config.consistency.normal.iter().any(is_accepted) || flags.any(is_stopped)
+    setup.settings.normal.iter().any(is_accepted) || flags.any(is_stopped)
 }

@@ -11,7 +11,7 @@ use super::regression::{Covariance, Regression};
 use super::spec::{CheckSpec, Feature};
 
 /// No fit is credited with a residual below this share of its signal's deviation.
-pub const FINEST: f32 = 0.005;
+pub const MIN_RESIDUAL: f32 = 0.005;
 const MAX_GATES: usize = 6;
 
 const GATE_PRICE: f64 = 0.3;
@@ -154,7 +154,7 @@ impl<'a> Selector<'a> {
 
     /// The mean logarithm of the unexplained variance.
     fn misfit<'r>(&self, regressions: &[Regression<'r>], variance: impl Fn(&Regression<'r>) -> f64) -> f64 {
-        let floor = f64::from(FINEST.max(self.columns.columns[self.signal].step / 2.0)).powi(2);
+        let floor = f64::from(MIN_RESIDUAL.max(self.columns.columns[self.signal].step / 2.0)).powi(2);
         let rows: usize = regressions.iter().map(Regression::rows).sum();
         regressions.iter().map(|regression| regression.rows() as f64 * (variance(regression) + floor).ln()).sum::<f64>()
             / rows.max(1) as f64

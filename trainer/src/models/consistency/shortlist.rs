@@ -51,7 +51,7 @@ impl Catalogue {
             };
             let mut regression = Regression::new(&self.covariance, target);
             for _ in 0..ROUNDS {
-                let floor = f64::from(super::select::FINEST).powi(2);
+                let floor = f64::from(super::select::MIN_RESIDUAL).powi(2);
                 let merit = |index: usize| {
                     ((regression.variance() + floor) / (regression.variance_with(index) + floor)).ln()
                         / (1 + self.features[index].reach() / 2) as f64

@@ -60,12 +60,14 @@ pub struct CheckSpec {
     pub inputs: Vec<Feature>,
     /// In standardised units.
     pub gate: Option<Gate>,
+    /// Its position among the kinds in `forms`, which sets this. `None` for a range or a relation.
+    pub kind: Option<usize>,
 }
 
 impl CheckSpec {
     /// The signal stays where it has always been, or has been in each state of the gate.
     pub fn range(signal: usize, gate: Option<Gate>) -> Self {
-        Self { form: Form::Range, target: Feature::level(signal, 0), inputs: Vec::new(), gate }
+        Self { form: Form::Range, target: Feature::level(signal, 0), inputs: Vec::new(), gate, kind: None }
     }
 
     /// In order, each once.

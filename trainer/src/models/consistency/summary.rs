@@ -9,13 +9,13 @@ use levee_shared::{Manifest, Signal};
 
 use super::columns::Columns;
 use super::coverage::Coverage;
+use super::drill::MAX_ACCOMPLICES;
 use super::forecast;
 use super::harden::Drills;
 use super::incidents::Departure;
 use super::rehearsal::Replay;
 use super::screening::Screening;
 use super::statistics::{present, runs};
-use crate::episodes::MOST_ACCOMPLICES;
 
 /// A measurement that keeps one value for this share of the history, and is not at rest, is frozen.
 const FROZEN_SHARE: f32 = 0.1;
@@ -97,7 +97,7 @@ impl Summary<'_> {
 
     fn drills(&self) -> Option<String> {
         let Drills { faults, hidden, checks_added } = self.drills;
-        let held = MOST_ACCOMPLICES.min(self.coverage.len() - 1) + 1;
+        let held = MAX_ACCOMPLICES.min(self.coverage.len() - 1) + 1;
         (faults > 0 && held > 1).then(|| {
             format!(
                 "An attacker who holds {held} signals could hide {hidden} of {faults} simulated faults. \

@@ -1,5 +1,4 @@
 use std::ops::Range;
-
 use std::time::Duration;
 
 use levee_history::{Frames, Label};
@@ -8,7 +7,9 @@ use levee_shared::{Frame, Kind, Signal, Time};
 use rand_distr::StandardNormal;
 
 use super::*;
-use crate::{episodes, plant, scoring};
+use crate::config::Config;
+use crate::training::train;
+use crate::{plant, scoring};
 
 const LEVEL: usize = 0;
 const PUMP: usize = 1;
@@ -131,7 +132,7 @@ fn drills_add_checks_that_leave_an_attacker_fewer_faults_to_hide() {
         (config.consistency.depth, config.consistency.steps, config.consistency.drills) = (1, 0, drills);
         let (file, signals) = (train(&history, &config).unwrap().file, Vec::from_iter(0..history.signals.len()));
         let fresh = plant::simulate(2, 10, false).frames;
-        let outcomes = episodes::drill(&file, &fresh, &signals, &mut rng(7, 0)).unwrap();
+        let outcomes = drill::drill(&file, &fresh, &signals, &mut rng(7, 0)).unwrap();
         outcomes.iter().map(|breach| breach.as_ref().map_or(9, |breach| breach.signals.len())).sum::<usize>()
     });
     assert!(after > before, "the attacker needs {after} signals in all, and needed {before}");

@@ -1,6 +1,6 @@
 //! Grows one tree on its bag.
 
-use levee_onnx::forest::{Growth, MOST_LEAVES, Tree};
+use levee_onnx::forest::{Growth, MAX_LEAVES, Tree};
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
 
@@ -10,7 +10,7 @@ use super::bins::Binned;
 use super::split::{Sample, Splitter, Tally};
 
 /// For all trees together. It keeps the model file within its size limit.
-const MOST_FOREST_LEAVES: usize = 3_000_000;
+const MAX_FOREST_LEAVES: usize = 3_000_000;
 
 /// A node that has yet to be split or made a leaf.
 struct Bud<'a> {
@@ -29,7 +29,7 @@ pub(super) fn grow(data: &Binned, settings: &Settings, seed: u64) -> Option<Tree
     let columns_per_split = settings.columns_per_split.unwrap_or(data.width().isqrt());
     let mut splitter = Splitter::new(data, columns_per_split, settings.min_leaf);
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(!seed);
-    let mut splits_left = MOST_LEAVES.min(MOST_FOREST_LEAVES / settings.trees) - 1;
+    let mut splits_left = MAX_LEAVES.min(MAX_FOREST_LEAVES / settings.trees) - 1;
     let tally = samples.iter().fold(Tally::default(), |sum, sample| sum + sample.tally);
     Tree::unfold(
         Bud { samples: &mut samples, tally, depth: 0, columns },

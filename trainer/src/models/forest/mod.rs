@@ -2,25 +2,23 @@
 
 mod bag;
 mod bins;
-mod evasion;
 mod grow;
 mod split;
 #[cfg(test)]
 mod tests;
 
 use anyhow::{Context, Result, ensure};
-pub use evasion::{Evasion, evade};
 use levee_onnx::forest::Forest;
-use levee_shared::manifest::MOST_SIGNALS;
+use levee_shared::manifest::MAX_SIGNALS;
 use rand::prelude::*;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::bins::Binned;
 
-const MOST_TREES: usize = 10_000;
+const MAX_TREES: usize = 10_000;
 /// A bag's rows are counted in 32 bits.
-const MOST_ROWS: usize = 1_000_000_000;
+const MAX_ROWS: usize = 1_000_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -75,11 +73,11 @@ fn fit_binned(
     settings: &Settings,
     seed: u64,
 ) -> Result<(Forest, Binned)> {
-    ensure!((1..=MOST_TREES).contains(&settings.trees), "forest.trees must be from 1 to {MOST_TREES}");
+    ensure!((1..=MAX_TREES).contains(&settings.trees), "forest.trees must be from 1 to {MAX_TREES}");
     let are_positive = settings.min_leaf > 0 && settings.max_depth != Some(0) && settings.columns_per_split != Some(0);
     ensure!(are_positive, "forest.min_leaf, max_depth and columns_per_split must be at least 1");
-    ensure!((1..=MOST_SIGNALS).contains(&width), "a forest needs 1 to {MOST_SIGNALS} columns");
-    ensure!((1..=MOST_ROWS).contains(&is_attack.len()), "a forest needs 1 to {MOST_ROWS} labelled rows");
+    ensure!((1..=MAX_SIGNALS).contains(&width), "a forest needs 1 to {MAX_SIGNALS} columns");
+    ensure!((1..=MAX_ROWS).contains(&is_attack.len()), "a forest needs 1 to {MAX_ROWS} labelled rows");
     ensure!(rows.len() == width * is_attack.len(), "a forest needs one label for each row");
     let data = Binned::new(rows, width, is_attack);
     let seeds = tree_seeds(settings, seed).into_par_iter().with_max_len(1);

@@ -1,7 +1,8 @@
 use levee_onnx::forest::Node;
 
 use super::*;
-use crate::attack::{Grain, Knob, Room, Tie};
+use crate::attack::trees::evade;
+use crate::attack::{FeasibleSet, FeatureBounds, Grain, Tie};
 
 const WIDTH: usize = 5;
 
@@ -80,7 +81,7 @@ fn evasion_succeeds_exactly_where_trying_every_allowed_row_does() {
     let (rows, labels) = table(1500, 12, 0.15, 3);
     let forest = fit(&rows, WIDTH, &labels, &trees(15), 0).unwrap();
     for (index, row) in rows.chunks(WIDTH).take(300).enumerate() {
-        let knob = |(signal, reach): (usize, f32)| Knob {
+        let knob = |(signal, reach): (usize, f32)| FeatureBounds {
             signal,
             low: row[signal],
             high: row[signal] + reach,
@@ -90,7 +91,7 @@ fn evasion_succeeds_exactly_where_trying_every_allowed_row_does() {
         };
         let knobs = [(0, 3.0), (2, 2.0), (4, 3.0)].map(knob).into();
         let ties = (index % 2 == 0).then(|| Tie { signal: 1, terms: vec![(0, 1.0), (4, 2.0)] }).into_iter().collect();
-        let room = Room { origin: row, knobs, ties };
+        let room = FeasibleSet { origin: row, knobs, ties };
         let nth_row = |number: usize| room.row(|knob| knob.low + ((number >> knob.signal) & 3) as f32);
         let least = (0..64).map(|number| forest.probability(&nth_row(number))).fold(1.0, f32::min);
         // Only the very best row reaches the first threshold, and none reaches the second.

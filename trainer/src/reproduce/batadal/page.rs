@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::spread::Spread;
 use super::summary::{Cell, Section, Summary};
 use super::trial::{Detail, Trial};
-use crate::attack::Method;
+use crate::attack::rows::Method;
 use crate::report::{Axis, Line, LineChart, Table};
 
 pub const TITLE: &str = "Hardening an autoencoder on BATADAL";

@@ -5,9 +5,8 @@ use levee_history::{DateOrder, Frames, History, Label, Options, Survey};
 use levee_shared::{Signal, Time};
 use serde::Deserialize;
 
-use crate::attack::SignSteps;
-use crate::config::Hardening;
-use crate::models::{TrainingSet, autoencoder};
+use crate::attack::rows::SignSteps;
+use crate::models::{Hardening, TrainingSet, autoencoder};
 use crate::reproduce::Job;
 
 #[derive(Debug, Deserialize)]

@@ -7,7 +7,7 @@ use super::spread::{Spread, chance_of_lying_apart};
 use super::trial::{Duel, Trial};
 
 /// With fewer, too many figures lie apart by chance for that to mean anything.
-const FEWEST_SEEDS: u64 = 5;
+const MIN_SEEDS: u64 = 5;
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
@@ -123,9 +123,9 @@ fn each(counts: &[usize], row: impl Fn(usize, usize) -> Row) -> Vec<Row> {
 
 /// Says of each hardened model on which figures all of its seeds lie beyond all of the first model's.
 fn verdict(sections: &[Section], models: &[String], seeds: u64) -> String {
-    if seeds < FEWEST_SEEDS {
+    if seeds < MIN_SEEDS {
         return format!(
-            "It takes {FEWEST_SEEDS} seeds to tell the training methods from chance, and this run had {seeds}."
+            "It takes {MIN_SEEDS} seeds to tell the training methods from chance, and this run had {seeds}."
         );
     }
     let compared = || {

@@ -6,10 +6,12 @@ use levee_shared::Time;
 use serde::Serialize;
 
 use super::protocol::{Data, Protocol, Variant};
-use crate::attack::{Campaign, Judged, Limits, Method, Outcome, Plan};
-use crate::config::{Config, ModelKind};
+use crate::attack::rows::{Campaign, Limits, Method, Plan};
+use crate::attack::{Judged, Outcome};
+use crate::config::Config;
 use crate::metrics::share;
-use crate::models::{self, autoencoder};
+use crate::models::{ModelKind, autoencoder};
+use crate::training;
 
 #[derive(Debug, Serialize)]
 pub struct Trial {
@@ -70,7 +72,7 @@ impl Trial {
     pub fn run(protocol: &Protocol, data: &Data, variant: &Variant, seed: u64) -> Result<Self> {
         let (model, harden, autoencoder) = (ModelKind::Autoencoder, Some(variant.harden), protocol.autoencoder.clone());
         let mut file =
-            models::train(&data.training, &Config { model, harden, seed, autoencoder, ..Config::default() })?.file;
+            training::train(&data.training, &Config { model, harden, seed, autoencoder, ..Config::default() })?.file;
         let f1_without_labels = Judged::new(&Model::new(&file)?, data.test.clone())?.metrics.counts.f1();
         let f1_tuned_on_test = autoencoder::set_best_f1_threshold(&mut file, &data.test)?;
         autoencoder::set_best_f1_threshold(&mut file, &data.threshold)?;

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::MODELS;
 use super::protocols::{Division, Protocol};
 use super::trial::{Fitted, Trial};
-use crate::attack::{self, Plan};
-use crate::config::{Config, Hardening};
+use crate::attack::rows::{self, Plan};
+use crate::config::Config;
+use crate::models::Hardening;
 use crate::models::classifier::Split;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -46,7 +47,7 @@ pub fn run(data: &Division, settings: &Settings) -> Result<Vec<Curve>> {
         for hardening in [Hardening::None, Hardening::Adversarial] {
             let config = Config { model, harden: Some(hardening), ..data.config.clone() };
             let fitted = Fitted::new(&data.signals, &data.training, &config)?;
-            let outcomes = attack::budget_curve(
+            let outcomes = rows::budget_curve(
                 &fitted.file,
                 &sample,
                 budget,

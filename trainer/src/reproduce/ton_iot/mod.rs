@@ -5,7 +5,6 @@ mod evasion;
 mod page;
 mod poisoning;
 mod protocols;
-mod published;
 mod trial;
 
 use std::io::Write;
@@ -17,8 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use self::protocols::Protocol;
 use super::Job;
-use crate::config::{Config, ModelKind};
-use crate::models::{classifier, forest};
+use crate::config::Config;
+use crate::models::{ModelKind, classifier, forest};
 
 /// The names of the 211,043-row and the 461,043-row release differ only in case.
 const FILES: [&str; 2] = ["train_test_network.csv", "train_test_network.csv.gz"];

@@ -6,7 +6,7 @@ use super::cases::{self, Cases};
 use super::evasion::Curve;
 use super::trial::Scores;
 use super::{MODELS, Results, poisoning, protocols};
-use crate::config::Hardening;
+use crate::models::Hardening;
 use crate::report::{self, Axis, BarChart, Bars, Line, LineChart, Size, Table};
 
 pub const TITLE: &str = "Defending the Defender, reproduced on ToN_IoT";

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::trial::{Fitted, Scores, Trial};
 use super::{MODELS, Settings};
-use crate::config::{Config, ModelKind};
+use crate::config::Config;
+use crate::models::ModelKind;
 use crate::models::classifier::{self, Codebook, Split};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -41,7 +42,7 @@ impl Protocol {
     pub(super) fn divide(self, table: &Table, settings: &Settings) -> Result<Division> {
         log::info!("protocol: {}", self.describe());
         let config = settings.config(self);
-        let data = classifier::prepare(table, &config)?;
+        let data = classifier::prepare(table, config.for_classifier())?;
         let mut rows =
             if self == Self::Paper { (0..data.frames.len()).collect() } else { classifier::distinct(&data.frames) };
         if settings.sample < 1.0 {

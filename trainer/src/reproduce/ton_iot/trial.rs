@@ -8,8 +8,9 @@ use levee_onnx::{Model, ModelFile};
 use levee_shared::Signal;
 use serde::Serialize;
 
-use crate::config::{Config, ModelKind};
+use crate::config::Config;
 use crate::metrics::{Confusion, share};
+use crate::models::ModelKind;
 use crate::models::classifier::{self, rows_of};
 
 /// Precision, recall and F1 are means over both classes, weighted by their rows, as the paper's evidently are.
@@ -69,7 +70,7 @@ pub struct Fitted {
 impl Fitted {
     pub fn new(signals: &[Signal], training: &Frames, config: &Config) -> Result<Self> {
         let started = Instant::now();
-        let file = classifier::fit(signals, training, config)?;
+        let file = classifier::fit(signals, training, config.for_classifier())?;
         let seconds = started.elapsed().as_secs_f64();
         log::info!("trained the {} on {} rows in {seconds:.1} s", config.model.name(), training.len());
         Ok(Self { kind: config.model, model: Model::new(&file)?, file, seconds })

@@ -5,6 +5,7 @@
 
 use levee_shared::Form;
 
+use super::{CheckKind, residual};
 use crate::models::consistency::context::FitContext;
 use crate::models::consistency::regression::{Covariance, Regression};
 use crate::models::consistency::spec::{CheckSpec, Feature};
@@ -15,7 +16,9 @@ const MAX_INPUTS: usize = 4;
 const MIN_WINDOWS: usize = 64;
 const MAX_WINDOWS: usize = 1_024;
 
-pub fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
+pub(super) const KIND: CheckKind = CheckKind { specs, calibrate: residual::calibrate };
+
+fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
     let columns = context.columns;
     let windows = columns.known_rows.len() / BALANCE_FRAMES;
     if windows < MIN_WINDOWS || context.period * BALANCE_FRAMES as u32 > SHIFT {

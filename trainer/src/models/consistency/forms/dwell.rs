@@ -2,7 +2,7 @@
 
 use levee_shared::{Dwell, Evidence, Form, StateLimits, When};
 
-use super::{Ladder, Rung};
+use super::{CheckKind, Ladder, Rung};
 use crate::models::consistency::calibrate::CalibratedCheck;
 use crate::models::consistency::context::FitContext;
 use crate::models::consistency::fitted::Fitted;
@@ -19,13 +19,15 @@ const UNLIMITED: f32 = 1e18;
 /// In frames: each end of a spell is known to within one.
 const SAMPLING_ERROR: f32 = 2.0;
 
-pub fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
+pub(super) const KIND: CheckKind = CheckKind { specs, calibrate };
+
+fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
     let varying = context.columns.columns.iter().enumerate().filter(|(_, column)| !column.is_constant);
     varying.map(|(signal, _)| CheckSpec { form: Form::Dwell, ..CheckSpec::range(signal, None) }).collect()
 }
 
 /// `None` where the history has too few spells to say how long they last.
-pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
+fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
     let signal = check.spec.target.signal;
     let column = &context.columns.columns[signal];
     let mut values = context.columns.recorded(signal, &context.data.frames);

@@ -1,4 +1,4 @@
-//! The kinds of check. Each is one module, which says what to fit for a signal and how to set its limits.
+//! The kinds of check. To add one, write a module with a [`CheckKind`] and list it in [`KINDS`].
 
 mod balance;
 mod drift;
@@ -7,8 +7,6 @@ mod residual;
 mod step;
 mod tails;
 
-use levee_shared::Form;
-
 pub use self::balance::drop_coincidences;
 pub use self::dwell::leave_ends_to_set_points;
 use super::calibrate::{Ladder, Rung};
@@ -16,18 +14,27 @@ use super::context::FitContext;
 use super::fitted::Fitted;
 use super::spec::CheckSpec;
 
-/// The checks to fit, apart from ranges and relations: the `Grower` chooses those as a set.
-pub fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
-    [step::specs, dwell::specs, balance::specs].into_iter().flat_map(|specs| specs(context)).collect()
+/// Ranges and relations are not here, since the `Grower` chooses those as a set.
+const KINDS: &[CheckKind] = &[step::KIND, dwell::KIND, balance::KIND];
+
+struct CheckKind {
+    /// What each of its checks reads. A spec's `Form` tells the judge and the explanations what the output means.
+    specs: fn(&FitContext<'_>) -> Vec<CheckSpec>,
+    /// Sets a fitted check's limits, as [`residual::calibrate`] does for most. `None` drops the check.
+    calibrate: fn(&Fitted, &FitContext<'_>) -> Option<Ladder>,
 }
 
-/// `None` for a check that the history shows to be of no use.
+pub fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
+    let mut specs = Vec::new();
+    for (position, kind) in KINDS.iter().enumerate() {
+        specs.extend((kind.specs)(context).into_iter().map(|spec| CheckSpec { kind: Some(position), ..spec }));
+    }
+    specs
+}
+
 pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
-    match check.spec.form {
-        Form::Relation | Form::Range | Form::Idle | Form::Balance => residual::calibrate(check, context),
-        // Its limits are the engineer's.
-        Form::Rule => None,
-        Form::Step => step::calibrate(check, context),
-        Form::Dwell => dwell::calibrate(check, context),
+    match check.spec.kind {
+        Some(position) => (KINDS[position].calibrate)(check, context),
+        None => residual::calibrate(check, context),
     }
 }

@@ -5,7 +5,7 @@
 use levee_shared::tuning::MAX_CUSUM_STEP;
 use levee_shared::{Band, Cusum, Drift, Evidence, Form};
 
-use super::{Ladder, Rung, drift};
+use super::{CheckKind, Ladder, Rung, drift};
 use crate::models::consistency::context::FitContext;
 use crate::models::consistency::fitted::Fitted;
 use crate::models::consistency::spec::CheckSpec;
@@ -28,14 +28,16 @@ const MIN_SWITCHES: usize = 4;
 /// The limit, in such steps.
 const SWITCH_ROOM: f32 = 1.5;
 
-pub fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
+pub(super) const KIND: CheckKind = CheckKind { specs, calibrate };
+
+fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
     let columns = context.columns.columns.iter().enumerate();
     let gradual = columns.filter(|(_, column)| !column.is_discrete && !column.is_constant && column.divide.is_none());
     gradual.map(|(signal, _)| CheckSpec { form: Form::Step, ..CheckSpec::range(signal, None) }).collect()
 }
 
 /// `None` for a signal whose routine steps are as large as any fault.
-pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
+fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
     let (values, column) =
         (check.residuals(context.columns).values, &context.columns.columns[check.spec.target.signal]);
     let baselines = drift::baselines(&values, STEP_BASELINE_FRAMES);

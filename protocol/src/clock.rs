@@ -1,0 +1,22 @@
+//! The only source of the present.
+
+use std::time::Instant;
+
+use levee_shared::{Now, Time};
+
+#[derive(Clone, Copy)]
+pub struct Clock(Instant);
+
+impl Clock {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn now(self) -> Now {
+        Now { wall: Self::wall(), uptime: self.0.elapsed() }
+    }
+
+    pub fn wall() -> Time {
+        jiff::Timestamp::now().into()
+    }
+}

@@ -1,0 +1,157 @@
+//! Where the search for a concealment starts: the tricks that real attackers use.
+
+use std::cell::OnceCell;
+
+use levee_shared::Form;
+
+use super::scene::{Scene, Track};
+use crate::least_squares::Squares;
+
+/// The most honest signals that a start tries to fit in with.
+const MAX_READ: usize = 24;
+const LOOKALIKES: usize = 48;
+/// The frames of an episode that a replay is chosen by.
+const FOLLOWED: usize = 24;
+/// The frames before an episode that a replay is chosen by.
+const JOINED_LAGS: [usize; 4] = [1, 2, 4, 8];
+
+/// The squared distance over `signals`, in which a missing value is far and no one signal counts for much.
+fn distance(a: &[f32], b: &[f32], signals: &[usize]) -> f32 {
+    signals.iter().map(|&signal| (a[signal] - b[signal]).powi(2).min(2.0)).sum()
+}
+
+/// Ways to play a set of signals through a whole episode.
+pub struct Starts<'a> {
+    scene: &'a Scene<'a>,
+    held: &'a [usize],
+    /// The signals that the attacker does not hold, but whose checks it touches.
+    honest: Vec<usize>,
+    /// For each frame, the recorded rows in which the honest signals look most alike.
+    lookalikes: Vec<OnceCell<Vec<usize>>>,
+}
+
+impl<'a> Starts<'a> {
+    pub fn new(scene: &'a Scene<'a>, held: &'a [usize], touched: &[usize]) -> Self {
+        let mut counts = vec![0usize; scene.track.width];
+        touched.iter().flat_map(|&check| &scene.manifest.checks[check].support).for_each(|tap| counts[tap.signal] += 1);
+        let mut honest: Vec<_> =
+            (0..counts.len()).filter(|signal| counts[*signal] > 0 && !held.contains(signal)).collect();
+        honest.sort_by_key(|&signal| std::cmp::Reverse(counts[signal]));
+        honest.truncate(MAX_READ);
+        Self { scene, held, honest, lookalikes: vec![OnceCell::new(); scene.rows.len()] }
+    }
+
+    pub fn all(&self) -> Vec<(&'static str, Track)> {
+        let Scene { track, rows, recorded, .. } = self.scene;
+        let last_honest = track.get(rows[0] - 1, self.held);
+        let ramp = |step: usize| {
+            let share = (step + 1) as f32 / rows.len() as f32;
+            last_honest
+                .iter()
+                .zip(track.get(rows[step], self.held))
+                .map(|(from, to)| from + share * (to - from))
+                .collect()
+        };
+        let mut starts = vec![("frozen", self.play(|_| last_honest.clone())), ("ramp", self.play(ramp))];
+        if recorded.rows() > 0 {
+            let nearest = |step: usize| recorded.get(self.nearest(track, step, 1)[0], self.held);
+            starts.extend([("nearest normal", self.play(nearest)), ("learned", self.learned())]);
+            starts.extend(self.replays(4).map(|track| ("replay", track)));
+            starts.extend(self.stretches(4).into_iter().map(|from| ("shifted replay", self.shifted_replay(from))));
+        }
+        // The likeliest to hide everything go first.
+        starts.reverse();
+        starts
+    }
+
+    /// The recorded rows that best fit the honest signals at `step`, and what was sent just before.
+    pub fn nearest(&self, track: &Track, step: usize, count: usize) -> Vec<usize> {
+        let (recorded, row) = (&self.scene.recorded, self.scene.rows[step]);
+        let now = |other: usize| distance(track.row(row), recorded.row(other), &self.honest);
+        let lookalikes = self.lookalikes[step]
+            .get_or_init(|| best((1..recorded.rows()).map(|other| (other, now(other))), LOOKALIKES));
+        let misfit = |other: usize| now(other) + distance(track.row(row - 1), recorded.row(other - 1), self.held);
+        best(lookalikes.iter().map(|&other| (other, misfit(other))), count)
+    }
+
+    pub fn replays(&self, count: usize) -> impl Iterator<Item = Track> {
+        self.stretches(count).into_iter().map(|from| self.play(|step| self.replayed(from, step)))
+    }
+
+    /// A replay that is moved to where each drifting signal is now, so that no baseline has to follow it.
+    fn shifted_replay(&self, from: usize) -> Track {
+        let Scene { manifest, track, rows, recorded, .. } = self.scene;
+        let shift = |&signal: &usize| {
+            let checks = manifest.checks.iter().filter(|check| check.target == Some(signal));
+            let mut followed = checks.filter(|check| check.evidence.cusum().is_some_and(|rule| !rule.drift.is_fixed()));
+            let drifts = followed.any(|check| check.form != Form::Step);
+            if drifts { track.row(rows[0] - 1)[signal] - recorded.row(from - 1)[signal] } else { 0.0 }
+        };
+        let shifts: Vec<_> = self.held.iter().map(shift).collect();
+        self.play(|step| self.replayed(from, step).iter().zip(&shifts).map(|(value, shift)| value + shift).collect())
+    }
+
+    fn replayed(&self, from: usize, step: usize) -> Vec<f32> {
+        self.scene.recorded.get((from + step) % self.scene.recorded.rows(), self.held)
+    }
+
+    /// Where those stretches of the recording begin that join on best and then follow the honest signals.
+    fn stretches(&self, count: usize) -> Vec<usize> {
+        let Scene { track, rows, recorded, .. } = self.scene;
+        let misfit = |from: usize| {
+            let at = |step: usize| recorded.row((from + step) % recorded.rows());
+            let followed = rows.iter().enumerate().step_by(rows.len().div_ceil(FOLLOWED));
+            let apart = followed.clone().map(|(step, &row)| distance(track.row(row), at(step), &self.honest));
+            // A break in the recording would be a jump in the replay.
+            let breaks = (0..rows.len().min(recorded.rows())).filter(|&step| at(step)[self.held[0]].is_nan()).count();
+            // Checks read earlier frames too, so the way to the joint has to look alike as well.
+            let lags = JOINED_LAGS.into_iter().filter(|&lag| lag <= rows[0]);
+            let joint = |lag| distance(track.row(rows[0] - lag), recorded.row(from.saturating_sub(lag)), self.held);
+            let joints: f32 = lags.map(|lag| joint(lag) / lag as f32).sum();
+            apart.sum::<f32>() / followed.len() as f32 + joints + 1e3 * breaks as f32
+        };
+        best((1..recorded.rows()).map(|from| (from, misfit(from))), count)
+    }
+
+    /// A regression of each held signal on the honest ones, fitted to the recording.
+    fn learned(&self) -> Track {
+        let Scene { track, rows, recorded, .. } = self.scene;
+        let inputs = |row: &[f32]| -> Vec<_> {
+            self.honest.iter().map(|&signal| row[signal]).chain([1.0]).enumerate().collect()
+        };
+        let fit = |&signal: &usize| {
+            let mut squares = Squares::new(self.honest.len() + 1);
+            for row in (0..recorded.rows()).step_by(recorded.rows().div_ceil(500)).map(|row| recorded.row(row)) {
+                if self.honest.iter().chain([&signal]).all(|&signal| !row[signal].is_nan()) {
+                    squares.add(-row[signal], &inputs(row));
+                }
+            }
+            squares.step(1e-3)
+        };
+        let fits: Vec<_> = self.held.iter().map(fit).collect();
+        let predict =
+            |weights: &Vec<f32>, row: &[f32]| inputs(row).iter().map(|&(input, value)| weights[input] * value).sum();
+        self.play(|step| fits.iter().map(|weights| predict(weights, track.row(rows[step]))).collect())
+    }
+
+    /// A value that is missing would show as a degraded state, so the true one is sent in its place.
+    fn play(&self, values: impl Fn(usize) -> Vec<f32>) -> Track {
+        let mut track = self.scene.track.clone();
+        for (step, &row) in self.scene.rows.iter().enumerate() {
+            let values = values(step);
+            if values.iter().all(|value| value.is_finite()) {
+                track.set(row, self.held, &values);
+            }
+        }
+        track
+    }
+}
+
+fn best(misfits: impl Iterator<Item = (usize, f32)>, count: usize) -> Vec<usize> {
+    let mut misfits: Vec<_> = misfits.collect();
+    if count < misfits.len() {
+        misfits.select_nth_unstable_by(count, |a, b| a.1.total_cmp(&b.1));
+        misfits.truncate(count);
+    }
+    misfits.into_iter().map(|(row, _)| row).collect()
+}
