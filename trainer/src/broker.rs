@@ -1,4 +1,4 @@
-//! An MQTT broker inside this process.
+//! An MQTT broker that runs inside this process, for the demo and for tests.
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::thread;
@@ -12,7 +12,7 @@ const MAX_START: Duration = Duration::from_secs(30);
 
 /// Listens on a free loopback port until the process ends.
 pub fn start() -> Result<BrokerUrl> {
-    // rumqttd cannot report a port that it chose, so one is found first.
+    // rumqttd cannot report which port it was given, so a free port is found first.
     let listen = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
     let connections = ConnectionSettings {
         connection_timeout_ms: 10_000,

@@ -27,14 +27,14 @@ pub struct Config {
     pub tune: toml::Table,
 }
 
-/// Any file of settings.
+/// Reads any TOML file of settings.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let read = || anyhow::Ok(toml::from_str(&fs::read_to_string(path)?)?);
     read().with_context(|| format!("cannot read the settings in {}", path.display()))
 }
 
 impl Config {
-    /// Takes `--label` and `--ignore` from the flags, and returns those with the config's own added.
+    /// Merges `--label` and `--ignore` into the config, and returns the flags with the merged values.
     pub fn merge(&mut self, flags: &Options) -> Options {
         self.label = flags.label.clone().or(self.label.take());
         self.ignore.extend_from_slice(&flags.ignore);
@@ -43,21 +43,12 @@ impl Config {
 
     pub fn for_classifier(&self) -> classifier::Setup<'_> {
         let Self { model, seed, classifier, forest, ignore, .. } = self;
-        classifier::Setup {
-            kind: *model,
-            hardening: self.hardening(),
-            seed: *seed,
-            settings: classifier,
-            forest,
-            ignore,
-        }
+        let hardening = self.hardening();
+        classifier::Setup { kind: *model, hardening, seed: *seed, settings: classifier, forest, ignore }
     }
 
     pub fn hardening(&self) -> Hardening {
-        self.harden.unwrap_or(if self.model == ModelKind::Consistency {
-            Hardening::Redundancy
-        } else {
-            Hardening::None
-        })
+        let default = if self.model == ModelKind::Consistency { Hardening::Redundancy } else { Hardening::None };
+        self.harden.unwrap_or(default)
     }
 }

@@ -22,6 +22,6 @@ pub mod reproduce;
 pub mod scoring;
 pub mod training;
 
-/// Training makes many short-lived tensors, and glibc would hand each batch's memory back and fault it in again.
+/// Training makes many short-lived tensors. glibc would release their pages and fault them in again for each batch.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

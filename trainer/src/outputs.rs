@@ -1,4 +1,4 @@
-//! Refuses a file that a command could not or should not write, before the work and not after it.
+//! Checks output paths before the work starts, so that a command neither fails at the end nor overwrites an input.
 
 use std::fs::File;
 use std::io::Read;
@@ -11,18 +11,18 @@ pub fn verify<'a>(
     inputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<()> {
     let inputs: Vec<_> = inputs.into_iter().flat_map(|input| input.canonicalize()).collect();
-    let mut places = Vec::new();
+    let mut seen = Vec::new();
     for output in outputs {
         let name = output.display();
-        let place = place_of(output).with_context(|| format!("cannot write {name}: its folder does not exist"))?;
-        ensure!(!inputs.contains(&place), "{name} is an input; choose another name for the output");
-        ensure!(!places.contains(&place), "{name} is named for two outputs");
-        places.push(place);
+        let path = canonical_path(output).with_context(|| format!("cannot write {name}: its folder does not exist"))?;
+        ensure!(!inputs.contains(&path), "{name} is an input; choose another name for the output");
+        ensure!(!seen.contains(&path), "{name} is named for two outputs");
+        seen.push(path);
     }
     Ok(())
 }
 
-/// A page replaces only another page, since `--report january.csv february.csv` is an easy slip.
+/// A page may replace only another page, since `--report january.csv february.csv` is an easy mistake.
 pub fn verify_page(path: &PathBuf) -> Result<()> {
     verify([path], [])?;
     verify_replaceable(path, "<", "an HTML page")
@@ -39,8 +39,8 @@ pub fn verify_replaceable(path: &Path, start: &str, kind: &str) -> Result<()> {
     Ok(())
 }
 
-/// The one spelling of a file that need not exist yet.
-fn place_of(file: &Path) -> Option<PathBuf> {
+/// The canonical path of a file that need not exist yet.
+fn canonical_path(file: &Path) -> Option<PathBuf> {
     let in_its_folder = || Some(Path::new(".").join(file.parent()?).canonicalize().ok()?.join(file.file_name()?));
     file.canonicalize().ok().or_else(in_its_folder)
 }

@@ -11,16 +11,16 @@ use levee_shared::{Alarm, Change, Frame, Judge, Outputs, Suspect, Time, Verdict,
 use rayon::prelude::*;
 
 /// How many values, in and out, one call of the model handles: few enough to stay in the cache.
-const VALUES_A_CALL: usize = 1 << 16;
-const CALLS_A_BATCH: usize = 16;
-const BATCHES_A_PIECE: usize = 4;
-/// An attack can show just before its label begins. An alarm that was raised earlier than this is not its own.
+const VALUES_PER_CALL: usize = 1 << 16;
+const CALLS_PER_BATCH: usize = 16;
+const BATCHES_PER_CHUNK: usize = 4;
+/// An attack can show just before its label begins. An alarm raised more frames before than this gets no credit.
 pub const MAX_EARLY_FRAMES: usize = 8;
 
-/// What a model made of recorded frames.
+/// A model's scores and alarms over recorded frames.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Run {
-    /// For each frame, as [`Judged::score`].
+    /// For each frame, as [`JudgedFrame::score`].
     pub scores: Vec<Option<f32>>,
     pub alarms: Vec<bool>,
     /// Each unbroken stretch of frames in alarm.
@@ -31,8 +31,8 @@ pub struct Run {
     pub advisories: usize,
     /// The time between frames; `None` for independent rows.
     pub period: Option<Duration>,
-    /// For each frame in alarm, the frame that raised the newest active one.
-    newest: Vec<usize>,
+    /// For each frame in alarm, the frame in which the newest active alarm was raised.
+    newest_onset: Vec<usize>,
     /// The suspected signals, from each frame at which they changed.
     suspects: Vec<(usize, Vec<usize>)>,
 }
@@ -89,10 +89,10 @@ impl Run {
 
     /// The frames of `span` in which an alarm is active that was raised at `since` or later.
     pub fn alarmed_since(&self, since: usize, span: Range<usize>) -> impl Iterator<Item = usize> {
-        span.filter(move |&frame| self.alarms[frame] && self.newest[frame] >= since)
+        span.filter(move |&frame| self.alarms[frame] && self.newest_onset[frame] >= since)
     }
 
-    /// How many frames of an attack are in an alarm of its own: one raised since its first signs.
+    /// How many of an attack's frames are in an alarm that was raised at most [`MAX_EARLY_FRAMES`] before its start.
     pub fn credited(&self, attack: &Range<usize>) -> usize {
         self.alarmed_since(attack.start.saturating_sub(MAX_EARLY_FRAMES), attack.clone()).count()
     }
@@ -107,7 +107,7 @@ impl Run {
     pub fn append(&mut self, later: Self) {
         let offset = self.alarms.len();
         self.raised.extend(later.raised.into_iter().map(|frame| frame + offset));
-        self.newest.extend(later.newest.into_iter().map(|frame| frame + offset));
+        self.newest_onset.extend(later.newest_onset.into_iter().map(|frame| frame + offset));
         (self.cleared, self.advisories) = (self.cleared + later.cleared, self.advisories + later.advisories);
         self.period = later.period;
         self.scores.extend(later.scores);
@@ -116,8 +116,8 @@ impl Run {
         self.suspects.extend(later.suspects.into_iter().map(|(from, suspects)| (from + offset, suspects)));
     }
 
-    fn push(&mut self, score: Option<f32>, alarm: bool, newest: usize) {
-        self.newest.push(newest);
+    fn push(&mut self, score: Option<f32>, alarm: bool, newest_onset: usize) {
+        self.newest_onset.push(newest_onset);
         let frame = self.alarms.len();
         match self.incidents.last_mut() {
             _ if !alarm => {}
@@ -138,14 +138,14 @@ pub struct JudgedFrame<'a> {
     pub alarm: bool,
     /// How many checks could not run.
     pub masked: usize,
-    /// As this frame left it.
+    /// The judge's state after this frame.
     pub judge: &'a Judge,
     input: &'a [f32],
     outputs: Outputs<'a>,
 }
 
 impl JudgedFrame<'_> {
-    /// Of every active alarm, the newest alarm's first, and each signal once.
+    /// The suspects of all active alarms, the newest alarm's first, and each signal once.
     pub fn suspects(&self) -> impl Iterator<Item = &Suspect> + Clone {
         let alarms = self.judge.alarms().rev().filter(|alarm| self.alarm && alarm.is_active());
         let all = alarms.flat_map(|alarm| &alarm.suspects);
@@ -165,24 +165,23 @@ impl JudgedFrame<'_> {
         signals
     }
 
-    /// NaN where the model has no opinion.
+    /// The value that the model expects of `signal`; NaN if it predicts none.
     pub fn expected(&self, signal: usize) -> f32 {
         self.judge.expected(signal, self.input, self.outputs).unwrap_or(f32::NAN)
     }
 }
 
-/// Judges a stream that comes in pieces. While the judge sees one batch in order, the other cores run the model on the next.
+/// Judges a stream chunk by chunk. While the judge steps through one batch, other cores run the model on the next.
 pub struct Scorer<'a> {
     model: &'a Model,
     window: Window,
     judge: Judge,
     /// The calls of the batch that is being judged, and of the next.
-    batches: [Vec<Call>; 2],
+    batches: [Vec<CallBuffers>; 2],
 }
 
-/// The buffers of one call of the model.
 #[derive(Clone, Default)]
-struct Call {
+struct CallBuffers {
     inputs: Vec<f32>,
     checks: Vec<f32>,
     expected: Vec<f32>,
@@ -192,13 +191,13 @@ impl<'a> Scorer<'a> {
     pub fn new(model: &'a Model) -> Self {
         let manifest = model.manifest();
         let window = Window::new(manifest.window, manifest.signals.len());
-        let batches = [(); 2].map(|()| vec![Call::default(); CALLS_A_BATCH]);
+        let batches = [(); 2].map(|()| vec![CallBuffers::default(); CALLS_PER_BATCH]);
         Self { model, window, judge: Judge::new(manifest.clone()), batches }
     }
 
-    /// The size of piece that keeps every core busy.
-    pub fn piece_frames(&self) -> usize {
-        BATCHES_A_PIECE * CALLS_A_BATCH * frames_a_call(self.model)
+    /// The size of chunk that keeps every core busy.
+    pub fn chunk_frames(&self) -> usize {
+        BATCHES_PER_CHUNK * CALLS_PER_BATCH * frames_per_call(self.model)
     }
 
     /// Judges the next frames of the stream.
@@ -208,11 +207,11 @@ impl<'a> Scorer<'a> {
         mut visit: impl FnMut(JudgedFrame<'_>) -> Result<()> + Send,
     ) -> Result<()> {
         let Self { model, window, judge, batches: [current, next] } = self;
-        let (manifest, size) = (model.manifest(), CALLS_A_BATCH * frames_a_call(model));
+        let (manifest, size) = (model.manifest(), CALLS_PER_BATCH * frames_per_call(model));
         let signals = manifest.signals.len();
         ensure!(frames.width == signals, "the model takes {signals} signals, and the data has {}", frames.width);
         let batch_from = |start: usize| start..frames.len().min(start + size);
-        let mut judge_batch = |start: usize, calls: &[Call]| {
+        let mut judge_batch = |start: usize, calls: &[CallBuffers]| {
             for (index, (input, outputs)) in (start..).zip(calls.iter().flat_map(|call| call.rows(manifest.inputs()))) {
                 let frame = frames.frame(index);
                 let verdict @ Verdict { score, masked, .. } = judge.step(&frame, input, outputs);
@@ -221,7 +220,7 @@ impl<'a> Scorer<'a> {
             }
             anyhow::Ok(())
         };
-        // On a thread of the pool, the judge helps with the next batch once it is done.
+        // The scope moves the judge onto a thread of the pool, so that it can steal inference work once it is done.
         rayon::scope(|_| {
             infer(model, window, frames, batch_from(0), current)?;
             for start in (0..frames.len()).step_by(size) {
@@ -237,10 +236,10 @@ impl<'a> Scorer<'a> {
     }
 }
 
-/// In whole vectors of rows.
-fn frames_a_call(model: &Model) -> usize {
+/// Rounded up to a multiple of 16, to fill whole SIMD vectors.
+fn frames_per_call(model: &Model) -> usize {
     let manifest = model.manifest();
-    (VALUES_A_CALL / (manifest.inputs() + manifest.checks.len())).clamp(1, 1024).next_multiple_of(16)
+    (VALUES_PER_CALL / (manifest.inputs() + manifest.checks.len())).clamp(1, 1024).next_multiple_of(16)
 }
 
 /// Fills `calls` with the model's inputs and outputs for a batch of frames.
@@ -249,18 +248,18 @@ fn infer(
     window: &mut Window,
     frames: &Frames,
     mut batch: Range<usize>,
-    calls: &mut [Call],
+    calls: &mut [CallBuffers],
 ) -> Result<()> {
     let has_lags = model.manifest().window > 1;
     for call in &mut *calls {
         call.inputs.clear();
-        for frame in batch.by_ref().take(frames_a_call(model)).map(|index| frames.frame(index)) {
+        for frame in batch.by_ref().take(frames_per_call(model)).map(|index| frames.frame(index)) {
             call.inputs.extend_from_slice(if has_lags { window.push(&frame) } else { frame.values });
         }
     }
     // A runner reuses its memory, so each serves several calls.
-    let calls_a_runner = CALLS_A_BATCH.div_ceil(4 * rayon::current_num_threads());
-    calls.par_chunks_mut(calls_a_runner).filter(|calls| !calls[0].inputs.is_empty()).try_for_each(|calls| {
+    let calls_per_runner = CALLS_PER_BATCH.div_ceil(4 * rayon::current_num_threads());
+    calls.par_chunks_mut(calls_per_runner).filter(|calls| !calls[0].inputs.is_empty()).try_for_each(|calls| {
         let mut runner = model.runner()?;
         for call in calls {
             let outputs = runner.run(&call.inputs)?;
@@ -271,7 +270,7 @@ fn infer(
     })
 }
 
-impl Call {
+impl CallBuffers {
     fn rows(&self, width: usize) -> impl Iterator<Item = (&[f32], Outputs<'_>)> {
         let rows = (self.inputs.len() / width).max(1);
         let (checks, expected) = (self.checks.len() / rows, self.expected.len() / rows);

@@ -10,7 +10,7 @@ use crate::models::{Hardening, ModelKind, Trained, TrainingSet, autoencoder, cla
 
 const SELF_TESTS: usize = 3;
 
-/// What the config's kind of model needs of the history.
+/// Reads the history in the form that the config's kind of model needs.
 pub fn read(history: &History, config: &Config) -> Result<TrainingSet> {
     if config.model.is_classifier() {
         return classifier::prepare(&history.table()?, config.for_classifier());
@@ -41,15 +41,12 @@ pub fn verify_hardening(config: &Config) -> Result<()> {
         }
         (_, how) => (matches!(how, Hardening::Adversarial | Hardening::Gan), "adversarial, gan"),
     };
-    ensure!(
-        fits || config.hardening() == Hardening::None,
-        "the {} model takes --harden {choices} or none",
-        config.model.name()
-    );
+    let name = config.model.name();
+    ensure!(fits || config.hardening() == Hardening::None, "the {name} model takes --harden {choices} or none");
     Ok(())
 }
 
-/// Adds where the model came from, and self-tests on inputs from across its data.
+/// Adds the model's provenance, and self-tests on inputs that are evenly spaced through its data.
 pub fn seal(mut file: ModelFile, frames: &Frames, config: &Config) -> Result<ModelFile> {
     file.manifest.provenance = Provenance {
         trainer: concat!("levee ", env!("CARGO_PKG_VERSION")).into(),

@@ -1,4 +1,4 @@
-//! What `levee train --decisions` makes of an agent's log.
+//! `levee train --decisions`: applies operators' decisions, from an agent's log, to the training data.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,7 +12,7 @@ use levee_shared::SignalIndex;
 use crate::config::Config;
 use crate::models::TrainingSet;
 
-/// Leaves out the values that were shelved or in maintenance, and marks accepted times as normal. Returns what it did.
+/// Leaves out values that were shelved or in maintenance, and marks accepted alarms as normal. Returns summary lines.
 pub fn apply(
     path: &Path,
     groups: &BTreeMap<String, Vec<usize>>,
@@ -43,7 +43,7 @@ pub fn apply(
         notes.push(format!("Left out, as it was shelved or in maintenance: {name}, for {count} from {since:.0}."));
     }
     let accepted = decisions::acceptances(&log);
-    // An alarm that was still open when it was accepted tells of a change that has lasted until then at least.
+    // If an alarm was still open when it was accepted, the change lasted at least until the decision.
     config.consistency.normal.extend(accepted.iter().map(|(decision, it)| [it.onset, it.end.unwrap_or(decision.time)]));
     notes.push(format!("Taken as normal, as operators accepted: {}.", counted(accepted.len(), "alarm")));
     Ok(notes)

@@ -1,7 +1,7 @@
-//! `levee demo`: the whole path on the built-in plant, from history to alarms over MQTT.
+//! `levee demo`: trains on the simulated plant, then replays attacks to a real agent over MQTT.
 
-mod control_room;
-mod player;
+mod client;
+mod console;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use std::{fs, panic, thread};
 
 use anyhow::{Context, Result, ensure};
-use levee_agent::{Control, DetectorConfig};
+use levee_agent::{Config as AgentConfig, Control, DetectorConfig};
 use levee_history::Options;
 use levee_protocol::mqtt::Broker;
 use levee_protocol::write_atomically;
 use tempfile::TempDir;
 
-use self::player::Player;
+use self::client::DemoClient;
 use super::evaluate::{Evaluation, page};
 use crate::config::Config;
 use crate::plant::{self, Simulation};
@@ -26,8 +26,8 @@ const ATTACK_DAYS: u32 = 12;
 const DETECTOR: &str = "plant";
 const PLANT_TOPIC: &str = "plant/readings";
 /// How long the broker or the agent may keep the demo waiting.
-const PATIENCE: Duration = Duration::from_secs(20);
-/// The real time for each frame: slow enough to read along, or in the console to act on an alarm while it is open.
+const TIMEOUT: Duration = Duration::from_secs(20);
+/// Wall-clock time per frame: slow enough to read the output or, in the console, to act on an open alarm.
 const PACE: Duration = Duration::from_millis(4);
 const CONSOLE_PACE: Duration = Duration::from_millis(250);
 
@@ -65,9 +65,9 @@ pub fn run(args: Args) -> Result<()> {
     train(&history, args.seed, &model)?;
     attacked.write_csv(&data)?;
     let evaluation = Evaluation::new(&model, &[data], &Options { label: Some("label".into()), ..Options::default() })?;
-    let changes = evaluation.run.raised.len() + evaluation.run.cleared;
+    let expected_changes = evaluation.run.raised.len() + evaluation.run.cleared;
     let config = agent_config(&model, folder.path())?;
-    with_agent(config, &Control::default(), |player| player.replay(&attacked, PACE, changes))?;
+    with_agent(config, &Control::default(), |client| client.replay(&attacked, PACE, expected_changes))?;
     page::write(&args.report, "the built-in water network", &evaluation, None)?;
     let metrics = &evaluation.metrics;
     let (caught, attacks, false_alarms) = (metrics.caught(), metrics.episodes.len(), metrics.false_alarms.len());
@@ -81,16 +81,13 @@ fn watch_in_console(history: &Simulation, mut attacked: Simulation, seed: u64) -
     let model = folder.path().join(format!("{DETECTOR}.onnx"));
     train(history, seed, &model)?;
     let mut config = agent_config(&model, folder.path())?;
-    let console = control_room::open(&mut config, folder.path())?;
-    writeln!(
-        io::stdout(),
-        "\nOpen {} to watch, and press Ctrl-C to stop. The first attack comes in half a minute.",
-        console.url
-    )?;
-    control_room::end_this_week(&mut attacked);
+    let console = console::open(&mut config, folder.path())?;
+    write!(io::stdout(), "\nOpen {} to watch, and press Ctrl-C to stop. ", console.url)?;
+    writeln!(io::stdout(), "The first attack comes in half a minute.")?;
+    console::shift_to_this_week(&mut attacked);
     let control = Control::from_signals()?;
-    with_agent(config, &control, |player| {
-        player.replay(&attacked, CONSOLE_PACE, 0)?;
+    with_agent(config, &control, |client| {
+        client.replay(&attacked, CONSOLE_PACE, 0)?;
         if !control.is_stopping() {
             writeln!(io::stdout(), "\nThe replay is over, so the detector will go blind. Ctrl-C closes the console.")?;
         }
@@ -109,12 +106,8 @@ fn write_data(folder: &Path, files: [(&str, &Simulation); 2]) -> Result<()> {
     }
     for (path, simulation) in files {
         simulation.write_csv(&path)?;
-        log::info!(
-            "wrote {}: {} frames, {} attacks",
-            path.display(),
-            simulation.frames.len(),
-            simulation.attacks.len()
-        );
+        let (frames, attacks) = (simulation.frames.len(), simulation.attacks.len());
+        log::info!("wrote {}: {frames} frames, {attacks} attacks", path.display());
     }
     Ok(())
 }
@@ -127,22 +120,22 @@ fn train(history: &Simulation, seed: u64, model: &Path) -> Result<()> {
     write_atomically(model, &file.to_bytes()?)
 }
 
-/// Starts the broker that it names.
-fn agent_config(model: &Path, folder: &Path) -> Result<levee_agent::Config> {
+/// Starts the embedded broker, and returns the config of an agent that connects to it.
+fn agent_config(model: &Path, folder: &Path) -> Result<AgentConfig> {
     let url = broker::start()?;
     log::info!("Replaying {ATTACK_DAYS} later days to the agent through a broker on port {}", url.port);
     // The agent's own log would repeat every alarm.
     log::set_max_level(log::max_level().min(log::LevelFilter::Warn));
-    let config = levee_agent::Config::new(Broker::from(url), vec![DetectorConfig::new(model, PLANT_TOPIC)]);
-    Ok(levee_agent::Config { id: "demo".into(), state_dir: Some(folder.join("state")), ..config })
+    let config = AgentConfig::new(Broker::from(url), vec![DetectorConfig::new(model, PLANT_TOPIC)]);
+    Ok(AgentConfig { id: "demo".into(), state_dir: Some(folder.join("state")), ..config })
 }
 
 /// Runs the real agent on a thread, for as long as `play` takes.
-fn with_agent(config: levee_agent::Config, control: &Control, play: impl FnOnce(Player) -> Result<()>) -> Result<()> {
-    let player = Player::connect(&config.broker, &config.id, control.clone())?;
+fn with_agent(config: AgentConfig, control: &Control, play: impl FnOnce(DemoClient) -> Result<()>) -> Result<()> {
+    let client = DemoClient::connect(&config.broker, &config.id, control.clone())?;
     thread::scope(|scope| {
         let agent = scope.spawn(|| levee_agent::run(config, control));
-        let played = play(player);
+        let played = play(client);
         control.stop();
         agent.join().unwrap_or_else(|payload| panic::resume_unwind(payload)).and(played)
     })

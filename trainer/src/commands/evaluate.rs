@@ -74,7 +74,7 @@ pub fn run(mut args: Args) -> Result<()> {
 
 fn print(evaluation: &Evaluation, against: Option<&Evaluation>) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    write!(out, "{}\n\n{}", figures::basis(evaluation), figures::scores(evaluation, against))?;
+    write!(out, "{}\n\n{}", figures::data_summary(evaluation), figures::scores(evaluation, against))?;
     for model in [evaluation].into_iter().chain(against).filter(|model| !model.episodes().is_empty()) {
         let heading = if against.is_some() { format!("{}\n", model.name) } else { String::new() };
         write!(out, "\n{heading}{}", figures::attacks(model))?;

@@ -1,4 +1,4 @@
-//! The file that `levee score --events` writes.
+//! The file of alarm and advisory events, as JSON lines, that `levee score --events` writes.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -19,7 +19,7 @@ pub struct EventFile<'a> {
 }
 
 impl<'a> EventFile<'a> {
-    /// Ids begin with `score/` and the model file's name, where an agent has its own name and the detector's.
+    /// Event ids begin with `score/` and the model file's stem, in place of the names of an agent and a detector.
     pub fn create(path: &'a Path, model_path: &Path, model: &'a Model) -> Result<Self> {
         ensure!(
             !model.manifest().is_classifier(),

@@ -9,7 +9,7 @@ use levee_onnx::ModelFile;
 use levee_shared::Manifest;
 use maud::html;
 
-use crate::explanation::{Explanation, Section, Statement};
+use crate::explanation::{DependencyGrid, Explanation, Section, Statement};
 use crate::outputs;
 use crate::report::{self, Table};
 
@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<()> {
     let sections = explanation.sections(&find_signals(&args.signals, &file.manifest.signals)?);
     let lead = lead(&file.manifest, args.signals.is_empty());
     if let Some(path) = &args.report {
-        write_page(path, &args.model, &lead, &explanation, &sections)?;
+        write_page(path, &args.model, &lead, explanation.dependency_grid(), &sections)?;
         log::info!("wrote {}", path.display());
     }
     let mut lines = vec![lead];
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<()> {
             lines.extend((!miss.is_empty()).then(|| format!("      would miss {miss}")));
         }
     }
-    // A name from a file must not be able to steer the terminal.
+    // Signal names come from a file, and must not send control codes to the terminal.
     lines.iter().try_for_each(|line| Ok(writeln!(io::stdout(), "{}", line.replace(char::is_control, " "))?))
 }
 
@@ -58,13 +58,7 @@ fn lead(manifest: &Manifest, is_whole_plant: bool) -> String {
     )
 }
 
-fn write_page(
-    path: &Path,
-    model: &Path,
-    lead: &str,
-    explanation: &Explanation<'_>,
-    sections: &[Section],
-) -> Result<()> {
+fn write_page(path: &Path, model: &Path, lead: &str, grid: DependencyGrid<'_>, sections: &[Section]) -> Result<()> {
     let table = |section: &Section| {
         let mut table = Table::new(["What is checked", "What it would miss"]);
         section.statements.iter().for_each(|statement| table.row([&statement.text, &statement.miss]));
@@ -72,7 +66,7 @@ fn write_page(
     };
     let body = html! {
         p { (lead) }
-        (explanation.picture())
+        (grid)
         @for section in sections { h2 { (section.title) } (table(section)) }
     };
     report::write(path, &format!("What {} has learnt", model.file_name().unwrap_or_default().display()), body)

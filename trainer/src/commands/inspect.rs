@@ -48,7 +48,7 @@ pub fn run(args: Args) -> Result<()> {
         show_model(out, model)?;
     }
     if !data.is_empty() {
-        // Here the notes are part of the result.
+        // The reader's notes are printed with the result, so they are not also logged.
         log::set_max_level(LevelFilter::Error);
         let history = History::open(&data, &args.history)?;
         let survey = history.survey()?;
@@ -71,20 +71,16 @@ pub fn run(args: Args) -> Result<()> {
 fn show_survey(out: &mut impl Write, survey: &Survey) -> Result<()> {
     let mut files = Table::new(["File", "Rows", "From", "To", "Form"]);
     for part in &survey.parts {
-        let [from, to] = part.span.map_or([None; 2], |(from, to)| [Some(from), Some(to)]);
+        let (from, to) = part.span.unzip();
         let [from, to] = [from, to].map(|time| time.map_or("-".into(), |time| time.to_string()));
         files.row([part.name.clone(), part.rows.to_string(), from, to, part.form.clone()]);
     }
     writeln!(out, "{files}")?;
     writeln!(out, "Signals  {}", survey.signals.len())?;
     writeln!(out, "Period   {}", spell_duration(survey.period))?;
+    let (times, unknown) = (counted(survey.times, "time"), survey.unknown);
     match survey.attacks {
-        Some(attacks) => writeln!(
-            out,
-            "Labels   attacks at {attacks} of {}, {} unknown",
-            counted(survey.times, "time"),
-            survey.unknown
-        )?,
+        Some(attacks) => writeln!(out, "Labels   attacks at {attacks} of {times}, {unknown} unknown")?,
         None => writeln!(out, "Labels   none")?,
     }
     writeln!(out, "Gaps     {}", survey.gaps)?;
@@ -149,24 +145,14 @@ fn show_notes(out: &mut impl Write, notes: &[(Level, String)]) -> Result<()> {
 fn show_model(out: &mut impl Write, path: &Path) -> Result<()> {
     let model = Model::load(path, None)?;
     let (manifest, provenance) = (model.manifest(), &model.manifest().provenance);
+    let period = manifest.period.map(|period| format!("every {}", spell_duration(period)));
+    let (checks, self_tests) = (manifest.checks.len(), counted(manifest.self_tests.len(), "self-test"));
     let mut facts = Table::new(["Model".into(), format!("{} ({})", path.display(), model.id())]);
     for (name, fact) in [
         ("Kind", format!("{}, format {}", manifest.kind, manifest.format)),
         ("Input", format!("signals: {}, frames: {}", manifest.signals.len(), manifest.window)),
-        (
-            "Period",
-            manifest
-                .period
-                .map_or("none: it judges each row alone".into(), |period| format!("every {}", spell_duration(period))),
-        ),
-        (
-            "Checks",
-            format!(
-                "{}, with {} passed; `levee explain` puts them into words",
-                manifest.checks.len(),
-                counted(manifest.self_tests.len(), "self-test")
-            ),
-        ),
+        ("Period", period.unwrap_or_else(|| "none: it judges each row alone".into())),
+        ("Checks", format!("{checks}, with {self_tests} passed; `levee explain` puts them into words")),
         ("Alarm", format!("clears after {}", counted(manifest.alarm.off_delay, "quiet frame"))),
         ("Trainer", format!("{}, seed {}", provenance.trainer, provenance.seed)),
         ("Data", format!("SHA-256 {}", provenance.data_sha256)),
@@ -174,7 +160,7 @@ fn show_model(out: &mut impl Write, path: &Path) -> Result<()> {
         facts.row([name.to_owned(), fact]);
     }
     writeln!(out, "{facts}\n{}", signal_table(&manifest.signals))?;
-    // An imported model is of no kind of ours, and was trained with none of these settings.
+    // An imported model has no `ModelKind`, and was not trained with Levee's settings.
     let Ok(kind) = ModelKind::from_str(&manifest.kind, false) else { return Ok(()) };
     writeln!(out, "Settings")?;
     for line in kind.own_settings(&provenance.config)?.lines() {
@@ -183,7 +169,7 @@ fn show_model(out: &mut impl Write, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Where a survey adds its own column to [`signal_table`].
+/// The index at which a survey inserts its "Missing" column into [`signal_table`].
 const MISSING_COLUMN: usize = 5;
 
 fn signal_table(signals: &[Signal]) -> Table {

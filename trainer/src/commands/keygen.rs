@@ -62,14 +62,11 @@ pub fn run(Args { public_key, secret }: Args) -> Result<()> {
         password => KeyPair::generate_encrypted_keypair(KeyAlgorithm::Ed25519, password)?,
     };
     create(&secret.secret_key, &pair.sk.to_box(Some("levee secret key"))?.to_bytes(), 0o600)?;
-    // Half a pair is of no use, and would be in the way of the next try.
+    // A secret key without its public key is useless, and would block the next attempt.
     create(&public_key, &pair.pk.to_box()?.to_bytes(), 0o644)
         .inspect_err(|_| _ = fs::remove_file(&secret.secret_key))?;
-    log::info!(
-        "wrote {} (keep it secret) and {} (for the gateways)",
-        secret.secret_key.display(),
-        public_key.display()
-    );
+    let (secret_path, public_path) = (secret.secret_key.display(), public_key.display());
+    log::info!("wrote {secret_path} (keep it secret) and {public_path} (for the gateways)");
     Ok(writeln!(io::stdout(), "{}", pair.pk.to_base64())?)
 }
 

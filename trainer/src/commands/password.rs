@@ -30,7 +30,7 @@ pub fn run(Args { name, users: path }: Args) -> Result<()> {
     Ok(())
 }
 
-/// From the terminal, or else the first line of standard input.
+/// Reads the password from the terminal, or else from the first line of standard input.
 fn ask() -> Result<String> {
     if !io::stdin().is_terminal() {
         return Ok(io::stdin().lines().next().transpose()?.unwrap_or_default());

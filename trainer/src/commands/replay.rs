@@ -48,25 +48,25 @@ pub fn run(args: Args) -> Result<()> {
     let table = (wants_rows || !history.is_timed()).then(|| history.table()).transpose()?;
     let has_words = |table: &Table| table.columns.iter().any(|column| matches!(column.values, Values::Texts { .. }));
     match table.filter(|table| wants_rows || has_words(table)) {
-        Some(table) => play_rows(&args, &table),
-        None => play_frames(&args, &history),
+        Some(table) => publish_rows(&args, &table),
+        None => publish_frames(&args, &history),
     }
 }
 
-fn play_rows(args: &Args, table: &Table) -> Result<()> {
+fn publish_rows(args: &Args, table: &Table) -> Result<()> {
     ensure!(args.speed.is_none() || table.time_column.is_some(), "these rows have no times to speed up; use --rate");
     let (times, columns): (Vec<_>, Vec<_>) =
         table.columns.iter().partition(|column| Some(&column.name) == table.time_column.as_ref());
-    let mut player = Player::connect(args, columns.iter().map(|column| column.name.clone()).collect())?;
+    let mut publisher = Publisher::connect(args, columns.iter().map(|column| column.name.clone()).collect())?;
     for row in 0..table.labels.len() {
         let time = times.first().and_then(|times| match cell(times, row) {
             Value::Number(count) => Time::from_unix(count),
             Value::Text(text) => text.parse().ok(),
             Value::Bad => None,
         });
-        player.play(time, &columns.iter().map(|column| cell(column, row)).collect::<Vec<_>>())?;
+        publisher.publish(time, &columns.iter().map(|column| cell(column, row)).collect::<Vec<_>>())?;
     }
-    player.finish()
+    publisher.finish()
 }
 
 fn cell(column: &Column, row: usize) -> Value<'_> {
@@ -77,7 +77,7 @@ fn cell(column: &Column, row: usize) -> Value<'_> {
     }
 }
 
-fn play_frames(args: &Args, history: &History) -> Result<()> {
+fn publish_frames(args: &Args, history: &History) -> Result<()> {
     if args.format == Format::Bare && args.speed != Some(1.0) {
         log::warn!("bare values carry no time, so only --speed 1 gives a detector the history's own frames");
     }
@@ -86,36 +86,36 @@ fn play_frames(args: &Args, history: &History) -> Result<()> {
     let is_large = |signal: &&mut Signal| signal.kind == Kind::Analog && signal.max > LARGE_VALUE;
     survey.signals.iter_mut().filter(is_large).for_each(|signal| signal.kind = Kind::Counter);
     let mut totals = Totals::read(history, &survey)?;
-    let mut player = Player::connect(args, survey.signals.iter().map(|signal| signal.name.clone()).collect())?;
+    let mut publisher = Publisher::connect(args, survey.signals.iter().map(|signal| signal.name.clone()).collect())?;
     history.for_each_frame(&survey.signals, Some(survey.period), |frame, _| {
         if frame.skipped > 0 {
-            player.leave()?;
+            publisher.send_death()?;
         }
         let value = |(position, (signal, &value)): (usize, (_, &f32))| match signal {
             &Signal { kind: Kind::Counter, .. } => Value::Number(totals.next(position, value)),
-            signal => spelled(signal, value),
+            signal => to_wire_value(signal, value),
         };
-        player
-            .play(Some(frame.time), &survey.signals.iter().zip(frame.values).enumerate().map(value).collect::<Vec<_>>())
+        let values: Vec<_> = survey.signals.iter().zip(frame.values).enumerate().map(value).collect();
+        publisher.publish(Some(frame.time), &values)
     })?;
-    player.finish()
+    publisher.finish()
 }
 
-/// A frame's value as its source would spell it.
-fn spelled(signal: &Signal, value: f32) -> Value<'_> {
+/// A frame's value as the plant would publish it.
+fn to_wire_value(signal: &Signal, value: f32) -> Value<'_> {
     match signal.kind {
         _ if value.is_nan() => Value::Bad,
         Kind::Category => signal.states.get(value as usize).map_or(Value::Bad, |state| Value::Text(state)),
-        _ => Value::Number(decimal(value)),
+        _ => Value::Number(shortest_decimal(value)),
     }
 }
 
-/// 0.73 and not 0.7300000190734863.
-fn decimal(value: f32) -> f64 {
+/// Widens by way of the shortest decimal form, to give 0.73 and not 0.7300000190734863.
+fn shortest_decimal(value: f32) -> f64 {
     zmij::Buffer::new().format(value).parse().unwrap_or(value.into())
 }
 
-/// Frames carry a counter's increase, and a plant sends its total.
+/// Rebuilds counters' totals: a frame holds a counter's increase, but a plant sends its total.
 struct Totals {
     /// The totals of each frame's counters in turn, rounded to `f32`.
     rounded: std::vec::IntoIter<f32>,
@@ -136,25 +136,25 @@ impl Totals {
         Ok(Self { rounded: rounded.into_iter(), latest: vec![f64::NAN; signals.len()] })
     }
 
-    /// Adding up the increases keeps them exact, where a large total in `f32` would not.
+    /// Sums the increases in `f64`, since a large total in `f32` loses digits. After a gap, restarts from the file.
     fn next(&mut self, signal: usize, increase: f32) -> f64 {
         let rounded = self.rounded.next().unwrap_or(f32::NAN);
-        let summed = self.latest[signal] + decimal(increase);
-        self.latest[signal] = if summed.is_nan() { decimal(rounded) } else { summed };
+        let summed = self.latest[signal] + shortest_decimal(increase);
+        self.latest[signal] = if summed.is_nan() { shortest_decimal(rounded) } else { summed };
         self.latest[signal]
     }
 }
 
-struct Player<'a> {
+struct Publisher<'a> {
     args: &'a Args,
     client: Client,
     encoder: Encoder,
     rows: u64,
-    /// When the first row was played, and its own time.
+    /// When the first row was published, and its timestamp.
     start: Option<(Instant, Option<Time>)>,
 }
 
-impl<'a> Player<'a> {
+impl<'a> Publisher<'a> {
     fn connect(args: &'a Args, names: Vec<String>) -> Result<Self> {
         let encoder = Encoder::new(args.format, &args.topic, names)?;
         let client = Client::connect(&args.broker, &Session::transient(&args.broker, "replay"))?;
@@ -162,7 +162,7 @@ impl<'a> Player<'a> {
         Ok(Self { args, client, encoder, rows: 0, start: None })
     }
 
-    fn play(&mut self, time: Option<Time>, values: &[Value<'_>]) -> Result<()> {
+    fn publish(&mut self, time: Option<Time>, values: &[Value<'_>]) -> Result<()> {
         self.wait_for(time)?;
         for message in self.encoder.encode(time, values)? {
             self.client.send(&message.topic, &message.payload, Delivery::AtLeastOnce)?;
@@ -180,7 +180,7 @@ impl<'a> Player<'a> {
         };
         let due = Duration::try_from_secs_f64(seconds)?;
         while let Some(wait) = due.checked_sub(started.elapsed()) {
-            // A socket's timeout is too coarse for the last stretch.
+            // A socket's timeout is too coarse for the last 100 ms.
             match wait.checked_sub(Duration::from_millis(100)) {
                 Some(wait) => self.client.poll(wait.min(Duration::from_secs(1)), |_| {})?,
                 None => std::thread::sleep(wait),
@@ -189,14 +189,14 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    fn leave(&mut self) -> Result<()> {
-        self.encoder
-            .leave()
-            .map_or(Ok(()), |death| self.client.send(&death.topic, &death.payload, Delivery::AtLeastOnce))
+    /// Publishes the death certificate of a Sparkplug node. Other formats have none.
+    fn send_death(&mut self) -> Result<()> {
+        let Some(death) = self.encoder.leave() else { return Ok(()) };
+        self.client.send(&death.topic, &death.payload, Delivery::AtLeastOnce)
     }
 
     fn finish(mut self) -> Result<()> {
-        self.leave()?;
+        self.send_death()?;
         self.client.finish()?;
         log::info!("published {}", counted(self.rows, "row"));
         Ok(())

@@ -1,4 +1,4 @@
-//! `levee reproduce`: a paper's tables and figures, ours beside its own.
+//! `levee reproduce`: a paper's tables and figures, with Levee's results beside the published ones.
 
 use std::path::PathBuf;
 

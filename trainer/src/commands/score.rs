@@ -38,44 +38,44 @@ pub fn run(args: Args) -> Result<()> {
     let model = Model::load(&args.model, None)?;
     let history = History::open(&args.data, &args.history.as_records_if(model.manifest().is_classifier()))?;
     let (scorer, manifest) = (Scorer::new(&model), model.manifest());
-    let batch_frames = scorer.piece_frames();
-    let mut sheet = Sheet::new(&manifest.signals, history.is_timed());
+    let chunk_frames = scorer.chunk_frames();
+    let mut csv = CsvFormatter::new(&manifest.signals, history.is_timed());
     let mut events = args.events.as_deref().map(|path| EventFile::create(path, &args.model, &model)).transpose()?;
-    let (sender, batches) = mpsc::sync_channel(2);
+    let (sender, chunks) = mpsc::sync_channel(2);
     thread::scope(|scope| {
-        let writer = scope.spawn(|| write(scorer, batches, &mut sheet, events.as_mut()));
-        let read = read(&history, manifest, batch_frames, sender);
-        // A writer that fails makes the reader fail too, so its error is the one to tell.
+        let writer = scope.spawn(|| write(scorer, chunks, &mut csv, events.as_mut()));
+        let read = read(&history, manifest, chunk_frames, sender);
+        // A failed writer makes the reader fail too, so the writer's error is reported first.
         writer.join().unwrap_or_else(|payload| panic::resume_unwind(payload)).and(read)
     })?;
-    sheet.summarise();
+    csv.summarise();
     events.map_or(Ok(()), EventFile::finish)
 }
 
-fn read(history: &History, manifest: &Manifest, batch_frames: usize, batches: SyncSender<Frames>) -> Result<()> {
-    let mut batch = Frames::new(manifest.signals.len());
+fn read(history: &History, manifest: &Manifest, chunk_frames: usize, chunks: SyncSender<Frames>) -> Result<()> {
+    let mut chunk = Frames::new(manifest.signals.len());
     history.for_each_frame(&manifest.signals, manifest.period, |frame, label| {
-        batch.push(frame, label);
-        if batch.len() == batch_frames {
-            let next = Frames { values: Vec::with_capacity(batch.values.len()), ..Frames::new(batch.width) };
-            batches.send(mem::replace(&mut batch, next))?;
+        chunk.push(frame, label);
+        if chunk.len() == chunk_frames {
+            let next = Frames { values: Vec::with_capacity(chunk.values.len()), ..Frames::new(chunk.width) };
+            chunks.send(mem::replace(&mut chunk, next))?;
         }
         Ok(())
     })?;
-    Ok(batches.send(batch)?)
+    Ok(chunks.send(chunk)?)
 }
 
 fn write(
     mut scorer: Scorer<'_>,
-    batches: Receiver<Frames>,
-    sheet: &mut Sheet<'_>,
+    chunks: Receiver<Frames>,
+    csv: &mut CsvFormatter<'_>,
     mut events: Option<&mut EventFile<'_>>,
 ) -> Result<()> {
     let mut text = String::from("time,score,alarm,suspects\n");
-    for batch in batches {
-        scorer.score(&batch, |judged| {
+    for chunk in chunks {
+        scorer.score(&chunk, |judged| {
             events.iter_mut().try_for_each(|events| events.add(&judged))?;
-            sheet.add(&judged, &mut text)
+            csv.add(&judged, &mut text)
         })?;
         io::stdout().write_all(text.as_bytes())?;
         text.clear();
@@ -83,8 +83,8 @@ fn write(
     Ok(())
 }
 
-/// Spells out verdicts, and counts them.
-struct Sheet<'a> {
+/// Formats each verdict as a row of CSV, and keeps counts for the summary.
+struct CsvFormatter<'a> {
     signals: &'a [Signal],
     /// Rows without times of their own are numbered from 1.
     is_timed: bool,
@@ -97,7 +97,7 @@ struct Sheet<'a> {
     missing: Vec<usize>,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> CsvFormatter<'a> {
     fn new(signals: &'a [Signal], is_timed: bool) -> Self {
         let (suspects, missing) = (String::new(), vec![0; signals.len()]);
         Self { signals, is_timed, suspects, frames: 0, alarmed: 0, unjudged: 0, incomplete: 0, missing }
@@ -112,10 +112,10 @@ impl<'a> Sheet<'a> {
             write!(text, "{}", self.frames)?
         }
         self.suspects.clear();
-        judged.suspects().for_each(|suspect| self.name("", suspect.signal));
-        judged.standing().into_iter().for_each(|signal| self.name("standing:", signal));
+        judged.suspects().for_each(|suspect| self.add_suspect("", suspect.signal));
+        judged.standing().into_iter().for_each(|signal| self.add_suspect("standing:", signal));
         if judged.masked > 0 {
-            self.name_missing(&judged.frame, judged.score.is_some());
+            self.add_missing(&judged.frame, judged.score.is_some());
         }
         let mut digits = zmij::Buffer::new();
         let score = judged.score.map_or("", |score| digits.format(score));
@@ -123,22 +123,22 @@ impl<'a> Sheet<'a> {
         Ok(())
     }
 
-    fn name_missing(&mut self, frame: &Frame<'_>, is_judged: bool) {
-        let (mut is_incomplete, mut is_waiting) = (false, false);
+    fn add_missing(&mut self, frame: &Frame<'_>, is_judged: bool) {
+        let (mut is_incomplete, mut has_first_total) = (false, false);
         for signal in (0..frame.values.len()).filter(|&signal| frame.values[signal].is_nan()) {
-            self.name("missing:", signal);
-            // It takes two totals to make an increase, which is no fault of the file's.
+            self.add_suspect("missing:", signal);
+            // A counter has no increase in the first frame of a recording, which does not count as missing data.
             let is_first_total = frame.skipped == Frame::RESTART && self.signals[signal].kind == Kind::Counter;
             self.missing[signal] += usize::from(!is_first_total);
             is_incomplete |= !is_first_total;
-            is_waiting |= is_first_total;
+            has_first_total |= is_first_total;
         }
         self.incomplete += usize::from(is_incomplete);
-        self.unjudged += usize::from(!is_judged && (is_incomplete || !is_waiting));
+        self.unjudged += usize::from(!is_judged && (is_incomplete || !has_first_total));
     }
 
-    /// Each name is made safe, since some spreadsheets split cells at semicolons.
-    fn name(&mut self, prefix: &str, signal: usize) {
+    /// Escapes each name against formula injection, since some spreadsheets split cells at semicolons.
+    fn add_suspect(&mut self, prefix: &str, signal: usize) {
         let separator = if self.suspects.is_empty() { "" } else { ";" };
         self.suspects.extend([separator, prefix, &*spreadsheet_safe(&self.signals[signal].name)]);
     }
@@ -148,10 +148,8 @@ impl<'a> Sheet<'a> {
         if self.incomplete > 0 {
             let missing = self.signals.iter().zip(&self.missing).filter(|(_, frames)| **frames > 0);
             let names = list(missing.map(|(signal, frames)| format!("{:?} in {frames}", signal.name)));
-            log::warn!(
-                "a signal is missing in {}, where the checks that need it did not run: {names}",
-                counted(self.incomplete, "frame")
-            );
+            let incomplete = counted(self.incomplete, "frame");
+            log::warn!("a signal is missing in {incomplete}, where the checks that need it did not run: {names}");
         }
         if self.unjudged > 0 {
             log::warn!("the score is empty in {} that could not be judged at all", counted(self.unjudged, "frame"));

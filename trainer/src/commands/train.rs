@@ -1,4 +1,4 @@
-//! `levee train`: history in, one model file out.
+//! `levee train`: learns from history, and writes one model file.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -99,15 +99,11 @@ pub fn run(args: Args) -> Result<()> {
     }
     let breaches = plant.as_ref().map(|plant| plant.prepare(&mut data)).transpose()?.unwrap_or_default();
     notes.extend(breaches.iter().map(|breach| breach.line.clone()));
-    log::info!(
-        "Training the {} model on {} of {}",
-        config.model.name(),
-        counted(data.frames.len(), "row"),
-        counted(data.signals.len(), "signal")
-    );
+    let (rows, signals) = (counted(data.frames.len(), "row"), counted(data.signals.len(), "signal"));
+    log::info!("Training the {} model on {rows} of {signals}", config.model.name());
     let mut trained = training::train(&data, &config)?;
     if let Some(plant) = &plant {
-        plant.complete(&mut trained.file)?;
+        plant.add_to_model(&mut trained.file)?;
         let in_breach = breaches.iter().map(|breach| breach.share).sum();
         models::consistency::forecast::allow_for_rules(&mut trained.summary, in_breach);
         trained.file = training::seal(trained.file, &data.frames, &config)?;

@@ -1,4 +1,8 @@
-//! One check in words.
+//! Puts one check into words, in the signals' own units.
+//!
+//! A relation's network `f` is linearised at the training means `μ`, where its slopes are `w`. Setting the output to
+//! the band's centre `c` and solving for the target `t` gives the equation that is shown:
+//! `x_t ≈ μ_t + (c − f(μ)) / w_t − Σ (w_i / w_t) (x_i − μ_i)`, summed over the other inputs.
 
 use std::time::Duration;
 
@@ -8,11 +12,11 @@ use levee_shared::{Band, Check, Cusum, Dwell, Evidence, Form, Manifest, Signal, 
 
 use super::Statement;
 
-/// In frames: a limit on a spell that is longer than this is none.
-const UNLIMITED_SPELL: f32 = 1e9;
+/// A maximum dwell time of this many frames or more means no limit.
+const UNLIMITED_DWELL: f32 = 1e9;
 
-/// A check with its network, to be read in the signals' own units.
-pub struct Reader<'a> {
+/// A check together with its network.
+pub struct CheckView<'a> {
     pub check: &'a Check,
     pub target: usize,
     net: &'a Net,
@@ -20,30 +24,31 @@ pub struct Reader<'a> {
     graph: &'a Checks,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> CheckView<'a> {
     pub fn new(index: usize, manifest: &'a Manifest, graph: &'a Checks) -> Option<Self> {
         let check = &manifest.checks[index];
         Some(Self { check, target: check.target?, net: graph.nets.get(index)?, manifest, graph })
     }
 
-    /// Lower for a check that is tight and reads few signals, and so says most.
+    /// The band's width times the size of the support: lowest for the most informative check.
     pub fn looseness(&self) -> f32 {
         let width = self.check.evidence.cusum().map_or(0.0, |rule| rule.bands[0].width().max(rule.bands[1].width()));
         width * self.check.support.len() as f32
     }
 
-    /// For two checks on a switch: the same level, the same way, and bands that hold each other's centre.
-    pub fn has_the_set_point_of(&self, other: &Self) -> bool {
-        let way = |reader: &Self| (reader.target, reader.check.gate.map(|gate| gate.when));
+    /// Whether two switching rules have the same target and direction, and bands that contain each other's centre.
+    pub fn has_same_set_point(&self, other: &Self) -> bool {
+        let switching = |view: &Self| (view.target, view.check.gate.map(|gate| gate.when));
         let bands =
             self.check.evidence.cusum().zip(other.check.evidence.cusum()).map(|(a, b)| (a.bands[1], b.bands[1]));
-        way(self) == way(other) && bands.is_some_and(|(a, b)| a.excess(b.centre) < 0.0 && b.excess(a.centre) < 0.0)
+        switching(self) == switching(other)
+            && bands.is_some_and(|(a, b)| a.excess(b.centre) < 0.0 && b.excess(a.centre) < 0.0)
     }
 
     pub fn statement(&self) -> Statement {
         let name = self.signal().title();
         let (text, miss) = match (&self.check.evidence, self.check.form) {
-            (Evidence::Dwell(rule), _) => self.times(rule),
+            (Evidence::Dwell(rule), _) => self.dwell_times(rule),
             (Evidence::Instant { .. }, _) => (format!("{name} is as training saw it"), String::new()),
             (_, Form::Rule) => (self.check.rule.iter().map(|rule| &*rule.text).collect(), String::new()),
             (Evidence::Cumulative(rule), Form::Range | Form::Idle) => self.range(rule),
@@ -74,7 +79,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// For a check whose output is only its target: the value at which it gives `output`.
+    /// For a check whose network reads only the target: the target's value at which the network gives `output`.
     fn value_at(&self, output: f32) -> f32 {
         (output - self.net.bias) * self.check.scale + self.graph.shift[self.position(Tap::now(self.target))]
     }
@@ -97,29 +102,27 @@ impl<'a> Reader<'a> {
         (text, "any wrong value inside that".into())
     }
 
-    /// The tangent at the signals' means, where the network is not linear.
+    /// The relation solved for its target, as in the module's doc.
     fn equation(&self, rule: &Cusum) -> String {
-        let (mut evaluation, means) =
-            (Evaluation::default(), vec![0.0; self.net.taps.iter().max().map_or(0, |last| last + 1)]);
-        evaluation.run([(self.net, &means[..])].into_iter());
-        let (at_means, slope) = (evaluation.output(0), |tap| evaluation.slope(0, self.net, tap));
-        let weight = |tap: usize| slope(tap) * self.graph.gain[self.net.taps[tap]];
-        let own = self.net.taps.iter().position(|&tap| tap == self.position(Tap::now(self.target))).map_or(1.0, weight);
-        let (mut terms, mut constant) = (String::new(), (rule.bands[0].centre - at_means) / own);
-        let (signals, period) = (&self.manifest.signals, self.manifest.period.unwrap_or_default());
-        for (index, &position) in self.net.taps.iter().enumerate() {
-            let (signal, lag) =
-                (&signals[position % signals.len()], self.manifest.window - 1 - position / signals.len());
-            let coefficient = -weight(index) / own;
+        let (taps, signals) = (&self.net.taps, &self.manifest.signals);
+        let period = self.manifest.period.unwrap_or_default();
+        let standardised_means = vec![0.0; taps.iter().max().map_or(0, |last| last + 1)];
+        let mut evaluation = Evaluation::default();
+        evaluation.run([(self.net, &standardised_means[..])].into_iter());
+        let slope = |tap: usize| evaluation.slope(0, self.net, tap) * self.graph.gain[taps[tap]];
+        let target = self.position(Tap::now(self.target));
+        let target_slope = taps.iter().position(|&position| position == target).map_or(1.0, slope);
+        let mut constant = (rule.bands[0].centre - evaluation.output(0)) / target_slope;
+        let mut terms = String::new();
+        for (tap, &position) in taps.iter().enumerate() {
+            let coefficient = -slope(tap) / target_slope;
             constant -= coefficient * self.graph.shift[position];
-            if position != self.position(Tap::now(self.target)) && coefficient != 0.0 {
+            if position != target && coefficient != 0.0 {
+                let name = &signals[position % signals.len()].name;
+                let lag = self.manifest.window - 1 - position / signals.len();
                 let ago = if lag > 0 { format!("[-{}]", spell_duration(period * lag as u32)) } else { String::new() };
-                terms += &format!(
-                    " {} {} × {}{ago}",
-                    if coefficient < 0.0 { '-' } else { '+' },
-                    significant(coefficient.abs()),
-                    signal.name
-                );
+                let sign = if coefficient < 0.0 { '-' } else { '+' };
+                terms += &format!(" {sign} {} × {name}{ago}", significant(coefficient.abs()));
             }
         }
         let curve = if self.net.hidden.is_some() { ", and a learnt curve" } else { "" };
@@ -141,55 +144,49 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn times(&self, rule: &Dwell) -> (String, String) {
+    fn dwell_times(&self, rule: &Dwell) -> (String, String) {
         let (signal, period) = (self.signal(), self.manifest.period.unwrap_or_default());
         let time = |frames: f32| {
             spell_duration(Duration::from_secs_f64((period.as_secs_f64() * f64::from(frames.floor())).min(1e12)))
         };
+        let spell = |output: f32| signal.spell(self.value_at(output));
         if !signal.is_discrete() {
-            let rests =
-                rule.states.iter().map(|state| format!(", except at {}", signal.spell(self.value_at(state.value))));
-            let text = format!(
-                "{} changes at least every {}{}",
-                signal.title(),
-                time(rule.max_frames),
-                rests.collect::<String>()
-            );
+            let mut text = format!("{} changes at least every {}", signal.title(), time(rule.max_frames));
+            for state in &rule.states {
+                text += &format!(", except at {}", spell(state.value));
+            }
             return (text, "a shorter freeze, or one with noise added".into());
         }
         let mut parts = Vec::new();
         for state in &rule.states {
-            let name = signal.spell(self.value_at(state.value));
-            parts.extend((state.min_frames >= 2.0).then(|| format!("{name} for at least {}", time(state.min_frames))));
-            parts.extend(
-                (state.max_frames < UNLIMITED_SPELL).then(|| format!("{name} for at most {}", time(state.max_frames))),
-            );
-            let next = state.never_next.iter().filter_map(|&next| rule.states.get(next));
-            parts.extend(
-                next.map(|next| format!("never {} straight after {name}", signal.spell(self.value_at(next.value)))),
-            );
+            let (name, min, max) = (spell(state.value), state.min_frames, state.max_frames);
+            parts.extend((min >= 2.0).then(|| format!("{name} for at least {}", time(min))));
+            parts.extend((max < UNLIMITED_DWELL).then(|| format!("{name} for at most {}", time(max))));
+            for next in state.never_next.iter().filter_map(|&next| rule.states.get(next)) {
+                parts.push(format!("never {} straight after {name}", spell(next.value)));
+            }
         }
         let limits = if parts.is_empty() { "in each state for any time".into() } else { parts.join(", ") };
         (format!("{} is {limits}", signal.title()), "a wrong switch at a usual time".into())
     }
 }
 
-/// From the checks on one level at the switching of one signal.
-pub fn control_rule(mut readers: Vec<Reader<'_>>) -> Statement {
-    readers.sort_by_key(|reader| reader.check.gate.is_some_and(|gate| gate.when == When::Stops));
+/// One sentence from the switching rules that share a level and a switching signal.
+pub fn control_rule(mut views: Vec<CheckView<'_>>) -> Statement {
+    views.sort_by_key(|view| view.check.gate.is_some_and(|gate| gate.when == When::Stops));
     let (mut clauses, mut ranges, mut subject) = (Vec::new(), Vec::new(), String::new());
-    for reader in &readers {
-        let Some((gate, rule)) = reader.check.gate.zip(reader.check.evidence.cusum()) else { continue };
-        let (level, verb) = (reader.signal(), if gate.when == When::Starts { "start" } else { "stop" });
+    for view in &views {
+        let Some((gate, rule)) = view.check.gate.zip(view.check.evidence.cusum()) else { continue };
+        let (level, verb) = (view.signal(), if gate.when == When::Starts { "start" } else { "stop" });
         let name = if clauses.is_empty() { level.title() } else { "it".into() };
-        subject = reader.manifest.signals[gate.signal].title();
-        clauses.push(format!("{verb}s when {name} reaches {}", level.spell(reader.value_at(rule.bands[1].centre))));
-        ranges.push(format!("a {verb} {}", reader.between(&rule.bands[1])));
+        subject = view.manifest.signals[gate.signal].title();
+        clauses.push(format!("{verb}s when {name} reaches {}", level.spell(view.value_at(rule.bands[1].centre))));
+        ranges.push(format!("a {verb} {}", view.between(&rule.bands[1])));
     }
     Statement { text: format!("{subject} {}", clauses.join(", and ")), miss: ranges.join(", or ") }
 }
 
-/// To three digits, without an exponent.
+/// Formats to three significant digits, without an exponent.
 fn significant(number: f32) -> String {
     let decimals = (2.0 - number.abs().log10().floor()).clamp(0.0, 9.0) as usize;
     if number == 0.0 { "0".into() } else { format!("{number:.decimals$}") }

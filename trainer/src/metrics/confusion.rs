@@ -1,11 +1,11 @@
-//! Scores that count frames or rows one by one. None is point-adjusted.
+//! The confusion matrix over frames or rows, and the scores that follow from it. None is point-adjusted.
 
 use std::ops::AddAssign;
 
 use levee_history::Label;
 use serde::Serialize;
 
-/// An attack is the positive class. A share of nothing is 0.
+/// An attack is the positive class. A ratio with a denominator of zero is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Confusion {
     pub true_positives: usize,

@@ -65,7 +65,7 @@ fn portions(ranges: &[Range<usize>], overlaps: impl Iterator<Item = (usize, usiz
     covered.into_iter().zip(ranges).map(|(frames, range)| share(frames, range.len())).collect()
 }
 
-/// Half of a range's credit is for being hit at all, and half for the portion.
+/// Averages over pairs of a weight and a portion. A range earns half for any overlap, and half for its portion.
 fn weighted_credit(ranges: impl Iterator<Item = (f64, f64)>) -> f64 {
     let (mut credit, mut weights) = (0.0, 0.0);
     for (weight, portion) in ranges {

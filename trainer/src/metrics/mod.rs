@@ -1,7 +1,7 @@
 //! How well a run's alarms match the labels.
 //!
-//! A frame whose label is unknown counts for nothing. A frame that could not be judged earns nothing:
-//! it is a miss in an attack, and no true negative outside one.
+//! A frame whose label is unknown is left out. A frame that could not be judged is a false negative in an attack,
+//! and is left out elsewhere.
 
 mod confusion;
 mod etapr;
@@ -18,7 +18,7 @@ pub use self::etapr::Etapr;
 use crate::scoring::Run;
 
 const DAY: Duration = Duration::from_secs(86_400);
-/// Labels are only so exact. An alarm this close to an attack, within these bounds in frames, is not a false one.
+/// Labels are inexact, so an alarm this close to an attack is not false. The grace is clamped to `GRACE_FRAMES`.
 const GRACE: Duration = Duration::from_mins(1);
 const GRACE_FRAMES: [usize; 2] = [3, 60];
 
@@ -39,7 +39,7 @@ pub struct Metrics {
     pub etapr: Etapr,
 }
 
-/// One attack, and how it was met.
+/// One labelled attack, and how the detector responded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Episode {
     pub frames: Range<usize>,
@@ -49,11 +49,11 @@ pub struct Episode {
     pub strict_delay: Option<usize>,
     /// How many of its frames were in alarm.
     pub alarmed: usize,
-    /// How many of those belong to an alarm that was open before it began.
+    /// How many of the alarmed frames belong to an alarm that was open before the attack began.
     pub inherited: usize,
-    /// How many belong to an alarm of its own: one raised since its first signs.
+    /// How many are credited to the attack; see [`Run::credited`].
     pub credited: usize,
-    /// The alarms raised during it, or within the grace after.
+    /// The alarms raised during the attack, or in the grace period after it.
     pub raised: usize,
 }
 
@@ -82,7 +82,7 @@ impl Metrics {
         }
     }
 
-    /// What a detector scores by never being quiet: the floor under every other figure.
+    /// The baseline for every other figure: a detector that is always in alarm.
     pub fn always_alarm(frames: &Frames) -> Self {
         Self::measure(frames, &Run::from_alarms(vec![true; frames.len()]))
     }
@@ -92,12 +92,12 @@ impl Metrics {
         self.episodes.iter().filter(|episode| episode.raised > 0).count()
     }
 
-    /// The alarms for each attack that was caught.
-    pub fn alarms_each(&self) -> f64 {
+    /// The mean over the attacks that were caught.
+    pub fn alarms_per_attack(&self) -> f64 {
         share(self.episodes.iter().map(|episode| episode.raised).sum(), self.caught())
     }
 
-    /// Recall, and the attacks caught, with no credit for an alarm that was open before an attack's first signs.
+    /// Recall over the frames that [`Run::credited`] counts.
     pub fn credited_recall(&self) -> f64 {
         share(self.episodes.iter().map(|episode| episode.credited).sum(), self.counts.attacks())
     }
@@ -122,8 +122,8 @@ impl Metrics {
         self.timeliness(|episode| episode.strict_delay).midpoint(counts.balanced_accuracy())
     }
 
-    /// For each day of normal running.
-    pub fn false_alarms_a_day(&self, period: Duration) -> f64 {
+    /// Per day of normal running.
+    pub fn false_alarms_per_day(&self, period: Duration) -> f64 {
         share(self.false_alarms.len(), self.counts.normals()) * DAY.div_duration_f64(period)
     }
 

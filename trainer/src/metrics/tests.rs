@@ -15,7 +15,7 @@ fn labelled(labels: impl IntoIterator<Item = Label>) -> Frames {
     frames
 }
 
-/// A character a frame: `#` is an attack or an alarm, `?` unknown or unjudged.
+/// One character per frame: `#` is an attack or an alarm, and `?` is unknown or unjudged.
 fn measure(labels: &str, alarms: &str) -> Metrics {
     let label = |mark| match mark {
         '#' => Label::Attack,
@@ -39,7 +39,7 @@ fn one_alarmed_frame_earns_one_frame_and_not_the_whole_attack() {
     assert_eq!((counts.precision(), counts.recall(), counts.accuracy()), (0.5, 0.25, 0.5));
     assert_near(counts.macro_f1(), (1.0 / 3.0 + 0.6) / 2.0);
     assert_eq!(metrics.s(), (0.75 + 0.5) / 2.0);
-    assert_near(metrics.false_alarms_a_day(HOUR), 6.0);
+    assert_near(metrics.false_alarms_per_day(HOUR), 6.0);
 }
 
 #[test]

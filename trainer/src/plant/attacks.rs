@@ -5,10 +5,10 @@ use std::ops::Range;
 use rand::{Rng, RngExt};
 
 use super::FRAMES_A_DAY;
-use super::network::{PU1, PU2, PU3, RULES, Rule, Settings};
+use super::network::{ActuatorStates, PU1, PU2, PU3, RULES, Rule};
 
-/// One attack starts in each stretch of this many days, which leaves the plant time to recover.
-const DAYS_AN_ATTACK: usize = 3;
+/// One attack starts in each slot of this many days, which leaves the plant time to recover.
+const DAYS_PER_ATTACK: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AttackKind {
@@ -24,13 +24,13 @@ pub struct Attack {
     pub frames: Range<usize>,
 }
 
-/// Each kind in turn, for 12 to 16 hours from the second day of its stretch.
+/// Schedules each kind in turn, for 12 to 16 hours, starting on the second day of its slot.
 pub(super) fn schedule(days: Range<usize>, rng: &mut impl Rng) -> Vec<Attack> {
-    let attack = |(stretch, kind): (usize, AttackKind)| {
-        let start = (days.start + stretch * DAYS_AN_ATTACK + 1) * FRAMES_A_DAY + rng.random_range(0..FRAMES_A_DAY);
+    let attack = |(slot, kind): (usize, AttackKind)| {
+        let start = (days.start + slot * DAYS_PER_ATTACK + 1) * FRAMES_A_DAY + rng.random_range(0..FRAMES_A_DAY);
         Attack { kind, frames: start..start + rng.random_range(FRAMES_A_DAY / 2..=FRAMES_A_DAY * 2 / 3) }
     };
-    (0..days.len() / DAYS_AN_ATTACK).zip(AttackKind::ALL.into_iter().cycle()).map(attack).collect()
+    (0..days.len() / DAYS_PER_ATTACK).zip(AttackKind::ALL.into_iter().cycle()).map(attack).collect()
 }
 
 impl AttackKind {
@@ -55,7 +55,7 @@ impl AttackKind {
     }
 }
 
-/// How the plant is being interfered with or has changed. The default is not at all.
+/// The effects of an attack or a lasting change on the plant. The default is no effect.
 pub(super) struct Tampering {
     /// Added to each level before the PLC or anyone else sees it.
     pub level_offsets: [f64; 3],
@@ -86,9 +86,9 @@ impl Tampering {
         tampering
     }
 
-    /// One scan of the PLC, on the levels that it is told.
-    pub fn control(&self, settings: &mut Settings, levels: &[f64; 3]) {
-        for ((is_on, rule), forced) in settings.iter_mut().zip(self.rules).zip(self.forced) {
+    /// One scan of the PLC, on the measured levels.
+    pub fn control(&self, actuators: &mut ActuatorStates, levels: &[f64; 3]) {
+        for ((is_on, rule), forced) in actuators.iter_mut().zip(self.rules).zip(self.forced) {
             *is_on = forced.unwrap_or(!self.is_shut_down && rule.decide(*is_on, levels));
         }
     }

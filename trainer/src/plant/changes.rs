@@ -1,4 +1,4 @@
-//! The ordinary ways in which the plant changes for good.
+//! Lasting changes to the plant that are not attacks.
 
 use super::FRAMES_A_DAY;
 use super::attacks::Tampering;

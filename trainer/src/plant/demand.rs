@@ -1,13 +1,13 @@
-//! What the districts draw: morning and evening peaks, quieter weekends, and weather.
+//! The districts' demand for water: morning and evening peaks, quieter weekends, and AR(1) noise for the weather.
 
 use std::array;
 use std::f64::consts::TAU;
 
 use super::FRAMES_A_DAY;
 
-/// Each district's mean draw in litres a second, and by how many hours its day runs late.
+/// Each district's mean demand in litres a second, and the delay of its daily pattern in hours.
 const DISTRICTS: [(f64, f64); 3] = [(40.0, 0.0), (25.0, 0.75), (15.0, -0.5)];
-/// The share of a deviation from the usual pattern that lasts into the next frame.
+/// The AR(1) coefficient, per frame, of the deviation from the usual pattern.
 const PERSISTENCE: f64 = 0.95;
 
 #[derive(Default)]
@@ -19,10 +19,10 @@ impl Demand {
     /// Frame 0 is midnight on a Monday. `noise` draws from the standard normal distribution.
     pub fn at(&mut self, frame: usize, mut noise: impl FnMut() -> f64) -> [f64; 3] {
         let day = frame as f64 / FRAMES_A_DAY as f64;
-        let (weekly, lie_in) = if frame / FRAMES_A_DAY % 7 >= 5 { (0.92, 1.5) } else { (1.0, 0.0) };
+        let (weekly, weekend_delay) = if frame / FRAMES_A_DAY % 7 >= 5 { (0.92, 1.5) } else { (1.0, 0.0) };
         array::from_fn(|district| {
-            let (mean, lateness) = DISTRICTS[district];
-            let phase = TAU * (day - (lateness + lie_in) / 24.0);
+            let (mean, delay) = DISTRICTS[district];
+            let phase = TAU * (day - (delay + weekend_delay) / 24.0);
             let daily = 1.0 - 0.3 * (phase - 0.5).cos() - 0.22 * (2.0 * phase - 0.9).cos();
             let deviation = &mut self.deviations[district];
             *deviation = PERSISTENCE * *deviation + 0.02 * noise();

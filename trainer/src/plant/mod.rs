@@ -22,7 +22,7 @@ use self::attacks::Tampering;
 pub use self::attacks::{Attack, AttackKind};
 pub use self::changes::Change;
 use self::demand::Demand;
-use self::network::{Hydraulics, Settings};
+use self::network::{ActuatorStates, Hydraulics};
 use self::sensors::{SENSORS, read_level};
 use crate::models::TrainingSet;
 
@@ -45,7 +45,7 @@ pub fn simulate(seed: u64, days: u32, with_attacks: bool) -> Simulation {
     simulate_changing(seed, days, with_attacks.then_some(0), None)
 }
 
-/// With attacks from one day on, and a change from another.
+/// Attacks start on day `attacks_from`, and `change` applies from the day that is given with it.
 pub fn simulate_changing(
     seed: u64,
     days: u32,
@@ -56,7 +56,7 @@ pub fn simulate_changing(
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(if with_attacks { !seed } else { seed });
     let attacks = attacks_from.map(|day| attacks::schedule(day..days as usize, &mut rng)).unwrap_or_default();
     let start = Time::EPOCH + Duration::from_secs(FIRST_MONDAY + u64::from(with_attacks) * 52 * 7 * 86_400);
-    let mut plant = Plant { levels: [4.2, 3.3, 2.8], settings: Settings::default(), demand: Demand::default(), rng };
+    let mut plant = Plant { levels: [4.2, 3.3, 2.8], actuators: [false; 4], demand: Demand::default(), rng };
     let mut frames = Frames::new(SENSORS.len());
     for index in 0..days as usize * FRAMES_A_DAY {
         let attack = attacks.iter().find(|attack| attack.frames.contains(&index));
@@ -76,26 +76,26 @@ pub fn simulate_changing(
 
 struct Plant {
     levels: [f64; 3],
-    settings: Settings,
+    actuators: ActuatorStates,
     demand: Demand,
     rng: Xoshiro256PlusPlus,
 }
 
 impl Plant {
-    /// Runs the period that follows `so_far`, and returns what the sensors report of it.
-    fn step(&mut self, so_far: &Frames, tampering: &Tampering) -> [f32; SENSORS.len()] {
+    /// Simulates the period that follows the frames in `past`, and returns its readings.
+    fn step(&mut self, past: &Frames, tampering: &Tampering) -> [f32; SENSORS.len()] {
         let mut noise = || self.rng.sample::<f64, _>(StandardNormal);
-        let told = array::from_fn(|tank| read_level(self.levels[tank] + tampering.level_offsets[tank], noise()));
-        tampering.control(&mut self.settings, &told);
+        let measured = array::from_fn(|tank| read_level(self.levels[tank] + tampering.level_offsets[tank], noise()));
+        tampering.control(&mut self.actuators, &measured);
         let demands =
-            self.demand.at(so_far.len(), &mut noise).map(|demand| if tampering.is_shut_down { 0.0 } else { demand });
-        let state = Hydraulics::solve(self.levels, self.settings, demands);
+            self.demand.at(past.len(), &mut noise).map(|demand| if tampering.is_shut_down { 0.0 } else { demand });
+        let state = Hydraulics::solve(self.levels, self.actuators, demands);
         self.levels = state.next_levels();
         array::from_fn(|signal| {
             let (name, sensor) = SENSORS[signal];
-            let reading = told.get(signal).copied().unwrap_or_else(|| sensor.read(&state, noise()));
+            let reading = measured.get(signal).copied().unwrap_or_else(|| sensor.read(&state, noise()));
             if tampering.replayed.contains(&name) {
-                so_far.row(so_far.len() - FRAMES_A_DAY)[signal]
+                past.row(past.len() - FRAMES_A_DAY)[signal]
             } else {
                 reading as f32
             }
@@ -105,12 +105,8 @@ impl Plant {
 
 impl Simulation {
     pub fn training_set(&self) -> TrainingSet {
-        TrainingSet {
-            signals: self.signals.clone(),
-            period: Some(PERIOD),
-            frames: self.frames.clone(),
-            ..TrainingSet::default()
-        }
+        let Self { signals, frames, .. } = self;
+        TrainingSet { signals: signals.clone(), period: Some(PERIOD), frames: frames.clone(), ..TrainingSet::default() }
     }
 
     /// Writes `time`, a column for each signal, and `label`, which is 1 during an attack.
@@ -158,9 +154,7 @@ mod tests {
         let imbalance = |now: usize| level[now] - level[now - 1] - (inflow[now - 1] - outflow[now - 1]) * 0.9 / 250.0;
         let broken: Vec<_> = (1..level.len()).filter(|&now| imbalance(now).abs() > 0.06).collect();
         assert_eq!(broken, [plant.attacks[0].frames.start, plant.attacks[0].frames.end]);
-        assert_eq!(
-            plant.frames.episodes(),
-            plant.attacks.iter().map(|attack| attack.frames.clone()).collect::<Vec<_>>()
-        );
+        let attacks: Vec<_> = plant.attacks.iter().map(|attack| attack.frames.clone()).collect();
+        assert_eq!(plant.frames.episodes(), attacks);
     }
 }

@@ -16,16 +16,16 @@ const TANK_HEIGHTS: [f64; 3] = [6.0, 5.0, 5.0];
 /// How far each tank stands above its district, and the friction of the pipe between them.
 const DISTRICT_PIPES: [(f64, f64); 3] = [(32.0, 0.0006), (24.0, 0.0015), (28.0, 0.004)];
 
-/// The plant's actuators, in the order of [`Settings`] and [`RULES`].
+/// The plant's actuators, in the order of [`ActuatorStates`] and [`RULES`].
 pub const PU1: usize = 0;
 pub const PU2: usize = 1;
 pub const PU3: usize = 2;
 pub const V1: usize = 3;
 
 /// Whether each pump runs, and whether the valve is open.
-pub type Settings = [bool; 4];
+pub type ActuatorStates = [bool; 4];
 
-/// Fills a tank from `start` up to `stop`.
+/// On-off control with hysteresis: the actuator starts below the level `start`, and stops at `stop`.
 #[derive(Clone, Copy)]
 pub struct Rule {
     pub tank: usize,
@@ -53,8 +53,8 @@ impl Rule {
 /// The true state of the network during one period.
 pub struct Hydraulics {
     pub levels: [f64; 3],
-    pub settings: Settings,
-    /// Through each actuator.
+    pub actuators: ActuatorStates,
+    /// The flow through each actuator.
     pub flows: [f64; 4],
     /// What each district draws.
     pub demands: [f64; 3],
@@ -62,15 +62,15 @@ pub struct Hydraulics {
 
 impl Hydraulics {
     /// Each pump settles where its curve meets the lift and the friction that it works against.
-    pub fn solve(levels: [f64; 3], settings: Settings, demands: [f64; 3]) -> Self {
+    pub fn solve(levels: [f64; 3], actuators: ActuatorStates, demands: [f64; 3]) -> Self {
         let [t1, t2, t3] = levels;
-        let running = f64::from(settings[PU1]) + f64::from(settings[PU2]);
+        let running = f64::from(actuators[PU1]) + f64::from(actuators[PU2]);
         let intake = ((30.0 - t1) / (0.0033 + 0.0006 * running.powi(2))).sqrt();
         let if_on = [intake, intake, ((16.0 + t1 - t3) / 0.016).sqrt(), 14.0 * (12.0 + t1 - t2).sqrt()];
-        let flows = array::from_fn(|actuator| if settings[actuator] { if_on[actuator] } else { 0.0 });
+        let flows = array::from_fn(|actuator| if actuators[actuator] { if_on[actuator] } else { 0.0 });
         // A nearly empty tank cannot meet its district's demand.
         let demands = array::from_fn(|tank| demands[tank] * (levels[tank] / 0.3).min(1.0));
-        Self { levels, settings, flows, demands }
+        Self { levels, actuators, flows, demands }
     }
 
     pub fn next_levels(&self) -> [f64; 3] {
@@ -98,6 +98,6 @@ impl Hydraulics {
     }
 
     pub fn motor_current(&self, pump: usize) -> f64 {
-        if self.settings[pump] { 18.0 + 0.55 * self.flows[pump] } else { 0.0 }
+        if self.actuators[pump] { 18.0 + 0.55 * self.flows[pump] } else { 0.0 }
     }
 }

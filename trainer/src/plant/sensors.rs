@@ -1,11 +1,11 @@
-//! What the plant measures, and how well.
+//! The simulated plant's sensors, with their noise and rounding.
 
 use levee_shared::{Kind, Signal};
 
 use super::network::{Hydraulics, PU1, PU2, PU3, V1};
 
 /// Readings are rounded to hundredths.
-const STEPS_A_UNIT: f64 = 100.0;
+const STEPS_PER_UNIT: f64 = 100.0;
 
 #[derive(Clone, Copy)]
 pub enum Sensor {
@@ -51,7 +51,7 @@ impl Sensor {
         let gauge = |value: f64| value + 0.03 * noise;
         rounded(match self {
             Self::Level(tank) => read_level(plant.levels[tank], noise),
-            Self::Status(actuator) => f64::from(plant.settings[actuator]),
+            Self::Status(actuator) => f64::from(plant.actuators[actuator]),
             Self::Flow(actuator) => meter(plant.flows[actuator]),
             Self::Current(pump) => meter(plant.motor_current(pump)),
             Self::Demand(district) => meter(plant.demands[district]),
@@ -64,7 +64,7 @@ impl Sensor {
     pub fn signal(self, name: &str, readings: impl Iterator<Item = f32> + Clone) -> Signal {
         let (min, max) = (readings.clone().reduce(f32::min), readings.reduce(f32::max));
         let (kind, step) =
-            if let Self::Status(_) = self { (Kind::Switch, 1.0) } else { (Kind::Analog, STEPS_A_UNIT.recip()) };
+            if let Self::Status(_) = self { (Kind::Switch, 1.0) } else { (Kind::Analog, STEPS_PER_UNIT.recip()) };
         Signal { resolution: step as f32, ..Signal::new(name, kind, min.unwrap_or(0.0), max.unwrap_or(0.0)) }
     }
 }
@@ -74,5 +74,5 @@ pub fn read_level(level: f64, noise: f64) -> f64 {
 }
 
 fn rounded(value: f64) -> f64 {
-    (value * STEPS_A_UNIT).round() / STEPS_A_UNIT
+    (value * STEPS_PER_UNIT).round() / STEPS_PER_UNIT
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use levee_shared::Signal;
 use toml::Value;
 
-const HEAD: &str = r#"# What you know of the plant, for `levee train --plant`. All of it is optional.
+const HEADER: &str = r#"# What you know of the plant, for `levee train --plant`. All of it is optional.
 
 # Your own rules, such as "P1 is never on while L1 > 6".
 rules = []
@@ -19,7 +19,7 @@ rules = []
 [groups]
 "#;
 
-const SIGNALS: &str = r#"
+const SIGNALS_HEADER: &str = r#"
 # A signal may also have hard limits (min and max), a priority ("high", "medium" or "low"), and a role
 # ("set-point" or "running-flag").
 "#;
@@ -32,11 +32,11 @@ pub fn draft(signals: &[Signal]) -> String {
             groups.entry(source).or_default().push(quoted(&signal.name));
         }
     }
-    let mut text = HEAD.to_owned();
+    let mut text = HEADER.to_owned();
     for (name, members) in groups.iter().filter(|(_, members)| members.len() > 1) {
         text += &format!("{} = [{}]\n", quoted(name), members.join(", "));
     }
-    text += SIGNALS;
+    text += SIGNALS_HEADER;
     for signal in signals {
         let (name, unit) = (quoted(&signal.name), quoted(unit_in(&signal.name).unwrap_or_default()));
         let seen =
@@ -46,8 +46,8 @@ pub fn draft(signals: &[Signal]) -> String {
     text
 }
 
-/// As in `Level [m]` or `Flow (l/s)`.
+/// The unit in a name such as `Level [m]` or `Flow (l/s)`.
 fn unit_in(name: &str) -> Option<&str> {
     let (_, unit) = name.strip_suffix([']', ')'])?.rsplit_once(['[', '('])?;
-    Some(unit).filter(|unit| unit.len() <= super::MAX_TEXTS[0])
+    Some(unit).filter(|unit| unit.len() <= super::MAX_UNIT_BYTES)
 }

@@ -1,4 +1,4 @@
-//! What the engineer knows of a plant, from `levee train --plant`. All of it is optional, and none of it can run anything.
+//! The plant file of `levee train --plant`: units, groups, limits and rules. All are optional, and none can run code.
 
 mod check;
 mod draft;
@@ -22,9 +22,10 @@ use crate::models::TrainingSet;
 
 const MAX_BYTES: u64 = 4 << 20;
 const MAX_RULES: usize = 10_000;
-/// In bytes: of a unit, and of a description or a rule.
-const MAX_TEXTS: [usize; 2] = [32, 500];
-/// A pair changes places in every other one of this many parts of the history.
+const MAX_UNIT_BYTES: usize = 32;
+/// For a description, a rule or the name of a group.
+const MAX_TEXT_BYTES: usize = 500;
+/// The history is cut into this many blocks, and a pair's signals are swapped in every other one.
 const DUTY_BLOCKS: usize = 8;
 
 type Name = Spanned<String>;
@@ -81,28 +82,25 @@ impl PlantFile {
         Ok(file)
     }
 
-    /// Finds every fault of the file, and tells training what it should know. Returns where the history breaks a rule.
+    /// Validates the file, annotates the signals and alternates each pair. Returns the rules that the history breaks.
     pub fn prepare(&self, data: &mut TrainingSet) -> Result<Vec<Breach>> {
         self.annotate(&mut data.signals)?;
         self.groups(&data.signals)?;
         let breaches = self.constraints(&data.signals)?.iter().filter_map(|rule| rule.breach(&data.frames)).collect();
         for pair in &self.content.pairs {
             let Pair { duty, standby } = pair.get_ref();
-            ensure!(
-                duty.len() == standby.len(),
-                "{}: duty and standby need as many signals each",
-                self.place(pair.span())
-            );
+            let is_matched = duty.len() == standby.len();
+            ensure!(is_matched, "{}: duty and standby need as many signals each", self.place(pair.span()));
             for (duty, standby) in duty.iter().zip(standby) {
                 let both = [self.find(duty, &data.signals)?, self.find(standby, &data.signals)?];
-                take_turns(both, data).with_context(|| self.place(standby.span()))?;
+                alternate_duty(both, data).with_context(|| self.place(standby.span()))?;
             }
         }
         Ok(breaches)
     }
 
-    /// Puts its groups, limits and rules into a trained model, whose self-tests then have to be made again.
-    pub fn complete(&self, file: &mut ModelFile) -> Result<()> {
+    /// Adds the groups, limits and rules to a trained model, whose self-tests then have to be made again.
+    pub fn add_to_model(&self, file: &mut ModelFile) -> Result<()> {
         file.manifest.groups = self.groups(&file.manifest.signals)?;
         self.constraints(&file.manifest.signals)?.iter().try_for_each(|constraint| check::add(constraint, file))
     }
@@ -113,11 +111,9 @@ impl PlantFile {
 
     fn annotate(&self, signals: &mut [Signal]) -> Result<()> {
         for (name, SignalEntry { unit, description, role, priority, .. }) in &self.content.signals {
-            let is_plain = |(text, most): (&String, usize)| text.len() <= most && !text.contains(char::is_control);
-            let [unit_bytes, description_bytes] = MAX_TEXTS;
             ensure!(
-                [unit, description].into_iter().zip(MAX_TEXTS).all(is_plain),
-                "{}: a unit is one line of up to {unit_bytes} bytes, and a description of up to {description_bytes}",
+                is_one_line(unit, MAX_UNIT_BYTES) && is_one_line(description, MAX_TEXT_BYTES),
+                "{}: a unit is one line of up to {MAX_UNIT_BYTES} bytes, and a description of up to {MAX_TEXT_BYTES}",
                 self.place(name.span())
             );
             let (unit, description) = (unit.clone(), description.clone());
@@ -129,8 +125,7 @@ impl PlantFile {
 
     pub fn groups(&self, signals: &[Signal]) -> Result<BTreeMap<String, Vec<usize>>> {
         let group = |(name, members): (&Name, &Vec<Name>)| {
-            let is_name =
-                (1..=MAX_TEXTS[1]).contains(&name.as_ref().len()) && !name.as_ref().contains(char::is_control);
+            let is_name = !name.as_ref().is_empty() && is_one_line(name.as_ref(), MAX_TEXT_BYTES);
             ensure!(is_name && !members.is_empty(), "{}: a group needs a name and a signal", self.place(name.span()));
             let mut members = members.iter().map(|member| self.find(member, signals)).collect::<Result<Vec<_>>>()?;
             members.sort_unstable();
@@ -150,7 +145,7 @@ impl PlantFile {
         }
         for text in &self.content.rules {
             let parse = |text: &String| {
-                ensure!(text.len() <= MAX_TEXTS[1], "a rule may have up to {} bytes", MAX_TEXTS[1]);
+                ensure!(text.len() <= MAX_TEXT_BYTES, "a rule may have up to {MAX_TEXT_BYTES} bytes");
                 rule::parse(text, signals)
             };
             constraints.push(parse(text.as_ref()).with_context(|| self.place(text.span()))?);
@@ -161,7 +156,7 @@ impl PlantFile {
     fn find(&self, name: &Name, signals: &[Signal]) -> Result<usize> {
         let exact = signals.iter().position(|signal| signal.name == *name.as_ref());
         let found = exact.or_else(|| SignalIndex::new(signals).find(name.as_ref()));
-        found.with_context(|| format!("{}: {}", self.place(name.span()), unknown(name.as_ref(), signals)))
+        found.with_context(|| format!("{}: {}", self.place(name.span()), unknown_signal(name.as_ref(), signals)))
     }
 
     fn place(&self, span: Range<usize>) -> String {
@@ -169,31 +164,35 @@ impl PlantFile {
     }
 }
 
-fn unknown(name: &str, signals: &[Signal]) -> String {
+fn is_one_line(text: &str, max_bytes: usize) -> bool {
+    text.len() <= max_bytes && !text.contains(char::is_control)
+}
+
+fn unknown_signal(name: &str, signals: &[Signal]) -> String {
     match nearest_names(name, signals.iter().map(|signal| signal.name.as_str())).as_slice() {
         [] => format!("there is no signal {name:?}; `levee inspect` lists them"),
         nearest => format!("there is no signal {name:?} (nearest: {})", nearest.join(", ")),
     }
 }
 
-/// Makes the history one in which either signal has had the other's part, with a gap wherever they change over.
-fn take_turns([first, second]: [usize; 2], data: &mut TrainingSet) -> Result<()> {
+/// Rewrites the history so that each signal of a pair spends time on duty, with a gap at each changeover.
+fn alternate_duty([first, second]: [usize; 2], data: &mut TrainingSet) -> Result<()> {
     let TrainingSet { signals, frames, .. } = data;
     let Ok([one, other]) = signals.get_disjoint_mut([first, second]) else {
         bail!("a signal cannot stand by for itself")
     };
-    // A standby's flow that has only ever been 0 looks like a switch.
-    let busier = if one.max - one.min >= other.max - other.min { one.clone() } else { other.clone() };
+    // A standby's flow that has only ever been 0 looks like a switch, so both take the kind of the wider signal.
+    let wider = if one.max - one.min >= other.max - other.min { one.clone() } else { other.clone() };
     ensure!(one.states == other.states, "{} and {} have different states", one.name, other.name);
     for signal in [one, other] {
-        (signal.kind, signal.resolution) = (busier.kind, busier.resolution);
-        (signal.min, signal.max) = (signal.min.min(busier.min), signal.max.max(busier.max));
+        (signal.kind, signal.resolution) = (wider.kind, wider.resolution);
+        (signal.min, signal.max) = (signal.min.min(wider.min), signal.max.max(wider.max));
     }
-    swap_in_turns([first, second], frames);
+    swap_in_alternate_blocks([first, second], frames);
     Ok(())
 }
 
-fn swap_in_turns([first, second]: [usize; 2], frames: &mut Frames) {
+fn swap_in_alternate_blocks([first, second]: [usize; 2], frames: &mut Frames) {
     let block = frames.len().div_ceil(DUTY_BLOCKS).max(1);
     for frame in 0..frames.len() {
         if frame % block == 0 {

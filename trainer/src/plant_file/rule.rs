@@ -1,4 +1,4 @@
-//! The engineer's rules, from words to bounds on a sum of signals.
+//! Parses the engineer's rules into bounds on a sum of signals, by recursive descent.
 //!
 //! ```text
 //! rule      = sum test [("while" | "when" | "if") signal test]
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use levee_history::{Frames, Label, counted};
 use levee_shared::{Kind, Signal, Value, words};
 
-use super::unknown;
+use super::unknown_signal;
 
 /// Longest first, so that `<=` is not read as `<`. Each says whether it bounds from above, and whether strictly.
 const COMPARISONS: [(&str, bool, bool); 12] = [
@@ -34,7 +34,7 @@ pub struct Constraint {
     pub text: String,
     /// Each signal and its sign. The first has +1, and is the check's target.
     pub terms: Vec<(usize, f32)>,
-    /// Ends included. Either may be infinite.
+    /// Inclusive. Either may be infinite.
     pub bounds: [f32; 2],
     pub condition: Option<Condition>,
 }
@@ -47,9 +47,9 @@ pub struct Condition {
 }
 
 pub struct Breach {
-    /// For training's summary.
+    /// A line for training's summary.
     pub line: String,
-    /// Of the history's frames.
+    /// The share of the history's frames that break the rule.
     pub share: f64,
 }
 
@@ -67,7 +67,7 @@ impl Constraint {
         Ok(Self { text, terms: vec![(signal, 1.0)], bounds, condition: None })
     }
 
-    /// If any frame that is not labelled as an attack breaks it.
+    /// `None` unless the constraint is broken in a frame that is not labelled as an attack.
     pub fn breach(&self, frames: &Frames) -> Option<Breach> {
         let is_broken = |&frame: &usize| {
             let row = frames.row(frame);
@@ -117,7 +117,7 @@ impl<'a> Parser<'a> {
         let is_negated = self.take_any(&["never", "not"]);
         let signal = &self.signals[terms[0].0];
         let bounds = if let Some(&(_, is_upper, is_strict)) = COMPARISONS.iter().find(|(word, ..)| self.take(word)) {
-            let limit = if self.signal_ahead().is_none() && self.is_number_ahead() {
+            let limit = if self.peek_signal().is_none() && self.is_number_ahead() {
                 self.number(signal)?
             } else {
                 terms.extend(self.sum()?.into_iter().map(|(signal, sign)| (signal, -sign)));
@@ -157,26 +157,23 @@ impl<'a> Parser<'a> {
 
     /// The bounds of a state such as `on`, `Auto` or `2`, or of all the others.
     fn state(&mut self, signal: &Signal, is_negated: bool) -> Result<[f32; 2]> {
-        let word = self.word();
-        ensure!(!word.is_empty(), "{} needs a test, such as `is on` or `< 6`", signal.name);
+        let (word, name) = (self.peek_word(), &signal.name);
+        ensure!(!word.is_empty(), "{name} needs a test, such as `is on` or `< 6`");
         let is_on = words::digital_state(word).filter(|_| signal.kind != Kind::Category);
         let bounds = match (is_on, signal.kind) {
-            // A status that is coded 1 and 2 is on at 2, and a flow is on above a trickle.
+            // A status that is coded 1 and 2 is on at 2, and a flow is on above 5% of its maximum.
             (Some(is_on), kind) => {
-                let divide = match kind {
+                let on_threshold = match kind {
                     Kind::Switch => 0.5,
                     Kind::Status => signal.max - 0.5,
                     _ => signal.max.abs() / 20.0,
                 };
-                if is_on { [divide.next_up(), f32::INFINITY] } else { [f32::NEG_INFINITY, divide] }
+                if is_on { [on_threshold.next_up(), f32::INFINITY] } else { [f32::NEG_INFINITY, on_threshold] }
             }
             (None, _) => {
                 let code = signal.encode(Value::Text(word)) as f32;
-                ensure!(
-                    signal.is_discrete() && code >= 0.0,
-                    "{word:?} is neither a state of {} nor a comparison",
-                    signal.name
-                );
+                let is_state = signal.is_discrete() && code >= 0.0;
+                ensure!(is_state, "{word:?} is neither a state of {name} nor a comparison");
                 let is_binary = signal.kind == Kind::Switch;
                 let (lowest, highest) = if is_binary { (0.0, 1.0) } else { (signal.min, signal.max) };
                 let low = if code <= lowest && code < highest { f32::NEG_INFINITY } else { code - 0.5 };
@@ -188,10 +185,7 @@ impl<'a> Parser<'a> {
             _ if !is_negated => Ok(bounds),
             [f32::NEG_INFINITY, high] => Ok([high.next_up(), f32::INFINITY]),
             [low, f32::INFINITY] => Ok([f32::NEG_INFINITY, low.next_down()]),
-            _ => bail!(
-                "{word:?} lies between other states of {}, so a rule can demand it but not forbid it",
-                signal.name
-            ),
+            _ => bail!("{word:?} lies between other states of {name}, so a rule can demand it but not forbid it"),
         }
     }
 
@@ -204,21 +198,21 @@ impl<'a> Parser<'a> {
     }
 
     fn signal(&mut self) -> Result<usize> {
-        let signal = self.signal_ahead().with_context(|| unknown(self.word(), self.signals))?;
+        let signal = self.peek_signal().with_context(|| unknown_signal(self.peek_word(), self.signals))?;
         self.take(&self.signals[signal].name);
         Ok(signal)
     }
 
-    /// The one with the longest name, since a name may hold spaces or signs.
-    fn signal_ahead(&self) -> Option<usize> {
+    /// The signal whose name comes next. The longest match wins, since a name may hold spaces or signs.
+    fn peek_signal(&self) -> Option<usize> {
         let ahead = self.signals.iter().enumerate().filter(|(_, signal)| self.after(&signal.name).is_some());
         ahead.max_by_key(|(_, signal)| (signal.name.len(), self.rest.starts_with(&signal.name))).map(|(index, _)| index)
     }
 
-    /// With the signal's unit after it, or not.
+    /// A number, optionally followed by the signal's unit.
     fn number(&mut self, signal: &Signal) -> Result<f32> {
         let parsed = fast_float2::parse_partial::<f32, _>(self.rest).ok().filter(|(number, _)| number.is_finite());
-        let (number, length) = parsed.with_context(|| format!("{:?} is not a number", self.word()))?;
+        let (number, length) = parsed.with_context(|| format!("{:?} is not a number", self.peek_word()))?;
         self.rest = self.rest[length..].trim_start();
         self.take(&signal.about.unit);
         Ok(number)
@@ -228,7 +222,7 @@ impl<'a> Parser<'a> {
         self.rest.trim_start_matches(['-', '+', '.']).starts_with(|first: char| first.is_ascii_digit())
     }
 
-    fn word(&self) -> &'a str {
+    fn peek_word(&self) -> &'a str {
         self.rest.split([' ', '<', '>', '=']).next().unwrap_or_default().trim_end_matches('.')
     }
 

@@ -1,4 +1,4 @@
-//! Where values fall along a chart's side, and how that side is labelled.
+//! Chart axes: the mapping from values to pixels, and the ticks and their labels.
 
 use jiff::Timestamp;
 
@@ -41,30 +41,29 @@ impl Axis {
         Self { range: Some((low, high)), ..self }
     }
 
-    /// Lays the axis from the pixel `from` to the pixel `to`, with `margin` of its span spare at each end of `values`.
-    pub(super) fn fit(&self, values: impl Iterator<Item = f64>, margin: f64, from: f64, to: f64) -> Ruler {
+    /// Maps the axis onto the pixels `from` to `to`. `margin` is the padding at each end, as a share of the span.
+    pub(super) fn fit(&self, values: impl Iterator<Item = f64>, margin: f64, from: f64, to: f64) -> FittedAxis {
         let scale = self.scale;
-        let (low, high) =
-            self.range.map(|(low, high)| (scale.forward(low), scale.forward(high))).unwrap_or_else(|| {
-                let values = values.map(|value| scale.forward(value)).filter(|value| value.is_finite());
-                let (low, high) =
-                    values.fold((f64::MAX, f64::MIN), |(low, high), value| (value.min(low), value.max(high)));
-                let spare = margin * (high - low);
-                if low > high { (0.0, 1.0) } else { (if low == 0.0 { low } else { low - spare }, high + spare) }
-            });
-        let spare = if high > low { 0.0 } else { (low.abs() * 1e-6).max(0.5) };
-        Ruler { scale, low: low - spare, high: high + spare, from, to }
+        let (low, high) = if let Some((low, high)) = self.range {
+            (scale.transform(low), scale.transform(high))
+        } else {
+            let values = values.map(|value| scale.transform(value)).filter(|value| value.is_finite());
+            let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| (value.min(low), value.max(high)));
+            let padding = margin * (high - low);
+            if low > high { (0.0, 1.0) } else { (if low == 0.0 { low } else { low - padding }, high + padding) }
+        };
+        let padding = if high > low { 0.0 } else { (low.abs() * 1e-6).max(0.5) };
+        FittedAxis { scale, low: low - padding, high: high + padding, from, to }
     }
 }
 
 impl Scale {
-    fn forward(self, value: f64) -> f64 {
+    fn transform(self, value: f64) -> f64 {
         if self == Self::Log { value.log10() } else { value }
     }
 }
 
-/// An axis that has been fitted to its data and its place.
-pub(super) struct Ruler {
+pub(super) struct FittedAxis {
     scale: Scale,
     low: f64,
     high: f64,
@@ -72,11 +71,11 @@ pub(super) struct Ruler {
     to: f64,
 }
 
-impl Ruler {
-    /// To a tenth of a pixel. A value beyond the axis lies at its end, and NaN nowhere.
+impl FittedAxis {
+    /// Rounded to a tenth of a pixel, and clamped to the axis. NaN for a value that cannot be shown.
     pub fn pixel(&self, value: f64) -> f64 {
         let is_shown = self.scale != Scale::Log || value > 0.0;
-        if is_shown { self.place(self.scale.forward(value)) } else { f64::NAN }
+        if is_shown { self.place(self.scale.transform(value)) } else { f64::NAN }
     }
 
     fn place(&self, position: f64) -> f64 {
@@ -86,11 +85,11 @@ impl Ruler {
 
     /// The pixels and labels of round values, at least `spacing` pixels apart.
     pub fn ticks(&self, spacing: f64) -> Vec<(f64, String)> {
-        let least = (self.high - self.low) * spacing / (self.to - self.from).abs();
+        let min_step = (self.high - self.low) * spacing / (self.to - self.from).abs();
         let step = match self.scale {
-            Scale::Linear => round_step(least),
-            Scale::Log => least.ceil(),
-            Scale::Time => time_step(least),
+            Scale::Linear => round_step(min_step),
+            Scale::Log => min_step.ceil(),
+            Scale::Time => time_step(min_step),
         };
         let first = (self.low / step).ceil();
         let positions = (0..20).map(|tick| (first + f64::from(tick)) * step + 0.0);
@@ -117,18 +116,18 @@ impl Ruler {
     }
 }
 
-/// The first of 1, 2, 5, 10, 20 and so on that is at least `least`.
-fn round_step(least: f64) -> f64 {
-    let decade = 10_f64.powf(least.log10().floor());
-    decade * [1.0, 2.0, 5.0].into_iter().find(|factor| factor * decade >= least).unwrap_or(10.0)
+/// The first of 1, 2, 5, 10, 20 and so on that is at least `min_step`.
+fn round_step(min_step: f64) -> f64 {
+    let decade = 10_f64.powf(min_step.log10().floor());
+    decade * [1.0, 2.0, 5.0].into_iter().find(|factor| factor * decade >= min_step).unwrap_or(10.0)
 }
 
-fn time_step(least: f64) -> f64 {
+fn time_step(min_step: f64) -> f64 {
     let counts = [1.0, 2.0, 5.0, 15.0, 30.0];
     let hours = [1.0, 2.0, 3.0, 6.0, 12.0].map(|count| count * HOUR);
     let mut steps = counts.into_iter().chain(counts.map(|count| count * MINUTE)).chain(hours);
-    if least < 0.5 {
-        return round_step(least);
+    if min_step < 0.5 {
+        return round_step(min_step);
     }
-    steps.find(|&step| step >= least).unwrap_or_else(|| DAY * round_step((least / DAY).max(1.0)))
+    steps.find(|&step| step >= min_step).unwrap_or_else(|| DAY * round_step((min_step / DAY).max(1.0)))
 }

@@ -3,7 +3,7 @@
 use maud::{Markup, Render, html};
 
 use super::axis::Axis;
-use super::plot::{Plot, Size, Surround, colour};
+use super::plot::{Labels, Plot, Size, colour};
 
 /// The share of a group's width that its bars fill.
 const FILL: f64 = 0.76;
@@ -35,8 +35,8 @@ impl Bars {
 impl Render for BarChart {
     fn render(&self) -> Markup {
         let plot = Plot::new(self.size, &self.x_label, &self.y.label);
-        let y = plot.y_ruler(&self.y, self.series.iter().flat_map(|bars| &bars.values).copied().chain([0.0]));
-        // A logarithmic axis has no zero, so its bars stand on the floor.
+        let y = plot.fit_y(&self.y, self.series.iter().flat_map(|bars| &bars.values).copied().chain([0.0]));
+        // A logarithmic axis has no zero, so its bars start at the bottom of the plot.
         let base = y.pixel(0.0).min(plot.bottom);
         let group_width = (plot.right - plot.left) / self.groups.len() as f64;
         let bar_width = FILL * group_width / self.series.len() as f64;
@@ -57,6 +57,6 @@ impl Render for BarChart {
         let labelled_every = (6.0 * longest as f64 / group_width) as usize + 1;
         let x_ticks = (0..).map(centre).zip(self.groups.iter().cloned()).step_by(labelled_every).collect();
         let (x_label, y_label) = (&self.x_label, &self.y.label);
-        plot.draw(&Surround { title: &self.title, legend, x_label, x_ticks, y_label, y: &y }, marks)
+        plot.draw(&Labels { title: &self.title, legend, x_label, x_ticks, y_label, y: &y }, marks)
     }
 }

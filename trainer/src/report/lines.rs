@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use maud::{Markup, Render, html};
 
-use super::axis::{Axis, Ruler, Scale};
-use super::plot::{Plot, Size, Surround, colour};
+use super::axis::{Axis, FittedAxis, Scale};
+use super::plot::{Labels, Plot, Size, colour};
 
 /// A line with no more points than this shows each as a dot.
 const MAX_DOTS: usize = 16;
@@ -42,14 +42,14 @@ impl Line {
         Self { dashed: true, ..self }
     }
 
-    fn draw(&self, x: &Ruler, y: &Ruler) -> Markup {
+    fn draw(&self, x: &FittedAxis, y: &FittedAxis) -> Markup {
         let pixels: Vec<_> = self.points.iter().map(|point| (x.pixel(point.0), y.pixel(point.1))).collect();
         let is_gap = |pixel: &(f64, f64)| (pixel.0 + pixel.1).is_nan();
         let mut path = String::new();
         for column in pixels.chunk_by(|a, b| b.0.is_nan() || a.0.floor() == b.0.floor()) {
             let shown: Vec<_> = column.iter().copied().filter(|pixel| !is_gap(pixel)).collect();
             for (x, y) in extremes(&shown) {
-                // Starting with a line of no length makes a lone point visible.
+                // A new subpath starts with a line of zero length, so that a lone point is visible.
                 let starts = path.is_empty() || path.ends_with(' ');
                 let _ = if starts { write!(path, "M{x},{y}h0") } else { write!(path, "L{x},{y}") };
             }
@@ -66,7 +66,7 @@ impl Line {
     }
 }
 
-/// The first, lowest, highest and last of the points in one column of pixels, which draw the same as all of them.
+/// M4 downsampling: the first, lowest, highest and last points of a pixel column draw the same line as all of them.
 fn extremes(column: &[(f64, f64)]) -> Vec<(f64, f64)> {
     let (all, by_height) = (0..column.len(), |a: &usize, b: &usize| column[*a].1.total_cmp(&column[*b].1));
     let kept = [all.clone().min(), all.clone().min_by(by_height), all.clone().max_by(by_height), all.max()];
@@ -77,15 +77,15 @@ fn extremes(column: &[(f64, f64)]) -> Vec<(f64, f64)> {
 }
 
 /// The left pixel and width of each stretch, with those that touch on the page joined.
-fn bands(stretches: &[(f64, f64)], x: &Ruler) -> Vec<(f64, f64)> {
-    let mut bands: Vec<(f64, f64)> = Vec::new();
+fn pixel_spans(stretches: &[(f64, f64)], x: &FittedAxis) -> Vec<(f64, f64)> {
+    let mut spans: Vec<(f64, f64)> = Vec::new();
     for (left, right) in stretches.iter().map(|&(from, to)| (x.pixel(from), x.pixel(to))) {
-        match bands.last_mut() {
+        match spans.last_mut() {
             Some((start, width)) if (*start..=*start + *width).contains(&left) => *width = width.max(right - *start),
-            _ => bands.push((left, (right - left).max(1.5))),
+            _ => spans.push((left, (right - left).max(1.5))),
         }
     }
-    bands
+    spans
 }
 
 impl Render for LineChart {
@@ -93,12 +93,12 @@ impl Render for LineChart {
         let plot = Plot::new(self.size, &self.x.label, &self.y.label);
         let points = || self.lines.iter().flat_map(|line| &line.points);
         let x = self.x.fit(points().map(|point| point.0), 0.0, plot.left, plot.right);
-        let y = plot.y_ruler(&self.y, points().map(|point| point.1).chain(self.threshold));
+        let y = plot.fit_y(&self.y, points().map(|point| point.1).chain(self.threshold));
         let marks = html! {
-            @for (left, width) in bands(&self.attacks, &x) {
+            @for (left, width) in pixel_spans(&self.attacks, &x) {
                 rect.attack x=(left) y=(plot.top) width=(format!("{width:.1}")) height=(plot.bottom - plot.top) {}
             }
-            @for (left, width) in bands(&self.alarms, &x) {
+            @for (left, width) in pixel_spans(&self.alarms, &x) {
                 rect.alarm x=(left) y=(plot.top - 7.0) width=(format!("{width:.1}")) height="5" {}
             }
             @for (index, line) in self.lines.iter().enumerate() { g class=(colour(index)) { (line.draw(&x, &y)) } }
@@ -116,7 +116,7 @@ impl Render for LineChart {
         legend.extend(extras.into_iter().filter(|&(_, is_shown)| is_shown).map(|(name, _)| (name.to_owned(), name)));
         let x_ticks = x.ticks(if self.x.scale == Scale::Time { 80.0 } else { 50.0 });
         let (x_label, y_label) = (&self.x.label, &self.y.label);
-        plot.draw(&Surround { title: &self.title, legend, x_label, x_ticks, y_label, y: &y }, marks)
+        plot.draw(&Labels { title: &self.title, legend, x_label, x_ticks, y_label, y: &y }, marks)
     }
 }
 

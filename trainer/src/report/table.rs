@@ -20,7 +20,7 @@ impl Table {
         self.rows.push(cells.into_iter().map(Into::into).collect());
     }
 
-    /// For each column, whether most of what it holds starts with a digit and is no time.
+    /// For each column but the first, whether most of its cells start with a digit and are not times.
     fn numeric_columns(&self) -> Vec<bool> {
         let is_number = |cell: &&String| {
             cell.trim_start_matches(['-', '+']).starts_with(|c: char| c.is_ascii_digit()) && !cell.contains(':')
@@ -55,7 +55,7 @@ impl fmt::Display for Table {
         for line in lines() {
             let mut text = String::new();
             for (cell, &(width, is_numeric)) in line.iter().zip(&columns) {
-                // A name from a file must not be able to steer the terminal.
+                // Cells may come from a file, and must not send control codes to the terminal.
                 let cell = cell.replace(char::is_control, " ");
                 text += &if is_numeric { format!("{cell:>width$}  ") } else { format!("{cell:<width$}  ") };
             }

@@ -1,4 +1,4 @@
-//! The two papers' tables and figures, each from one config.
+//! Reproduces the tables and figures of two papers, each from one config.
 
 mod batadal;
 mod ton_iot;
@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// How many folders below `--data` a file is looked for.
-const DEPTH: usize = 3;
+const MAX_FOLDER_DEPTH: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -40,7 +40,7 @@ impl Job {
 
     /// The file with the first of `names` that the data folder or its subfolders hold, whatever the case.
     pub fn find(&self, names: &[&str]) -> Result<PathBuf> {
-        let files = files_under(&self.data, DEPTH)
+        let files = files_under(&self.data, MAX_FOLDER_DEPTH)
             .with_context(|| format!("cannot read the folder {}", self.data.display()))?;
         let named =
             |name| files.iter().find(|file| file.file_name().is_some_and(|found| found.eq_ignore_ascii_case(name)));
@@ -61,13 +61,13 @@ impl Job {
     }
 }
 
-/// In order, a folder's own files first. A subfolder that cannot be read holds none.
+/// Sorted, with a folder's own files first. A subfolder that cannot be read is skipped.
 fn files_under(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
     let (folders, mut files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.is_dir());
-    files.extend(
-        folders.iter().filter(|_| depth > 0).flat_map(|folder| files_under(folder, depth - 1).unwrap_or_default()),
-    );
+    for folder in folders.iter().filter(|_| depth > 0) {
+        files.extend(files_under(folder, depth - 1).unwrap_or_default());
+    }
     Ok(files)
 }

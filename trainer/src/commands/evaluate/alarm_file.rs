@@ -9,12 +9,12 @@ use levee_shared::{Kind, Signal, Time};
 
 use crate::scoring::Run;
 
-/// A row may stand for each frame or only for each change, so each holds until the next.
+/// The file may have a row for each frame or only for each change, so a row applies until the next one.
 pub struct AlarmFile {
     /// In order of time, with NaN where a cell is empty.
     rows: Vec<(Time, f32)>,
-    /// The last row holds for no longer than any other did.
-    longest_wait: Duration,
+    /// The longest time between two rows, which limits how long the last row applies.
+    longest_interval: Duration,
 }
 
 impl AlarmFile {
@@ -26,19 +26,19 @@ impl AlarmFile {
         let frames = frames.context("a file of alarms needs the columns time and alarm")?;
         let mut rows: Vec<_> = frames.times.into_iter().zip(frames.values).collect();
         rows.sort_by_key(|&(time, _)| time);
-        let longest_wait =
+        let longest_interval =
             rows.array_windows().map(|[before, after]| after.0.since(before.0)).max().unwrap_or_default();
-        Ok(Self { rows, longest_wait })
+        Ok(Self { rows, longest_interval })
     }
 
-    /// A frame is in alarm if any row is that falls within half a period of it.
+    /// A frame is in alarm if any row within half a period of it is. Without such a row, the latest earlier row counts.
     pub fn judge(&self, frames: &Frames, period: Duration) -> Run {
         let verdict = |&time: &Time| {
-            let [first, end] =
-                [time - period / 2, time + period / 2].map(|time| self.rows.partition_point(|row| row.0 < time));
+            let rows_before = |limit: Time| self.rows.partition_point(|row| row.0 < limit);
+            let (first, end) = (rows_before(time - period / 2), rows_before(time + period / 2));
             let rows = if first < end { &self.rows[first..end] } else { self.rows.get(end.checked_sub(1)?..end)? };
-            let is_known =
-                |(stamp, value): &&(Time, f32)| !value.is_nan() && time.since(*stamp) <= self.longest_wait.max(period);
+            let max_age = self.longest_interval.max(period);
+            let is_known = |(stamp, value): &&(Time, f32)| !value.is_nan() && time.since(*stamp) <= max_age;
             rows.iter().filter(is_known).map(|&(_, value)| value != 0.0).max()
         };
         let verdicts: Vec<_> = frames.times.iter().map(verdict).collect();

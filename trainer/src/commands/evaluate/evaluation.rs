@@ -19,12 +19,12 @@ use crate::scoring::{self, Run};
 const TOP_SUSPECTS: usize = 3;
 
 pub struct Evaluation {
-    /// The model's file name.
+    /// The name of the model file, or of the file of alarms.
     pub name: String,
     /// `None` for another detector, which is known only by its alarms.
     pub model: Option<Model>,
     pub frames: Frames,
-    /// Whether the frames' times are the data's own.
+    /// Whether the data has timestamps.
     pub is_timed: bool,
     /// Whether some recording had no labels, and was taken as normal running.
     pub is_assumed_normal: bool,
@@ -42,16 +42,13 @@ impl Evaluation {
         Ok(Self { model: Some(model), ..evaluation })
     }
 
-    /// The same for the file of another detector's alarms.
+    /// Like [`Self::new`], for a file of another detector's alarms.
     pub fn of_alarms(path: &Path, data: &[PathBuf], options: &Options) -> Result<Self> {
         let (alarms, survey) = (AlarmFile::read(path, options)?, History::open(data, options)?.survey()?);
         let judge = |frames: &Frames| Ok(alarms.judge(frames, survey.period));
         let evaluation = Self::pool(path, data, options, &survey.signals, Some(survey.period), judge)?;
-        ensure!(
-            evaluation.metrics.unjudged < evaluation.frames.len(),
-            "{} has none of the data's times",
-            path.display()
-        );
+        let has_overlap = evaluation.metrics.unjudged < evaluation.frames.len();
+        ensure!(has_overlap, "{} has none of the data's times", path.display());
         Ok(evaluation)
     }
 
@@ -102,7 +99,7 @@ impl Evaluation {
         if self.is_timed { self.frames.times[frame].to_string() } else { format!("frame {}", frame + 1) }
     }
 
-    /// How long so many frames last.
+    /// Spells the duration of `frames` frames or, in data without times, their count.
     pub fn length(&self, frames: usize) -> String {
         let lasts = |period: Duration| spell_duration(period.saturating_mul(frames as u32));
         self.period().map_or_else(|| counted(frames, "frame"), lasts)
@@ -127,13 +124,10 @@ impl Evaluation {
         self.top_suspects(frame).iter().filter_map(name).collect()
     }
 
-    /// Those at the attack's first frame in alarm, which are what an operator would have been shown.
+    /// The suspects in the attack's first frame in alarm, which are what an operator would have been shown.
     pub fn first_suspects(&self, episode: &Episode) -> Vec<&str> {
-        episode
-            .strict_delay
-            .or(episode.delay)
-            .map(|delay| self.suspect_names(episode.frames.start + delay))
-            .unwrap_or_default()
+        let delay = episode.strict_delay.or(episode.delay);
+        delay.map(|delay| self.suspect_names(episode.frames.start + delay)).unwrap_or_default()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::report::Table;
 struct Figure {
     key: &'static str,
     name: &'static str,
-    /// Null where the data cannot give it, as recall where there is no attack.
+    /// Null where the figure is undefined, such as recall on data without attacks.
     value: Value,
 }
 
@@ -19,7 +19,7 @@ fn figures(evaluation: &Evaluation, metrics: &Metrics) -> Vec<Figure> {
     let counts = &metrics.counts;
     let (attacks, normals, sequential) = (counts.attacks() > 0, counts.normals() > 0, evaluation.is_sequential());
     let (episodes, both, running) = (sequential && attacks, attacks && normals, sequential && normals);
-    let daily = evaluation.period().map(|period| metrics.false_alarms_a_day(period));
+    let per_day = evaluation.period().map(|period| metrics.false_alarms_per_day(period));
     let figures = [
         ("precision", "Precision", attacks, json!(counts.precision())),
         ("recall", "Recall", attacks, json!(counts.recall())),
@@ -32,18 +32,17 @@ fn figures(evaluation: &Evaluation, metrics: &Metrics) -> Vec<Figure> {
         ("etar", "eTaPR recall", episodes, json!(metrics.etapr.recall)),
         ("etapr", "eTaPR F1", episodes, json!(metrics.etapr.f1)),
         ("attacks_caught", "Attacks caught", episodes, json!(metrics.caught())),
-        ("alarms_each", "Alarms for each", episodes, json!(metrics.alarms_each())),
+        ("alarms_each", "Alarms for each", episodes, json!(metrics.alarms_per_attack())),
         ("in_alarm", "Normal time in alarm", running, json!(counts.false_positive_rate())),
         ("false_positive_rate", "False positive rate", normals, json!(counts.false_positive_rate())),
         ("false_alarms", "False alarms", running, json!(metrics.false_alarms.len())),
-        ("false_alarms_per_day", "False alarms a day", running, json!(daily)),
+        ("false_alarms_per_day", "False alarms a day", running, json!(per_day)),
         ("alarms", "Alarms", sequential, json!(metrics.alarms)),
         ("advisories", "Advisories", sequential, json!(metrics.advisories)),
         ("alarm_share", "Share in alarm", true, json!(share(metrics.alarmed, evaluation.frames.len()))),
     ];
-    figures
-        .map(|(key, name, applies, value)| Figure { key, name, value: if applies { value } else { Value::Null } })
-        .into()
+    let figure = |(key, name, applies, value)| Figure { key, name, value: if applies { value } else { Value::Null } };
+    figures.map(figure).into()
 }
 
 impl Figure {
@@ -74,7 +73,7 @@ pub fn scores(evaluation: &Evaluation, against: Option<&Evaluation>) -> Table {
     let mut columns: Vec<_> = models().map(|model| figures(model, &model.metrics)).collect();
     columns.push(figures(evaluation, &Metrics::always_alarm(&evaluation.frames)));
     let mut table = Table::new([""].into_iter().chain(models().map(|model| &*model.name)).chain(["Always alarm"]));
-    // For timed frames the two are one figure, which stands under its plainer name.
+    // For timed frames, the false positive rate is already shown as "Normal time in alarm".
     let is_shown = |figure: &Figure| {
         !(figure.value.is_null() || evaluation.is_sequential() && figure.key == "false_positive_rate")
     };
@@ -103,8 +102,8 @@ pub fn attacks(evaluation: &Evaluation) -> Table {
     table
 }
 
-/// What the figures rest on, in a sentence or two.
-pub fn basis(evaluation: &Evaluation) -> String {
+/// Describes the data behind the figures, in a sentence or two.
+pub fn data_summary(evaluation: &Evaluation) -> String {
     let Metrics { counts, unlabelled, unjudged, .. } = &evaluation.metrics;
     let all = counted(evaluation.frames.len(), if evaluation.is_sequential() { "frame" } else { "row" });
     let mut text = format!("{all}, {} of them labelled as under attack.", counts.attacks());

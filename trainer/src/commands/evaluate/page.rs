@@ -16,18 +16,18 @@ use crate::scoring::Scorer;
 /// Later alarms are only counted, so that a noisy model's page still opens.
 const MAX_ALARMS: usize = 50;
 /// A higher score is drawn at this height, so that the threshold stays in view.
-const HIGHEST_SCORE: f32 = 4.0;
+const MAX_DRAWN_SCORE: f32 = 4.0;
 /// The fewest frames shown on each side of an alarm.
 const MIN_CONTEXT: usize = 24;
-/// Independent rows are counted in so many steps of score, from 0 to twice the threshold.
-const SCORE_STEPS: usize = 10;
+/// The histogram of independent rows covers scores from 0 to twice the threshold.
+const HISTOGRAM_BINS: usize = 10;
 
-/// `data` says what was evaluated on.
+/// `data` names the recordings, for the title.
 pub fn write(path: &Path, data: &str, evaluation: &Evaluation, against: Option<&Evaluation>) -> Result<()> {
     let models = || [evaluation].into_iter().chain(against);
     let body = html! {
         p {
-            (figures::basis(evaluation))
+            (figures::data_summary(evaluation))
             @if let Some(model) = &evaluation.model {
                 " The " (model.manifest().kind) " model " (model.id()) " reads "
                 (counted(model.manifest().signals.len(), "signal")) "."
@@ -35,7 +35,7 @@ pub fn write(path: &Path, data: &str, evaluation: &Evaluation, against: Option<&
         }
         (report::headlines(&figures::headlines(evaluation)))
         @for model in models() {
-            @if model.is_sequential() { (Timeline::new(model).scores()) } @else { (score_spread(model)) }
+            @if model.is_sequential() { (Timeline::new(model).scores()) } @else { (score_histogram(model)) }
         }
         @for model in models().filter(|model| !model.episodes().is_empty()) {
             h2 { "Attacks" @if against.is_some() { " against " (model.name) } }
@@ -49,13 +49,14 @@ pub fn write(path: &Path, data: &str, evaluation: &Evaluation, against: Option<&
     report::write(path, &format!("{} on {data}", evaluation.name), body)
 }
 
-fn score_spread(evaluation: &Evaluation) -> BarChart {
-    let step = 2.0 / SCORE_STEPS as f32;
+fn score_histogram(evaluation: &Evaluation) -> BarChart {
+    let bin_width = 2.0 / HISTOGRAM_BINS as f32;
+    let edge = |bin: usize| bin as f32 * bin_width;
     let bars = |(label, name): (Label, &str)| {
         let rows = evaluation.frames.labels.iter().zip(&evaluation.run.scores);
-        let mut counts = [0; SCORE_STEPS];
+        let mut counts = [0; HISTOGRAM_BINS];
         for score in rows.filter_map(|(&own, score)| score.filter(|_| own == label)) {
-            counts[((score / step).ceil() as usize).clamp(1, SCORE_STEPS) - 1] += 1;
+            counts[((score / bin_width).ceil() as usize).clamp(1, HISTOGRAM_BINS) - 1] += 1;
         }
         let rows = counts.iter().sum();
         (rows > 0).then(|| Bars::new(name, counts.map(|count| share(count, rows))))
@@ -65,9 +66,7 @@ fn score_spread(evaluation: &Evaluation) -> BarChart {
         title: format!("Scores of {}", evaluation.name),
         x_label: "score, where above 1 is an alarm".into(),
         y: Axis::new("share of rows"),
-        groups: (0..SCORE_STEPS)
-            .map(|index| format!("{:.1}–{:.1}", index as f32 * step, (index + 1) as f32 * step))
-            .collect(),
+        groups: (0..HISTOGRAM_BINS).map(|bin| format!("{:.1}–{:.1}", edge(bin), edge(bin + 1))).collect(),
         series: labels.into_iter().filter_map(bars).collect(),
         ..BarChart::default()
     }
@@ -76,7 +75,7 @@ fn score_spread(evaluation: &Evaluation) -> BarChart {
 /// Lays frames out by their time or, where that is missing or runs backwards, by their number.
 struct Timeline<'a> {
     evaluation: &'a Evaluation,
-    /// The seconds that a frame lasts, if the layout is by time.
+    /// In seconds; `None` if the layout is by frame number.
     period: Option<f64>,
 }
 
@@ -87,7 +86,7 @@ impl<'a> Timeline<'a> {
 
     fn scores(&self) -> LineChart {
         let Evaluation { name, frames, run, .. } = self.evaluation;
-        let highest = run.scores.iter().flatten().fold(1.0, |highest, &score| score.max(highest)).min(HIGHEST_SCORE);
+        let highest = run.scores.iter().flatten().fold(1.0, |highest, &score| score.max(highest)).min(MAX_DRAWN_SCORE);
         let scores = run.scores.iter().map(|score| score.unwrap_or(f32::NAN));
         LineChart {
             title: format!("Score of {name}"),
@@ -122,14 +121,14 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// For each suspect, what was observed against what the model expected, in and around the alarm.
+    /// A chart for each suspect, of its observed and expected values in and around the alarm.
     fn suspects(&self, alarm: &Range<usize>) -> Result<Vec<LineChart>> {
         let Evaluation { model: Some(model), frames, .. } = self.evaluation else { return Ok(Vec::new()) };
         let shown = self.surroundings(alarm);
         let suspects = self.evaluation.top_suspects(alarm.start);
-        let lead_in = shown.start.min(model.manifest().window);
+        let warm_up = shown.start.min(model.manifest().window);
         let mut expected = vec![Vec::new(); suspects.len()];
-        Scorer::new(model).score(&frames.select(shown.start - lead_in..shown.end), |judged| {
+        Scorer::new(model).score(&frames.select(shown.start - warm_up..shown.end), |judged| {
             expected.iter_mut().zip(suspects).for_each(|(values, &signal)| values.push(judged.expected(signal)));
             Ok(())
         })?;
@@ -138,7 +137,7 @@ impl<'a> Timeline<'a> {
             size: Size::Third,
             lines: vec![
                 self.line("observed", shown.start, shown.clone().map(|frame| frames.row(frame)[signal])),
-                self.line("expected", shown.start, expected.into_iter().skip(lead_in)).dashed(),
+                self.line("expected", shown.start, expected.into_iter().skip(warm_up)).dashed(),
             ],
             ..self.chart(&shown)
         };
@@ -156,13 +155,13 @@ impl<'a> Timeline<'a> {
 
     /// An empty chart with the attacks and alarms that lie among `shown`.
     fn chart(&self, shown: &Range<usize>) -> LineChart {
-        let stretch = |frames: &Range<usize>| {
+        let x_span = |frames: &Range<usize>| {
             overlap(frames, shown).then(|| (self.x(frames.start), self.x(frames.end - 1) + self.period.unwrap_or(1.0)))
         };
         LineChart {
             x: if self.period.is_some() { Axis::time() } else { Axis::new("frame") },
-            attacks: self.evaluation.episodes().iter().filter_map(|episode| stretch(&episode.frames)).collect(),
-            alarms: self.evaluation.run.incidents.iter().filter_map(stretch).collect(),
+            attacks: self.evaluation.episodes().iter().filter_map(|episode| x_span(&episode.frames)).collect(),
+            alarms: self.evaluation.run.incidents.iter().filter_map(x_span).collect(),
             ..LineChart::default()
         }
     }
@@ -177,11 +176,8 @@ impl<'a> Timeline<'a> {
     }
 
     fn x(&self, frame: usize) -> f64 {
-        if self.period.is_some() {
-            self.evaluation.frames.times[frame].micros() as f64 / 1e6
-        } else {
-            (frame + 1) as f64
-        }
+        let seconds = self.evaluation.frames.times[frame].micros() as f64 / 1e6;
+        if self.period.is_some() { seconds } else { (frame + 1) as f64 }
     }
 }
 

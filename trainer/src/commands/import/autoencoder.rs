@@ -1,4 +1,4 @@
-//! An imported autoencoder alarms where it cannot reconstruct a frame.
+//! Imports an autoencoder, which alarms when its reconstruction error is high.
 
 use anyhow::{Result, ensure};
 use levee_history::{History, Label, counted};
@@ -20,15 +20,11 @@ pub(super) fn import(
     let data = columns::read(history, survey.signals, &args.columns, width, Some(survey.period))?;
     let normal = columns::complete_rows(&data, |label| label != Label::Attack)?;
     let scaling = args.scale.map(|scale| scale.fit(&normal, width));
-    // Unscaled, the error of the signal with the largest numbers would drown all others.
+    // Without scaling, the signal with the largest values would dominate the error.
     let error_scaling = args.scale.unwrap_or(Scale::Minmax).fit(&normal, width);
     let outputs = source.run(None, &normal[..width])?.len();
-    ensure!(
-        outputs == width,
-        "it gives {} for {}, so it is no autoencoder",
-        counted(outputs, "value"),
-        counted(width, "input")
-    );
+    let (values, inputs) = (counted(outputs, "value"), counted(width, "input"));
+    ensure!(outputs == width, "it gives {values} for {inputs}, so it is no autoencoder");
 
     let mut file = model_file(source.autoencoder(scaling.as_ref(), &error_scaling.gain), &data, 1.0);
     let explained = explained_share(&file, &normal, &error_scaling)?;
@@ -40,11 +36,11 @@ pub(super) fn import(
     Ok((Trained { file, summary }, data))
 }
 
-/// 1 for a perfect reconstruction, and 0 for one as good as each column's mean.
+/// R²: 1 for a perfect reconstruction, and 0 for one that is no better than each column's mean.
 fn explained_share(file: &ModelFile, rows: &[f32], error_scaling: &Scaling) -> Result<f32> {
     let width = error_scaling.gain.len();
-    let trial = columns::trial_rows(rows, width);
-    let error: f32 = Model::new(file)?.runner()?.run(&trial)?.checks.iter().sum();
-    let mean_error = error / (trial.len() / width) as f32;
-    Ok(1.0 - mean_error / autoencoder::variance(&error_scaling.apply(&trial), width))
+    let sample = columns::sample_rows(rows, width);
+    let error: f32 = Model::new(file)?.runner()?.run(&sample)?.checks.iter().sum();
+    let mean_error = error / (sample.len() / width) as f32;
+    Ok(1.0 - mean_error / autoencoder::variance(&error_scaling.apply(&sample), width))
 }

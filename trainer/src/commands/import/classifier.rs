@@ -1,4 +1,4 @@
-//! An imported classifier alarms where an attack is likelier than not.
+//! Imports a classifier, which by default alarms when the probability of an attack is above one half.
 
 use anyhow::{Context, Result, ensure};
 use levee_history::{History, Label, counted};
@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::models::{Trained, TrainingSet, autoencoder, classifier};
 
 const NORMAL_CLASSES: [&str; 3] = ["normal", "benign", "0"];
-const ROUNDING: f32 = 1e-3;
+const PROBABILITY_TOLERANCE: f32 = 1e-3;
 
 pub(super) fn import(source: &Source, history: &History, args: &Args, _: &Config) -> Result<(Trained, TrainingSet)> {
     ensure!(history.has_labels(), "a classifier is verified on labelled rows; name the label column with --label");
@@ -21,9 +21,9 @@ pub(super) fn import(source: &Source, history: &History, args: &Args, _: &Config
     let rows = columns::complete_rows(&data, |_| true)?;
     let scaling = args.scale.map(|scale| scale.fit(&rows, width));
 
-    let trial = columns::trial_rows(&rows, width);
-    let outputs = source.run(scaling.as_ref(), &trial)?;
-    let columns = outputs.len() / (trial.len() / width);
+    let sample = columns::sample_rows(&rows, width);
+    let outputs = source.run(scaling.as_ref(), &sample)?;
+    let columns = outputs.len() / (sample.len() / width);
     let normal_class = normal_class(source.classes(), columns.max(2), args.normal_class.as_deref())?;
     let scores = Scores { columns, are_logits: !outputs.chunks(columns).all(are_probabilities), normal_class };
     let mut file = model_file(source.classifier(scaling.as_ref(), scores), &data, 0.5);
@@ -51,11 +51,11 @@ pub(super) fn import(source: &Source, history: &History, args: &Args, _: &Config
 }
 
 fn are_probabilities(scores: &[f32]) -> bool {
-    let add_up = scores.len() == 1 || (scores.iter().sum::<f32>() - 1.0).abs() < ROUNDING;
-    add_up && scores.iter().all(|score| (-ROUNDING..=1.0 + ROUNDING).contains(score))
+    let add_up = scores.len() == 1 || (scores.iter().sum::<f32>() - 1.0).abs() < PROBABILITY_TOLERANCE;
+    add_up && scores.iter().all(|score| (-PROBABILITY_TOLERANCE..=1.0 + PROBABILITY_TOLERANCE).contains(score))
 }
 
-/// Classes that the file does not name go by their numbers.
+/// The index of the normal class. If the file does not name the classes, their numbers serve as names.
 fn normal_class(names: &[String], classes: usize, wanted: Option<&str>) -> Result<usize> {
     let names =
         if names.len() == classes { names.to_vec() } else { (0..classes).map(|class| class.to_string()).collect() };

@@ -36,7 +36,7 @@ pub struct Args {
 
     /// What the model is [default: an autoencoder if it gives a value for each input]
     #[arg(long)]
-    kind: Option<Purpose>,
+    kind: Option<ImportKind>,
 
     /// The model's inputs, in its order [default: the data's columns, without time and label]
     #[arg(long, value_name = "COLUMN,...", value_delimiter = ',')]
@@ -63,7 +63,7 @@ pub struct Args {
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
-enum Purpose {
+enum ImportKind {
     Autoencoder,
     Classifier,
 }
@@ -83,12 +83,12 @@ pub fn run(args: Args) -> Result<()> {
     let mut config = Config::default();
     let kind = args.kind.unwrap_or(guess);
     let history =
-        History::open(&args.data, &config.merge(&args.history).as_records_if(matches!(kind, Purpose::Classifier)))?;
+        History::open(&args.data, &config.merge(&args.history).as_records_if(matches!(kind, ImportKind::Classifier)))?;
     config.autoencoder.false_alarms = args.false_alarms;
     config.autoencoder.threshold = if args.best_f1 { Threshold::BestF1 } else { Threshold::Budget };
     let import = match kind {
-        Purpose::Autoencoder => autoencoder::import,
-        Purpose::Classifier => classifier::import,
+        ImportKind::Autoencoder => autoencoder::import,
+        ImportKind::Classifier => classifier::import,
     };
     let (Trained { file, summary }, data) = import(&source, &history, &args, &config).with_context(context)?;
     history.refuse_idle_flags(&args.history)?;
@@ -96,12 +96,12 @@ pub fn run(args: Args) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}\nwrote {}", summary.join("\n"), args.output.display())?)
 }
 
-/// Runs the model once, so that what Levee cannot run is refused before any data is read.
-fn read(args: &Args) -> Result<(Source, Purpose)> {
+/// Parses the model and guesses its kind. Running it once refuses an unsupported model before any data is read.
+fn read(args: &Args) -> Result<(Source, ImportKind)> {
     let source = Source::parse(&read_verified(&args.model, None)?)?;
     let outputs = source.run(None, &vec![0.0; source.inputs()])?.len();
     let reconstructs = outputs == source.inputs() && source.classes().is_empty();
-    Ok((source, if reconstructs { Purpose::Autoencoder } else { Purpose::Classifier }))
+    Ok((source, if reconstructs { ImportKind::Autoencoder } else { ImportKind::Classifier }))
 }
 
 impl Scale {
@@ -118,6 +118,6 @@ fn model_file(graph: Graph, data: &TrainingSet, threshold: f32) -> ModelFile {
     ModelFile { manifest: Manifest::new("imported", data.signals.clone(), data.period, checks), graph }
 }
 
-/// The likely causes when a model makes no sense of the data.
+/// Advice for when a model performs no better than chance on the data.
 const MISMATCH: &str =
     "if its inputs were scaled outside it, pass --scale; if they are in another order, pass --columns";

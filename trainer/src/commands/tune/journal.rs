@@ -12,13 +12,13 @@ use super::search::Trial;
 pub struct Journal {
     #[serde(skip)]
     path: PathBuf,
-    /// Of the data and settings. Trials of another search would mislead this one.
+    /// A hash of the data and settings, so that the trials of a different search are not resumed.
     fingerprint: String,
     pub trials: Vec<Trial>,
 }
 
 impl Journal {
-    /// Saves at once, so that a place that cannot be written costs no training.
+    /// Saves at once, so that an unwritable path fails before any training.
     pub fn open(path: PathBuf, fingerprint: String) -> Result<Self> {
         let mut journal = Self { path, fingerprint, trials: Vec::new() };
         if journal.path.exists() {

@@ -1,9 +1,9 @@
 //! `levee tune`: a seeded search for better settings.
 
-mod bench;
 mod journal;
 mod search;
 mod space;
+mod validator;
 
 use std::io::{self, Write};
 use std::mem;
@@ -13,10 +13,10 @@ use anyhow::{Context, Result, ensure};
 use levee_history::{History, Options, counted};
 use serde::Deserialize;
 
-use self::bench::{Bench, Objective};
 use self::journal::Journal;
-use self::search::{Outcome, Trial};
+use self::search::{Trial, TrialResult};
 use self::space::Space;
+use self::validator::{Objective, Validator};
 use crate::config::{self, Config};
 use crate::nn::DeviceChoice;
 use crate::{outputs, training};
@@ -81,22 +81,22 @@ pub fn run(args: Args) -> Result<()> {
     let inputs = args.data.iter().chain(&args.validation).chain([&args.config]).chain(&args.history.labels);
     outputs::verify([&output], inputs)?;
 
-    let bench = prepare_bench(&args, &options, &base, &settings)?;
-    let default_space = Space::default_for(&base, bench.training.signals.len());
+    let validator = prepare_validator(&args, &options, &base, &settings)?;
+    let default_space = Space::default_for(&base, validator.training.signals.len());
     let space = if settings.space.is_empty() { &default_space } else { &settings.space };
     let mut journal =
-        Journal::open(output.with_extension("trials.json"), fingerprint(&bench, &base, &settings, space))?;
+        Journal::open(output.with_extension("trials.json"), fingerprint(&validator, &base, &settings, space))?;
     if !journal.trials.is_empty() {
         log::info!("resuming after {}", counted(journal.trials.len(), "trial"));
     }
     while journal.trials.len() < settings.trials as usize {
-        let trial = run_trial(&bench, &base, space, &journal.trials)?;
+        let trial = run_trial(&validator, &base, space, &journal.trials)?;
         log::info!("trial {} of {}: {}", journal.trials.len() + 1, settings.trials, describe(&trial, space));
         journal.record(trial)?;
     }
 
     let (best, score) = search::best(&journal.trials).context("no trial gave a model")?;
-    // By way of text, since a table would widen 0.01 in an `f32` to 0.009999999776482582.
+    // Serialised as text, since a `toml::Table` would widen 0.01 in an `f32` to 0.009999999776482582.
     let config = base.model.own_settings(&toml::to_string(&space.config(&base, &journal.trials[best].point)?)?)?;
     levee_protocol::write_atomically(&output, config.as_bytes())?;
     let given = journal.trials[0].score().unwrap_or(0.0);
@@ -115,36 +115,36 @@ fn take_settings(args: &Args, config: &mut Config) -> Result<Settings> {
     Ok(settings)
 }
 
-fn prepare_bench(args: &Args, options: &Options, config: &Config, settings: &Settings) -> Result<Bench> {
+fn prepare_validator(args: &Args, options: &Options, config: &Config, settings: &Settings) -> Result<Validator> {
     let options = &options.as_records_if(config.model.is_classifier());
     let data = training::read(&History::open(&args.data, options)?, config)?;
     let read_validation = || History::open(&args.validation, options)?.frames(&data.signals, data.period);
     let validation = (!args.validation.is_empty()).then(read_validation).transpose()?;
-    Bench::new(data, validation, settings.objective, settings.signals, config.seed)
+    Validator::new(data, validation, settings.objective, settings.signals, config.seed)
 }
 
-/// Covers all that a trial's score depends on. The number of trials may grow.
-fn fingerprint(bench: &Bench, base: &Config, settings: &Settings, space: &Space) -> String {
+/// Hashes everything that a trial's score depends on, which leaves out the number of trials.
+fn fingerprint(validator: &Validator, base: &Config, settings: &Settings, space: &Space) -> String {
     let described = (env!("CARGO_PKG_VERSION"), base, settings.objective, settings.signals, space);
-    let (described, frames) = (format!("{described:?}"), [&bench.training.frames, &bench.validation.frames]);
+    let (described, frames) = (format!("{described:?}"), [&validator.training.frames, &validator.validation.frames]);
     let labels: Vec<_> = frames.iter().flat_map(|frames| &frames.labels).map(|&label| label as u8).collect();
     let values = frames.map(|frames| pulp::bytemuck::cast_slice(&frames.values));
     levee_onnx::sha256([described.as_bytes(), &labels].into_iter().chain(values))
 }
 
-/// Settings that cannot be trained are a failed trial, unless they are the ones that were given.
-fn run_trial(bench: &Bench, base: &Config, space: &Space, earlier: &[Trial]) -> Result<Trial> {
+/// A training error makes a failed trial, but in the first trial, the config as given, it ends the search.
+fn run_trial(validator: &Validator, base: &Config, space: &Space, earlier: &[Trial]) -> Result<Trial> {
     let point = search::suggest(&space.distributions(), earlier, base.seed)?;
     let mut config = space.config(base, &point)?;
     config.classifier.suspects_file = None;
-    let early = bench.score(&bench.part, &config).ok();
+    let early = validator.score(&validator.subset, &config).ok();
     let outcome = if early.is_some_and(|early| search::should_prune(early, earlier)) {
-        Outcome::Pruned
+        TrialResult::Pruned
     } else {
-        match bench.score(&bench.training, &config) {
-            Ok(score) => Outcome::Scored(score),
+        match validator.score(&validator.training, &config) {
+            Ok(score) => TrialResult::Scored(score),
             Err(error) if earlier.is_empty() => return Err(error),
-            Err(error) => Outcome::Failed(format!("{error:#}")),
+            Err(error) => TrialResult::Failed(format!("{error:#}")),
         }
     };
     Ok(Trial { point, early, outcome })
@@ -154,8 +154,8 @@ fn describe(trial: &Trial, space: &Space) -> String {
     let settings: Vec<_> = space.settings(&trial.point).map(|(key, value)| format!("{key} = {value}")).collect();
     let settings = if settings.is_empty() { "the config as given".into() } else { settings.join(", ") };
     match &trial.outcome {
-        Outcome::Scored(score) => format!("{score:.4} with {settings}"),
-        Outcome::Pruned => format!("pruned with {settings}"),
-        Outcome::Failed(reason) => format!("failed with {settings}: {reason}"),
+        TrialResult::Scored(score) => format!("{score:.4} with {settings}"),
+        TrialResult::Pruned => format!("pruned with {settings}"),
+        TrialResult::Failed(reason) => format!("failed with {settings}: {reason}"),
     }
 }

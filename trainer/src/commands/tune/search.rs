@@ -1,4 +1,4 @@
-//! Which settings to try next, and when to give a trial up.
+//! Suggests settings with a tree-structured Parzen estimator (TPE), and stops weak trials with a median pruner.
 //!
 //! Both depend only on the seed and the trials so far, so a resumed search goes on as an unbroken one would.
 
@@ -14,9 +14,9 @@ use optimizer::sampler::{CompletedTrial, Sampler, TpeSampler};
 use rand::prelude::*;
 use serde::{Deserialize, Serialize};
 
-/// Trials at random before TPE has enough to go on.
+/// Trials that are drawn at random, before TPE has enough data.
 const RANDOM_TRIALS: usize = 8;
-/// Finished trials before their median can prune another.
+/// Finished trials that are needed before their median can prune another.
 const TRIALS_BEFORE_PRUNING: usize = 4;
 
 /// Scores run from 0 to 1, and higher is better.
@@ -24,14 +24,14 @@ const TRIALS_BEFORE_PRUNING: usize = 4;
 pub struct Trial {
     /// Empty in the first trial, which is the config as it was given.
     pub point: Vec<ParamValue>,
-    /// The score after training on a part of the data, where that was enough to train on.
+    /// The score after training on the subset; `None` if that training failed.
     pub early: Option<f64>,
-    pub outcome: Outcome,
+    pub outcome: TrialResult,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum TrialResult {
     Scored(f64),
     Pruned,
     Failed(String),
@@ -40,7 +40,7 @@ pub enum Outcome {
 impl Trial {
     pub fn score(&self) -> Option<f64> {
         match self.outcome {
-            Outcome::Scored(score) => Some(score),
+            TrialResult::Scored(score) => Some(score),
             _ => None,
         }
     }
@@ -48,9 +48,9 @@ impl Trial {
     /// TPE minimises. Pruned trials rank behind finished ones, and failed ones last.
     fn loss(&self) -> f64 {
         match self.outcome {
-            Outcome::Scored(score) => 1.0 - score,
-            Outcome::Pruned => 2.0 - self.early.unwrap_or(0.0),
-            Outcome::Failed(_) => 3.0,
+            TrialResult::Scored(score) => 1.0 - score,
+            TrialResult::Pruned => 2.0 - self.early.unwrap_or(0.0),
+            TrialResult::Failed(_) => 3.0,
         }
     }
 
@@ -61,7 +61,7 @@ impl Trial {
     }
 }
 
-/// The sampler tells settings apart only by their ranges, so it is shown one setting at a time.
+/// The sampler identifies a setting only by its range, so each setting is sampled on its own.
 pub fn suggest(distributions: &[Distribution], trials: &[Trial], seed: u64) -> Result<Vec<ParamValue>> {
     if trials.is_empty() {
         return Ok(Vec::new());
@@ -100,7 +100,7 @@ mod tests {
     use super::*;
 
     fn finished(point: Vec<ParamValue>, score: f64) -> Trial {
-        Trial { point, early: Some(score), outcome: Outcome::Scored(score) }
+        Trial { point, early: Some(score), outcome: TrialResult::Scored(score) }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The settings that are searched, and the config that a point among them stands for.
+//! The search space: a range for each setting, and the config that a sampled point stands for.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use toml::{Table, Value};
 use crate::config::Config;
 use crate::models::{Hardening, ModelKind};
 
-/// They decide what is read, which every trial shares.
+/// These keys cannot be searched: they decide which data is read, and every trial shares that data.
 const FIXED: [&str; 6] = ["model", "seed", "label", "ignore", "classifier.columns", "classifier.keep_identifiers"];
 
 /// A range for each dotted key of the config.
@@ -80,7 +80,7 @@ impl Space {
         Self(ranges.into_iter().map(|(key, range)| (key.to_owned(), range)).collect())
     }
 
-    /// Tries every key and every end of its range, so that a slip costs no training.
+    /// Tries every key at both ends of its range, so that a mistake fails before any training.
     pub fn verify(&self, base: &Config) -> Result<()> {
         for (key, range) in &self.0 {
             let verify = || {
@@ -97,7 +97,7 @@ impl Space {
         self.0.values().map(Range::distribution).collect()
     }
 
-    /// `point` has a value for each of [`Self::distributions`], or none at all.
+    /// `point` has a value for each of [`Self::distributions`], or is empty for the config as given.
     pub fn settings(&self, point: &[ParamValue]) -> impl Iterator<Item = (&str, Value)> {
         self.0.iter().zip(point).filter_map(|((key, range), drawn)| Some((key.as_str(), range.value(drawn)?)))
     }
@@ -134,7 +134,7 @@ impl Range {
         }
     }
 
-    /// Reals keep three digits, which is all that a search can tell apart.
+    /// Reals are rounded to three significant digits, which is all that a search can resolve.
     fn value(&self, drawn: &ParamValue) -> Option<Value> {
         match (self, drawn) {
             (Self::Choices(choices), ParamValue::Categorical(choice)) => choices.get(*choice).cloned(),

@@ -1,4 +1,4 @@
-//! The first paper: an autoencoder on BATADAL, hardened in two ways and attacked.
+//! Reproduces Flatscher et al.: an autoencoder on BATADAL, hardened in two ways and attacked.
 
 mod page;
 mod protocol;

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::spread::Spread;
 use super::summary::{Cell, Section, Summary};
-use super::trial::{Detail, Trial};
+use super::trial::{FirstSeedDetail, Trial};
 use crate::attack::rows::Method;
 use crate::report::{Axis, Line, LineChart, Table};
 
@@ -38,7 +38,7 @@ fn legend(summary: &Summary) -> String {
     format!("Each of our figures is the mean, least and most over the seeds ({}).", summary.seeds)
 }
 
-fn details(summary: &Summary) -> impl Iterator<Item = (&Trial, &Detail)> {
+fn details(summary: &Summary) -> impl Iterator<Item = (&Trial, &FirstSeedDetail)> {
     summary.trials.iter().filter_map(|trial| Some((trial, trial.detail.as_ref()?)))
 }
 
@@ -82,13 +82,11 @@ fn methods(summary: &Summary) -> Table {
     table
 }
 
-fn chart(trial: &Trial, detail: &Detail, series: &[(&str, &[Option<f32>])]) -> LineChart {
+fn chart(trial: &Trial, detail: &FirstSeedDetail, series: &[(&str, &[Option<f32>])]) -> LineChart {
     let seconds = |time: &Time| time.micros() as f64 / 1e6;
     let line = |&(name, errors): &(&str, &[Option<f32>])| {
-        Line::new(
-            name,
-            detail.times.iter().map(seconds).zip(errors.iter().map(|error| error.map_or(f64::NAN, f64::from))),
-        )
+        let errors = errors.iter().map(|error| error.map_or(f64::NAN, f64::from));
+        Line::new(name, detail.times.iter().map(seconds).zip(errors))
     };
     LineChart {
         title: format!("The {} model, seed {}", trial.model, trial.seed),

@@ -13,9 +13,9 @@ use crate::reproduce::Job;
 #[serde(deny_unknown_fields)]
 pub struct Protocol {
     pub seeds: u64,
-    /// The features that the paper's attacker may change, in the order of its table.
+    /// The numbers of features that the paper's attacker may change, in the order of its table.
     pub features: Vec<usize>,
-    /// The signals that Levee's attacker may change.
+    /// The numbers of signals that Levee's attacker may change.
     pub signals: Vec<usize>,
     pub training: String,
     pub threshold: Labelled,
@@ -69,7 +69,7 @@ impl Protocol {
 
 pub struct Data {
     pub training: TrainingSet,
-    /// These two hold the models' inputs, with any calendar terms.
+    /// The labelled sets for choosing the threshold and for testing, as the models' inputs with any calendar terms.
     pub threshold: Frames,
     pub test: Frames,
 }
@@ -94,10 +94,7 @@ impl Data {
             Ok(frames)
         };
         let (threshold, test) = (labelled(&protocol.threshold)?, labelled(&protocol.test)?);
-        Ok(Self {
-            training: TrainingSet { signals, period: Some(period), frames, ..TrainingSet::default() },
-            threshold,
-            test,
-        })
+        let training = TrainingSet { signals, period: Some(period), frames, ..TrainingSet::default() };
+        Ok(Self { training, threshold, test })
     }
 }

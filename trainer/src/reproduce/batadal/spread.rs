@@ -1,4 +1,4 @@
-//! One figure over several seeds.
+//! The mean and range of one figure over several seeds.
 
 use serde::Serialize;
 
@@ -17,14 +17,13 @@ impl Spread {
         Some(Self { mean: values.iter().sum::<f64>() / values.len() as f64, least, most })
     }
 
-    /// Whether every seed of one lies beyond every seed of the other.
-    pub fn is_apart_from(&self, other: &Self) -> bool {
+    pub fn is_disjoint_from(&self, other: &Self) -> bool {
         self.least > other.most || self.most < other.least
     }
 }
 
-/// The chance that two sets of `seeds` draws from one distribution lie apart: 2 of all their orderings.
-pub fn chance_of_lying_apart(seeds: u64) -> f64 {
+/// The chance that two samples of n = `seeds` draws from one distribution have disjoint ranges: 2 / C(2n, n).
+pub fn chance_of_disjoint_ranges(seeds: u64) -> f64 {
     (1..=seeds).fold(2.0, |chance, seed| chance * seed as f64 / (seeds + seed) as f64)
 }
 
@@ -34,9 +33,9 @@ mod tests {
 
     #[test]
     fn five_seeds_lie_apart_by_chance_twice_in_252() {
-        assert!((chance_of_lying_apart(5) - 2.0 / 252.0).abs() < 1e-12);
+        assert!((chance_of_disjoint_ranges(5) - 2.0 / 252.0).abs() < 1e-12);
         let spread = |values: [f64; 2]| Spread::of(values.into_iter()).unwrap();
-        assert!(spread([1.0, 2.0]).is_apart_from(&spread([2.5, 3.0])));
-        assert!(!spread([1.0, 2.0]).is_apart_from(&spread([2.0, 3.0])));
+        assert!(spread([1.0, 2.0]).is_disjoint_from(&spread([2.5, 3.0])));
+        assert!(!spread([1.0, 2.0]).is_disjoint_from(&spread([2.0, 3.0])));
     }
 }

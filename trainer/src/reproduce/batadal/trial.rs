@@ -27,10 +27,9 @@ pub struct Trial {
     pub paper: Vec<Evasion>,
     /// Levee's attack within the plant's limits, at each of [`Protocol::signals`].
     pub default: Vec<Evasion>,
-    pub duel: Duel,
-    /// Only the first seed has these.
+    pub duel: AttackComparison,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub detail: Option<Detail>,
+    pub detail: Option<FirstSeedDetail>,
 }
 
 #[derive(Debug, Serialize)]
@@ -44,9 +43,9 @@ pub struct Evasion {
     pub median_hardness: Option<f64>,
 }
 
-/// Both attacks with the paper's freedom: every feature, and no limits.
+/// The paper's attack against Levee's default one, both with every feature and no limits.
 #[derive(Debug, Serialize)]
-pub struct Duel {
+pub struct AttackComparison {
     /// Shares of the detected rows.
     pub paper_hides: f64,
     pub default_hides: f64,
@@ -57,7 +56,7 @@ pub struct Duel {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Detail {
+pub struct FirstSeedDetail {
     /// Each method within the plant's limits, at each of [`Protocol::signals`].
     pub methods: Vec<(Method, Vec<Evasion>)>,
     pub threshold: f32,
@@ -92,7 +91,8 @@ impl Trial {
             let methods =
                 [Method::Paper, Method::BlackBox, Method::WhiteBox].map(|method| Ok((method, limited(method)?)));
             let attacked = campaign.best_efforts(&unbounded, &plan(Method::Paper))?;
-            anyhow::Ok(Detail::new(&file, &campaign.before, &attacked, methods.into_iter().collect::<Result<_>>()?))
+            let methods = methods.into_iter().collect::<Result<_>>()?;
+            anyhow::Ok(FirstSeedDetail::new(&file, &campaign.before, &attacked, methods))
         };
         Ok(Self {
             model: variant.name.clone(),
@@ -101,7 +101,7 @@ impl Trial {
             f1_tuned_on_test,
             f1_without_labels,
             recall: campaign.before.recall(),
-            duel: Duel::new(&paper[0], &unlimited[0]),
+            duel: AttackComparison::new(&paper[0], &unlimited[0]),
             paper: evasions(&protocol.features, &paper),
             default: limited(Method::Default)?,
             detail: (seed == 0).then(detail).transpose()?,
@@ -112,19 +112,13 @@ impl Trial {
 fn evasions(counts: &[usize], outcomes: &[Outcome]) -> Vec<Evasion> {
     let evasion = |(&signals, outcome): (&usize, &Outcome)| {
         let Outcome { recall, hidden, detected, .. } = *outcome;
-        Evasion {
-            signals,
-            recall,
-            hidden,
-            detected,
-            hardness: outcome.hardness(),
-            median_hardness: outcome.median_hardness(),
-        }
+        let (hardness, median_hardness) = (outcome.hardness(), outcome.median_hardness());
+        Evasion { signals, recall, hidden, detected, hardness, median_hardness }
     };
     counts.iter().zip(outcomes).map(evasion).collect()
 }
 
-impl Duel {
+impl AttackComparison {
     fn new(paper: &Outcome, default: &Outcome) -> Self {
         let in_both = |&(frame, theirs): &(usize, f32)| {
             let ours = default.distances.binary_search_by_key(&frame, |&(frame, _)| frame).ok()?;
@@ -132,20 +126,18 @@ impl Duel {
         };
         let (theirs, ours): (Vec<_>, Vec<_>) = paper.distances.iter().filter_map(in_both).unzip();
         let mean = |distances: &[f64]| distances.iter().sum::<f64>() / distances.len() as f64;
+        let smaller = ours.iter().zip(&theirs).filter(|(ours, theirs)| ours < theirs).count();
         Self {
             paper_hides: share(paper.hidden, paper.detected),
             default_hides: share(default.hidden, default.detected),
             paper_hardness: mean(&theirs),
             default_hardness: mean(&ours),
-            default_is_smaller: share(
-                ours.iter().zip(&theirs).filter(|(ours, theirs)| ours < theirs).count(),
-                ours.len(),
-            ),
+            default_is_smaller: share(smaller, ours.len()),
         }
     }
 }
 
-impl Detail {
+impl FirstSeedDetail {
     fn new(file: &ModelFile, before: &Judged, attacked: &Judged, methods: Vec<(Method, Vec<Evasion>)>) -> Self {
         let threshold = file.manifest.checks[0].evidence.threshold();
         let errors =

@@ -7,8 +7,8 @@ use levee_history::{Frames, Label};
 use serde::Serialize;
 
 use super::MODELS;
-use super::protocols::Division;
-use super::trial::{Fitted, Scores, Trial};
+use super::protocols::ProtocolData;
+use super::trial::{FittedModel, Scores, Trial};
 use crate::gan;
 use crate::models::classifier::{Split, joined, rows_of};
 
@@ -44,7 +44,7 @@ pub struct Cases {
     pub columns: usize,
     pub gan_seconds: f64,
     pub data_sets: [DataSet; 3],
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<CaseResult>,
 }
 
 #[derive(Serialize)]
@@ -55,14 +55,14 @@ pub struct DataSet {
 }
 
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct CaseResult {
     pub case: Case,
     pub majority: Scores,
     pub ours: Vec<Trial>,
     pub paper: [Published; 3],
 }
 
-pub fn run(data: &Division, test_share: f64) -> Result<Cases> {
+pub fn run(data: &ProtocolData, test_share: f64) -> Result<Cases> {
     let (settings, seed) = (&data.config.classifier, data.config.seed);
     log::info!("training the GAN");
     let started = Instant::now();
@@ -84,11 +84,11 @@ pub fn run(data: &Division, test_share: f64) -> Result<Cases> {
             DataSet::of("combined", &[&data.training, &data.test, &generated]),
         ],
         outcomes: vec![
-            Outcome::of(Case::Original, &plain, &data.test)?,
-            Outcome::of(Case::EvasionGenerated, &plain, &generated_test)?,
-            Outcome::of(Case::EvasionCombined, &plain, &combined_test)?,
-            Outcome::of(Case::Poisoning, &augmented, &data.test)?,
-            Outcome::of(Case::Learning, &augmented, &combined_test)?,
+            CaseResult::of(Case::Original, &plain, &data.test)?,
+            CaseResult::of(Case::EvasionGenerated, &plain, &generated_test)?,
+            CaseResult::of(Case::EvasionCombined, &plain, &combined_test)?,
+            CaseResult::of(Case::Poisoning, &augmented, &data.test)?,
+            CaseResult::of(Case::Learning, &augmented, &combined_test)?,
         ],
     })
 }
@@ -100,8 +100,8 @@ impl DataSet {
     }
 }
 
-impl Outcome {
-    fn of(case: Case, models: &[Fitted], test: &Frames) -> Result<Self> {
+impl CaseResult {
+    fn of(case: Case, models: &[FittedModel], test: &Frames) -> Result<Self> {
         let ours = models.iter().map(|model| model.test(test)).collect::<Result<_>>()?;
         Ok(Self { case, majority: Scores::majority(test), ours, paper: papers_table_3(case) })
     }
@@ -115,7 +115,7 @@ pub struct Published {
     pub testing_seconds: f64,
 }
 
-/// Of the forest, the dense network and the LSTM, which ran on a GPU.
+/// The published figures of the forest, the dense network and the LSTM. The LSTM ran on a GPU.
 fn papers_table_3(case: Case) -> [Published; 3] {
     let rows: [([u8; 4], u16, u8); 3] = match case {
         Case::Original => [([99, 100, 100, 100], 32, 2), ([98, 99, 99, 99], 1102, 11), ([97, 98, 98, 98], 2710, 8)],

@@ -5,8 +5,8 @@ use levee_history::Label;
 use serde::{Deserialize, Serialize};
 
 use super::MODELS;
-use super::protocols::{Division, Protocol};
-use super::trial::{Fitted, Trial};
+use super::protocols::{Protocol, ProtocolData};
+use super::trial::{FittedModel, Trial};
 use crate::attack::rows::{self, Plan};
 use crate::config::Config;
 use crate::models::Hardening;
@@ -25,9 +25,9 @@ pub struct Settings {
 pub struct Curve {
     pub protocol: Protocol,
     pub hardening: Hardening,
-    /// On every test row, untouched.
+    /// The result on all test rows, without an attack.
     pub clean: Trial,
-    /// From a budget of 0.
+    /// The first point has a budget of 0.
     pub points: Vec<Point>,
 }
 
@@ -37,31 +37,22 @@ pub struct Point {
     pub recall: f64,
 }
 
-pub fn run(data: &Division, settings: &Settings) -> Result<Vec<Curve>> {
+pub fn run(data: &ProtocolData, settings: &Settings) -> Result<Vec<Curve>> {
     let (seed, budget) = (data.config.seed, &data.config.classifier.budget);
     let sample =
         data.test.select(Split::at_random(&data.test.labels, settings.rows as f64 / data.test.len() as f64, seed).test);
     ensure!(sample.labels.contains(&Label::Attack), "evasion.rows is too few to draw any attack");
+    let plan = Plan { seed, ..Plan::default() };
     let mut curves = Vec::new();
     for model in MODELS {
         for hardening in [Hardening::None, Hardening::Adversarial] {
             let config = Config { model, harden: Some(hardening), ..data.config.clone() };
-            let fitted = Fitted::new(&data.signals, &data.training, &config)?;
-            let outcomes = rows::budget_curve(
-                &fitted.file,
-                &sample,
-                budget,
-                &settings.budgets,
-                &Plan { seed, ..Plan::default() },
-            )?;
+            let fitted = FittedModel::new(&data.signals, &data.training, &config)?;
+            let outcomes = rows::budget_curve(&fitted.file, &sample, budget, &settings.budgets, &plan)?;
             let mut points = vec![Point { budget: 0.0, recall: fitted.test(&sample)?.scores.counts.recall() }];
-            points.extend(
-                settings
-                    .budgets
-                    .iter()
-                    .zip(outcomes)
-                    .map(|(&budget, outcome)| Point { budget, recall: outcome.recall }),
-            );
+            for (&budget, outcome) in settings.budgets.iter().zip(outcomes) {
+                points.push(Point { budget, recall: outcome.recall });
+            }
             curves.push(Curve { protocol: data.protocol, hardening, clean: fitted.test(&data.test)?, points });
         }
     }

@@ -1,4 +1,4 @@
-//! "Defending the Defender" (Sheikh et al., 2023) on the ToN_IoT network data, and sound protocols beside it.
+//! Reproduces "Defending the Defender" (Sheikh et al., 2023) on ToN_IoT, and adds protocols without leakage.
 
 mod cases;
 mod evasion;
@@ -76,13 +76,8 @@ impl Settings {
                 classifier::Settings { columns: self.connection_columns.clone(), ..self.sound.clone() }
             }
         };
-        Config {
-            model: ModelKind::Forest,
-            seed: self.seed,
-            classifier,
-            forest: self.forest.clone(),
-            ..Config::default()
-        }
+        let forest = self.forest.clone();
+        Config { model: ModelKind::Forest, seed: self.seed, classifier, forest, ..Config::default() }
     }
 }
 
@@ -91,9 +86,9 @@ struct Results {
     rows: usize,
     validation: bool,
     cases: Option<cases::Cases>,
-    protocols: Vec<protocols::Outcome>,
+    protocols: Vec<protocols::ProtocolResult>,
     evasion: Vec<evasion::Curve>,
-    poisoning: Vec<poisoning::Outcome>,
+    poisoning: Vec<poisoning::PoisoningResult>,
     seconds: f64,
 }
 

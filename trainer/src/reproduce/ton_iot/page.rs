@@ -56,24 +56,17 @@ fn table_3(cases: &Cases) -> Section {
                 .chain(times.map(|(ours, paper)| format!("{} ({paper} s)", seconds(ours))));
             table.row([case.clone(), ours.model.name().into()].into_iter().chain(cells));
         }
-        table.row(
-            [case, "majority class".into()]
-                .into_iter()
-                .chain(outcome.majority.percentages().map(|score| format!("{score:.2}"))),
-        );
+        let majority = outcome.majority.percentages().map(|score| format!("{score:.2}"));
+        table.row([case, "majority class".into()].into_iter().chain(majority));
     }
+    let figures_8 = (0..MODELS.len()).map(|model| figure_8(cases, model));
     Section {
         title: "Table 3: ours (the paper's), in per cent",
         note: "Addresses and ports are inputs and rows are split at random, as in the paper. Its text tests case 2 on \
                generated rows alone, and its table on original rows too. It ran on the 461,043-row release, and its LSTM on a \
                GPU. Its case 3, 65 / 42 / 65 / 51, is what always answering \"normal\" scores on that release.",
         table,
-        charts: cases
-            .outcomes
-            .iter()
-            .map(figure_7)
-            .chain((0..MODELS.len()).map(|model| figure_8(cases, model)))
-            .collect(),
+        charts: cases.outcomes.iter().map(figure_7).chain(figures_8).collect(),
     }
 }
 
@@ -93,7 +86,7 @@ fn figure_6(cases: &Cases) -> Section {
     }
 }
 
-fn figure_7(outcome: &cases::Outcome) -> Markup {
+fn figure_7(outcome: &cases::CaseResult) -> Markup {
     let series = outcome.ours.iter().zip(outcome.paper).flat_map(|(ours, paper)| {
         let name = ours.model.name();
         [Bars::new(name, ours.scores.percentages()), Bars::new(format!("{name}, paper"), paper.percentages)]
@@ -112,32 +105,18 @@ fn figure_8(cases: &Cases, model: usize) -> Markup {
     bars(format!("Figure 8, {} by case", MODELS[model].name()), "accuracy, per cent", groups, series)
 }
 
-fn sound_protocols(outcomes: &[protocols::Outcome]) -> Section {
-    let mut table = Table::new([
-        "protocol",
-        "model",
-        "columns",
-        "test rows",
-        "accuracy",
-        "macro F1",
-        "recall",
-        "false positive rate",
-    ]);
+fn sound_protocols(outcomes: &[protocols::ProtocolResult]) -> Section {
+    let headings =
+        ["protocol", "model", "columns", "test rows", "accuracy", "macro F1", "recall", "false positive rate"];
+    let mut table = Table::new(headings);
     for outcome in outcomes {
         let trials = outcome.trials.iter().map(|trial| (trial.model.name(), &trial.scores));
-        for (model, Scores { accuracy, macro_f1, counts, .. }) in trials.chain([("majority class", &outcome.majority)])
-        {
-            let about = [
-                outcome.protocol.describe().into(),
-                model.into(),
-                outcome.columns.to_string(),
-                outcome.test_rows.to_string(),
-            ];
-            table.row(
-                about
-                    .into_iter()
-                    .chain([*accuracy, *macro_f1, counts.recall(), counts.false_positive_rate()].map(fraction)),
-            );
+        for (model, scores) in trials.chain([("majority class", &outcome.majority)]) {
+            let names = [outcome.protocol.describe(), model].map(String::from);
+            let sizes = [outcome.columns, outcome.test_rows].map(|size| size.to_string());
+            let Scores { accuracy, macro_f1, counts, .. } = *scores;
+            let figures = [accuracy, macro_f1, counts.recall(), counts.false_positive_rate()].map(fraction);
+            table.row(names.into_iter().chain(sizes).chain(figures));
         }
     }
     Section {
@@ -181,14 +160,13 @@ fn evasion(curves: &[Curve]) -> Section {
     }
 }
 
-fn poisoning(outcomes: &[poisoning::Outcome]) -> Section {
+fn poisoning(outcomes: &[poisoning::PoisoningResult]) -> Section {
     let mut table = Table::new(["poison", "accuracy", "defended", "spoiled rows", "suspects", "rightly suspected"]);
     for outcome in outcomes {
         let name = outcome.poison.map_or("none", |poison| poison.method.describe());
         let scores = [name.into(), fraction(outcome.undefended.accuracy), fraction(outcome.defended.accuracy)];
-        table.row(
-            scores.into_iter().chain([outcome.spoiled, outcome.suspects, outcome.found].map(|rows| rows.to_string())),
-        );
+        let counts = [outcome.spoiled, outcome.suspects, outcome.found].map(|rows| rows.to_string());
+        table.row(scores.into_iter().chain(counts));
     }
     Section {
         title: "Poisoning the forest",
@@ -199,15 +177,8 @@ fn poisoning(outcomes: &[poisoning::Outcome]) -> Section {
 }
 
 fn bars<'a>(title: String, unit: &str, groups: impl Iterator<Item = &'a str>, series: Vec<Bars>) -> Markup {
-    BarChart {
-        title,
-        size: Size::Half,
-        y: Axis::new(unit),
-        groups: groups.map(String::from).collect(),
-        series,
-        ..BarChart::default()
-    }
-    .render()
+    let groups = groups.map(String::from).collect();
+    BarChart { title, size: Size::Half, y: Axis::new(unit), groups, series, ..BarChart::default() }.render()
 }
 
 fn fraction(value: f64) -> String {

@@ -5,7 +5,7 @@ use levee_history::{Frames, Table, Values};
 use levee_shared::Signal;
 use serde::Serialize;
 
-use super::trial::{Fitted, Scores, Trial};
+use super::trial::{FittedModel, Scores, Trial};
 use super::{MODELS, Settings};
 use crate::config::Config;
 use crate::models::ModelKind;
@@ -20,8 +20,8 @@ pub enum Protocol {
     Connection,
 }
 
-/// The data as one protocol has it.
-pub struct Division {
+/// The training and test sets of one protocol.
+pub struct ProtocolData {
     pub protocol: Protocol,
     pub config: Config,
     pub signals: Vec<Signal>,
@@ -39,7 +39,7 @@ impl Protocol {
         }
     }
 
-    pub(super) fn divide(self, table: &Table, settings: &Settings) -> Result<Division> {
+    pub(super) fn divide(self, table: &Table, settings: &Settings) -> Result<ProtocolData> {
         log::info!("protocol: {}", self.describe());
         let config = settings.config(self);
         let data = classifier::prepare(table, config.for_classifier())?;
@@ -47,11 +47,8 @@ impl Protocol {
             if self == Self::Paper { (0..data.frames.len()).collect() } else { classifier::distinct(&data.frames) };
         if settings.sample < 1.0 {
             let labels: Vec<_> = rows.iter().map(|&row| data.frames.labels[row]).collect();
-            rows = Split::at_random(&labels, settings.sample, !settings.seed)
-                .test
-                .iter()
-                .map(|&index| rows[index])
-                .collect();
+            let sample = Split::at_random(&labels, settings.sample, !settings.seed).test;
+            rows = sample.iter().map(|&index| rows[index]).collect();
         }
         let mut split = self.split(table, &data.frames, &rows, settings)?;
         if settings.validation {
@@ -61,7 +58,7 @@ impl Protocol {
         let [mut training, mut test] = [split.training, split.test].map(|rows| data.frames.select(rows));
         let codebook = Codebook::fit(&data.signals, &mut training, config.classifier.encoding);
         codebook.apply(&mut test);
-        Ok(Division { protocol: self, config, signals: codebook.signals, training, test })
+        Ok(ProtocolData { protocol: self, config, signals: codebook.signals, training, test })
     }
 
     /// Splits the given rows of the table.
@@ -86,24 +83,21 @@ impl Protocol {
 }
 
 fn hosts<'a>(table: &'a Table, name: &str) -> Result<Vec<&'a str>> {
-    let column = table
-        .columns
-        .iter()
-        .find(|column| column.name == name)
-        .with_context(|| format!("the data has no {name} column"))?;
+    let column = table.columns.iter().find(|column| column.name == name);
+    let column = column.with_context(|| format!("the data has no {name} column"))?;
     let Values::Texts { words, codes } = &column.values else { bail!("{name} does not hold addresses") };
     Ok(codes.iter().map(|&code| words[code as usize].as_str()).collect())
 }
 
-impl Division {
-    /// Trains a model in this protocol's way, on its own training rows or on others in the same codes.
-    pub fn fit(&self, model: ModelKind, training: &Frames) -> Result<Fitted> {
-        Fitted::new(&self.signals, training, &Config { model, ..self.config.clone() })
+impl ProtocolData {
+    /// Trains with this protocol's config. `training` must be encoded with this protocol's codebook.
+    pub fn fit(&self, model: ModelKind, training: &Frames) -> Result<FittedModel> {
+        FittedModel::new(&self.signals, training, &Config { model, ..self.config.clone() })
     }
 }
 
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct ProtocolResult {
     pub protocol: Protocol,
     pub columns: usize,
     pub training_rows: usize,
@@ -112,8 +106,8 @@ pub struct Outcome {
     pub trials: Vec<Trial>,
 }
 
-pub fn run(data: &Division) -> Result<Outcome> {
-    Ok(Outcome {
+pub fn run(data: &ProtocolData) -> Result<ProtocolResult> {
+    Ok(ProtocolResult {
         protocol: data.protocol,
         columns: data.signals.len(),
         training_rows: data.training.len(),

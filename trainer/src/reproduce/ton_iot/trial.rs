@@ -1,4 +1,4 @@
-//! One model, trained and tested with a clock running.
+//! Trains and tests one model, and times both steps.
 
 use std::time::Instant;
 
@@ -39,7 +39,7 @@ impl Scores {
         }
     }
 
-    /// Of always answering the commoner class.
+    /// The scores of always predicting the majority class.
     pub fn majority(test: &Frames) -> Self {
         let is_attack = 2 * rows_of(test, Label::Attack) > test.len();
         Self::of(Confusion::count(test.labels.iter().map(|&label| (label, is_attack))))
@@ -60,14 +60,14 @@ pub struct Trial {
     pub testing_seconds: f64,
 }
 
-pub struct Fitted {
+pub struct FittedModel {
     pub file: ModelFile,
     kind: ModelKind,
     model: Model,
     seconds: f64,
 }
 
-impl Fitted {
+impl FittedModel {
     pub fn new(signals: &[Signal], training: &Frames, config: &Config) -> Result<Self> {
         let started = Instant::now();
         let file = classifier::fit(signals, training, config.for_classifier())?;
@@ -79,11 +79,7 @@ impl Fitted {
     pub fn test(&self, frames: &Frames) -> Result<Trial> {
         let started = Instant::now();
         let scores = Scores::of(classifier::measure(&self.model, frames)?);
-        Ok(Trial {
-            model: self.kind,
-            scores,
-            training_seconds: self.seconds,
-            testing_seconds: started.elapsed().as_secs_f64(),
-        })
+        let testing_seconds = started.elapsed().as_secs_f64();
+        Ok(Trial { model: self.kind, scores, training_seconds: self.seconds, testing_seconds })
     }
 }

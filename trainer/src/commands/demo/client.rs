@@ -1,4 +1,4 @@
-//! Plays the plant to the broker, and prints the agent's alarms as they come back.
+//! The demo's MQTT client: publishes the plant's readings, and prints the agent's alarms as they arrive.
 
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
@@ -10,31 +10,30 @@ use levee_protocol::event::{AlarmEvent, EventKind, Topics};
 use levee_protocol::mqtt::{Broker, Client, Delivery, Incoming, Session};
 use levee_shared::{Change, Time, Value};
 
-use super::{DETECTOR, PATIENCE, PLANT_TOPIC};
+use super::{DETECTOR, PLANT_TOPIC, TIMEOUT};
 use crate::plant::Simulation;
 
-const TICK: Duration = Duration::from_millis(4);
+const POLL_INTERVAL: Duration = Duration::from_millis(4);
 
-pub struct Player {
+pub struct DemoClient {
     client: Client,
     topics: Topics,
     control: Control,
     is_agent_online: bool,
-    /// How many raisings and clearings have arrived.
+    /// How many `raised` and `cleared` events have arrived.
     changes: usize,
 }
 
-impl Player {
+impl DemoClient {
     pub fn connect(broker: &Broker, agent: &str, control: Control) -> Result<Self> {
         let (mut client, topics) = (Client::connect(broker, &Session::transient(broker, "demo"))?, Topics::of(agent));
         client.subscribe(&[topics.status(), topics.events(DETECTOR, EventKind::Alarm)])?;
         Ok(Self { client, topics, control, is_agent_online: false, changes: 0 })
     }
 
-    /// `pace` is the real time for each frame.
-    /// Ends when the agent has raised or cleared an alarm `changes` times, as offline scoring says that it will.
+    /// Publishes one frame per `pace`, then waits until `changes` alarm events of `raised` or `cleared` have arrived.
     pub fn replay(mut self, plant: &Simulation, pace: Duration, changes: usize) -> Result<()> {
-        self.listen_until("the agent did not come online", |player| player.is_agent_online)?;
+        self.listen_until("the agent did not come online", |demo| demo.is_agent_online)?;
         let names = plant.signals.iter().map(|signal| signal.name.clone()).collect();
         let mut encoder = Encoder::new(Format::Json, PLANT_TOPIC, names)?;
         let mut next = Instant::now();
@@ -44,7 +43,7 @@ impl Player {
             }
             let frame = plant.frames.frame(index);
             if let Some(attack) = plant.attacks.iter().find(|attack| attack.frames.start == index) {
-                writeln!(io::stdout(), "\n{}  attack   {}", minute(frame.time), attack.kind.description())?;
+                writeln!(io::stdout(), "\n{}  attack   {}", spell_minute(frame.time), attack.kind.description())?;
             }
             let values: Vec<_> = frame.values.iter().map(|&value| Value::Number(value.into())).collect();
             for message in encoder.encode(Some(frame.time), &values)? {
@@ -55,15 +54,15 @@ impl Player {
                 self.listen(wait)?;
             }
         }
-        self.listen_until("the agent did not send every alarm", |player| player.changes >= changes)?;
+        self.listen_until("the agent did not send every alarm", |demo| demo.changes >= changes)?;
         self.client.finish()
     }
 
     fn listen_until(&mut self, failure: &str, is_done: impl Fn(&Self) -> bool) -> Result<()> {
         let start = Instant::now();
         while !is_done(self) {
-            ensure!(start.elapsed() < PATIENCE, "{failure}");
-            self.listen(TICK)?;
+            ensure!(start.elapsed() < TIMEOUT, "{failure}");
+            self.listen(POLL_INTERVAL)?;
         }
         Ok(())
     }
@@ -82,14 +81,14 @@ impl Player {
             self.changes += usize::from(event.state != Change::Updated);
             // One update is enough to show an alarm spreading.
             if event.state != Change::Updated || event.sequence == 1 {
-                writeln!(io::stdout(), "{}  {}", minute(event.time), describe(&event))?;
+                writeln!(io::stdout(), "{}  {}", spell_minute(event.time), describe(&event))?;
             }
         }
         Ok(())
     }
 }
 
-fn minute(time: Time) -> String {
+fn spell_minute(time: Time) -> String {
     time.timestamp().strftime("%a %d %b %H:%M").to_string()
 }
 
@@ -100,7 +99,7 @@ fn describe(event: &AlarmEvent) -> String {
         Change::Cleared => return "cleared".into(),
     };
     let (priority, inference, total) = (event.priority.name(), event.timing_us.inference, event.timing_us.end_to_end);
-    let indent = " ".repeat(minute(event.time).len() + state.len() + 4);
+    let indent = " ".repeat(spell_minute(event.time).len() + state.len() + 4);
     let lines = event.reason.replace(". ", &format!(".\n{indent}"));
     format!(
         "{state}  {lines}.\n{indent}[{priority}, size {:.1}; inference {inference:.0} µs, end to end {total:.0} µs]",

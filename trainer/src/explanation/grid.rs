@@ -1,30 +1,30 @@
-//! Which signals vouch for which, as a grid.
+//! An SVG grid that shows which signals each signal is predicted from.
 
 use std::collections::BTreeMap;
 
 use levee_shared::Signal;
 use maud::{Markup, Render, html};
 
-/// A larger plant's picture shows only the first so many, and `levee explain MODEL SIGNAL` has the rest.
+/// The grid shows only the first signals of a larger plant; `levee explain MODEL SIGNAL` has the rest.
 const MAX_SIGNALS: usize = 120;
 /// In pixels.
 const CELL: usize = 18;
-const LETTER: usize = 7;
-const MAX_LETTERS: usize = 28;
+const CHAR_WIDTH: usize = 7;
+const MAX_LABEL_CHARS: usize = 28;
 
-pub struct Picture<'a> {
+pub struct DependencyGrid<'a> {
     pub signals: &'a [Signal],
-    /// For each signal and witness, whether the witness is in the signal's tightest relation.
-    pub witnesses: BTreeMap<(usize, usize), bool>,
+    /// For each pair of a target and a predictor, whether the predictor is in the target's tightest relation.
+    pub predictors: BTreeMap<(usize, usize), bool>,
 }
 
-impl Render for Picture<'_> {
+impl Render for DependencyGrid<'_> {
     fn render(&self) -> Markup {
         let signals = &self.signals[..self.signals.len().min(MAX_SIGNALS)];
-        let label = |signal: &Signal| signal.name.chars().take(MAX_LETTERS).collect::<String>();
-        let margin = LETTER * signals.iter().map(|signal| label(signal).chars().count()).max().unwrap_or(0) + CELL;
+        let label = |signal: &Signal| signal.name.chars().take(MAX_LABEL_CHARS).collect::<String>();
+        let margin = CHAR_WIDTH * signals.iter().map(|signal| label(signal).chars().count()).max().unwrap_or(0) + CELL;
         let (size, centre) = (margin + CELL * signals.len(), |signal: usize| margin + CELL * signal + CELL / 2);
-        let shown = self.witnesses.iter().filter(|((target, witness), _)| *target.max(witness) < signals.len());
+        let shown = self.predictors.iter().filter(|((target, predictor), _)| *target.max(predictor) < signals.len());
         html! {
             figure.grid-picture {
                 figcaption {
@@ -38,9 +38,10 @@ impl Render for Picture<'_> {
                         text x=(margin - 6) y=(centre(index) + 4) text-anchor="end" { (label(signal)) }
                         text transform={ "translate(" (centre(index) + 4) " " (margin - 6) ") rotate(-90)" } { (label(signal)) }
                     }
-                    @for (&(target, witness), &is_tightest) in shown {
-                        circle.series0 cx=(centre(witness)) cy=(centre(target)) r=(if is_tightest { 6.5 } else { 2.5 }) {
-                            title { (signals[witness].name) " vouches for " (signals[target].name) }
+                    @for (&(target, predictor), &is_tightest) in shown {
+                        @let radius = if is_tightest { 6.5 } else { 2.5 };
+                        circle.series0 cx=(centre(predictor)) cy=(centre(target)) r=(radius) {
+                            title { (signals[predictor].name) " vouches for " (signals[target].name) }
                         }
                     }
                 }

@@ -16,8 +16,8 @@ use crate::training;
 
 /// Without validation files, this share of the data is kept for validation.
 const VALIDATION_SHARE: f64 = 0.3;
-/// A trial first trains on one part in this many, and may be pruned on that.
-const EARLY_PARTS: usize = 3;
+/// A trial first trains on the data divided by this, and may be pruned on that early score.
+const SUBSET_DIVISOR: usize = 3;
 /// The validation rows that a classifier is attacked on in each trial.
 const MAX_ATTACKED_ROWS: usize = 4_000;
 
@@ -31,16 +31,16 @@ pub enum Objective {
     Robustness,
 }
 
-pub struct Bench {
+pub struct Validator {
     pub training: TrainingSet,
-    pub part: TrainingSet,
+    pub subset: TrainingSet,
     pub validation: TrainingSet,
     objective: Objective,
     /// How many signals of a plant the attacker controls.
     signals: usize,
 }
 
-impl Bench {
+impl Validator {
     pub fn new(
         data: TrainingSet,
         validation: Option<Frames>,
@@ -48,12 +48,8 @@ impl Bench {
         signals: usize,
         seed: u64,
     ) -> Result<Self> {
-        let with = |frames| TrainingSet {
-            signals: data.signals.clone(),
-            period: data.period,
-            frames,
-            ..TrainingSet::default()
-        };
+        let period = data.period;
+        let to_set = |frames| TrainingSet { signals: data.signals.clone(), period, frames, ..TrainingSet::default() };
         let (training, mut validation) = match validation {
             Some(validation) => (data.frames.clone(), validation),
             None => split(&data, seed),
@@ -65,17 +61,18 @@ impl Bench {
                  and pass a labelled recording with --validation or as the last 30% of the data"
             );
         }
-        let part = match data.period {
-            Some(_) => training.select(training.len() - training.len() / EARLY_PARTS..training.len()),
-            None => training.select((0..training.len()).step_by(EARLY_PARTS)),
+        let subset = match data.period {
+            Some(_) => training.select(training.len() - training.len() / SUBSET_DIVISOR..training.len()),
+            None => training.select((0..training.len()).step_by(SUBSET_DIVISOR)),
         };
         if data.has_independent_rows() && objective == Objective::Robustness {
             validation = validation.select((0..validation.len()).step_by(validation.len().div_ceil(MAX_ATTACKED_ROWS)));
         }
-        Ok(Self { training: with(training), part: with(part), validation: with(validation), objective, signals })
+        let [training, subset, validation] = [training, subset, validation].map(to_set);
+        Ok(Self { training, subset, validation, objective, signals })
     }
 
-    /// From 0 to 1, and higher is better.
+    /// Trains on `training` and returns the objective on the validation data: from 0 to 1, and higher is better.
     pub fn score(&self, training: &TrainingSet, config: &Config) -> Result<f64> {
         let file = training::train(training, config)?.file;
         let mut frames = self.validation.as_signals(file.manifest.signals.clone()).frames;
@@ -85,11 +82,11 @@ impl Bench {
             frames = self.conceal(&file, &model, frames, config)?;
             judged = Judged::new(&model, frames)?;
         }
-        Ok(self.merit(&judged.metrics))
+        Ok(self.objective_value(&judged.metrics))
     }
 
     /// False alarms count under either objective, or a model that always alarms would be the most robust.
-    fn merit(&self, metrics: &Metrics) -> f64 {
+    fn objective_value(&self, metrics: &Metrics) -> f64 {
         let f1 = metrics.counts.f1();
         if self.validation.has_independent_rows() { f1 } else { f1.midpoint(metrics.strict_s()) }
     }
@@ -111,7 +108,7 @@ impl Bench {
     }
 }
 
-/// A plant is validated on its latest frames, and a table on rows of which training holds no copy.
+/// Timed data is validated on its latest frames, and a table on rows that have no duplicate in training.
 fn split(data: &TrainingSet, seed: u64) -> (Frames, Frames) {
     let frames = &data.frames;
     if data.has_independent_rows() {
