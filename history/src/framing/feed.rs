@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use levee_shared::{Framer, Reading, Time};
+use levee_shared::{Framer, Kind, Reading, Time};
 
-use super::shortcut::Shortcut;
 use super::{Framing, Outlet};
 use crate::Label;
 use crate::limits::MAX_VALUE;
@@ -15,7 +14,8 @@ use crate::rows::Row;
 pub struct Feed<'a> {
     framing: &'a Framing<'a>,
     framer: Framer,
-    shortcut: Shortcut,
+    /// Whether a cell's number is a reading as it stands, with no category to look up and no value to remember.
+    takes_plain_numbers: bool,
     router: Router,
     /// Only an export on change has one.
     longest_silence: Option<Duration>,
@@ -34,7 +34,7 @@ impl<'a> Feed<'a> {
         Self {
             framing,
             framer: Framer::new(signals, period),
-            shortcut: Shortcut::new(signals, period, is_on_change),
+            takes_plain_numbers: !is_on_change && signals.iter().all(|signal| signal.kind != Kind::Category),
             router: Router::default(),
             longest_silence: is_on_change.then(|| stream.tally.longest_silence(period)),
             time: None,
@@ -47,16 +47,25 @@ impl<'a> Feed<'a> {
 
     pub fn take(&mut self, row: &Row<'_>) -> Result<()> {
         let Framing { files, signals, slots, by_exception, .. } = self.framing;
-        let is_repeat = self.time == Some(row.time);
-        if is_repeat {
+        if self.time == Some(row.time) {
             self.has_faults = true;
-            self.shortcut.give_back(&mut self.readings);
         } else {
             self.move_to(row.time)?;
         }
         let routes = self.router.routes(row, files, |name| slots.get(name).copied());
-        let is_taken = !is_repeat && self.shortcut.take(row, &routes.slots);
-        for &(column, signal) in if is_taken { &[][..] } else { &routes.slots } {
+        // Most rows hold nothing but good numbers, and need none of the checks below.
+        let number = |&(column, _): &(usize, usize)| row.cells()[column].number_or_nan();
+        let is_plain = self.takes_plain_numbers && routes.slots.iter().all(|slot| number(slot).abs() < MAX_VALUE);
+        if is_plain {
+            let reading = |slot: &(usize, usize)| Reading {
+                signal: slot.1,
+                value: number(slot),
+                time: None,
+                by_exception: false,
+            };
+            self.readings.extend(routes.slots.iter().map(reading));
+        }
+        for &(column, signal) in if is_plain { &[][..] } else { &routes.slots } {
             let Some(value) = row.value(column) else {
                 self.has_faults = true;
                 continue;
@@ -101,19 +110,8 @@ impl<'a> Feed<'a> {
     }
 
     fn push(&mut self) {
-        let Some(time) = self.time else { return };
-        if let Some(frame) = self.shortcut.release() {
-            return self.outlet.emit(&frame);
+        if let Some(time) = self.time.filter(|_| !self.readings.is_empty()) {
+            self.framer.push(time, self.readings.drain(..), &mut |frame, _| self.outlet.emit(frame));
         }
-        self.shortcut.catch_up(&mut self.framer);
-        if self.readings.is_empty() {
-            return;
-        }
-        self.framer.push(time, self.readings.drain(..), &mut |frame, _| {
-            self.outlet.emit(frame);
-            if frame.time == time {
-                self.shortcut.follow(time);
-            }
-        });
     }
 }

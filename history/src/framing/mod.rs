@@ -2,7 +2,6 @@
 
 mod feed;
 mod outlet;
-mod shortcut;
 
 use std::time::Duration;
 
