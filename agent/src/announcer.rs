@@ -1,14 +1,14 @@
-//! Turns what a judge decides into events. The agent and `levee score --events` both publish through it.
+//! Turns a judge's alarms and advisories into events, for both the agent and `levee score --events`.
 
 use levee_onnx::Model;
 use levee_shared::{Advisory, Alarm, Change, Frame, Judge, Manifest, Priority, Suspect, Time};
 
 use crate::event::{AlarmEvent, EventKind, NamedSuspect, Timing};
-use crate::recent::Recent;
+use crate::recent::RecentFrames;
 
-/// The frame that an event is about.
+/// The time of the frame that an event is about, and the latencies of scoring it.
 #[derive(Clone, Copy, Default)]
-pub struct Occasion {
+pub struct FrameStamp {
     pub time: Time,
     pub timing: Timing,
 }
@@ -20,14 +20,14 @@ pub struct Announcer {
     open: Vec<AlarmEvent>,
     /// The latest time of any event.
     latest: Time,
-    /// Where the stream has gone back over times that have had events: the last of those, and when it did so.
-    rerun: Option<(Time, Time)>,
-    pub(crate) recent: Recent,
+    /// If the stream has rewound over times that had events: the last such time, and the wall time of the rewind.
+    rewind: Option<(Time, Time)>,
+    pub(crate) recent: RecentFrames,
 }
 
 impl Announcer {
     pub fn new(owner: String) -> Self {
-        Self { owner, open: Vec::new(), latest: Time::MIN, rerun: None, recent: Recent::default() }
+        Self { owner, open: Vec::new(), latest: Time::MIN, rewind: None, recent: RecentFrames::default() }
     }
 
     pub fn owns(&self, id: &str) -> bool {
@@ -39,10 +39,10 @@ impl Announcer {
         self.latest = self.latest.max(time);
     }
 
-    /// The stream starts again from `time`. If that has had its events, new ones get `now` in their ids.
+    /// The stream restarts at `time`. If that period already had events, new ones get `now` in their ids.
     pub fn restart(&mut self, time: Time, now: Time) {
         if time <= self.latest {
-            self.rerun = Some((self.latest, now));
+            self.rewind = Some((self.latest, now));
         }
     }
 
@@ -50,13 +50,13 @@ impl Announcer {
         &self.open
     }
 
-    /// Carries on from the latest event of an alarm or advisory that is still open.
+    /// Reopens an alarm or advisory from its latest event.
     pub fn resume(&mut self, latest: AlarmEvent) {
         self.resume_after(latest.time);
         self.open.push(AlarmEvent { trend: None, ..latest });
     }
 
-    /// The events of the frame that `judge` has just judged.
+    /// Emits the events of the frame that `judge` has just judged.
     pub fn announce(
         &mut self,
         frame: &Frame<'_>,
@@ -65,32 +65,32 @@ impl Announcer {
         model: &Model,
         mut emit: impl FnMut(AlarmEvent),
     ) {
-        let occasion = Occasion { time: frame.time, timing };
+        let stamp = FrameStamp { time: frame.time, timing };
         self.recent.push(frame);
         for alarm in judge.alarms() {
             if let Some(change) = alarm.change {
                 let trend = (change == Change::Raised).then(|| self.recent.trend(&alarm.suspects, judge, model));
-                emit(AlarmEvent { trend: trend.flatten(), ..self.follow(of_alarm(alarm, change, model, occasion)) });
+                emit(AlarmEvent { trend: trend.flatten(), ..self.track(alarm_event(alarm, change, model, stamp)) });
             }
         }
         for advisory in judge.advisories() {
             if let Some(change) = advisory.change {
-                emit(self.follow(of_advisory(advisory, change, model, occasion)));
+                emit(self.track(advisory_event(advisory, change, model, stamp)));
             }
         }
     }
 
-    /// Ends the advisories of any model but this one, which has its own idea of drift.
-    pub fn clear_advisories(&mut self, model: &Model, occasion: Occasion, mut emit: impl FnMut(AlarmEvent)) {
+    /// Clears the advisories of other models, since drift is measured against a model's own training.
+    pub fn clear_advisories(&mut self, model: &Model, stamp: FrameStamp, mut emit: impl FnMut(AlarmEvent)) {
         let is_stale = |latest: &&AlarmEvent| latest.kind == EventKind::Advisory && latest.model != model.id();
         for latest in self.open.iter().filter(is_stale).cloned().collect::<Vec<_>>() {
-            let (time, model) = (occasion.time, model.id().to_owned());
-            emit(self.follow(AlarmEvent { state: Change::Cleared, time, model, score: 0.0, ..latest }));
+            let (time, model) = (stamp.time, model.id().to_owned());
+            emit(self.track(AlarmEvent { state: Change::Cleared, time, model, score: 0.0, ..latest }));
         }
     }
 
-    /// Gives an event its id and its place in the sequence of its alarm.
-    pub fn follow(&mut self, mut event: AlarmEvent) -> AlarmEvent {
+    /// Gives an event its id, sequence number and slot, and updates the list of open alarms.
+    pub fn track(&mut self, mut event: AlarmEvent) -> AlarmEvent {
         let position = self.open.iter().position(|latest| latest.is_about_the_same(&event));
         if let Some(latest) = position.map(|position| &self.open[position]) {
             event.id.clone_from(&latest.id);
@@ -98,7 +98,7 @@ impl Announcer {
             if !event.standing {
                 event.priority = event.priority.max(latest.priority);
             }
-            // An end says what has ended, and a resumed alarm may have found nothing yet.
+            // Keep the previous description when the alarm clears, or when a resumed alarm has no finding yet.
             if event.state == Change::Cleared || event.reason.is_empty() {
                 (event.suspects, event.reason) = (latest.suspects.clone(), latest.reason.clone());
                 (event.size, event.scope) = (latest.size, latest.scope);
@@ -108,7 +108,7 @@ impl Announcer {
                 (EventKind::Advisory, Some(suspect)) => format!("{}/{}/{}", self.owner, event.onset, suspect.signal),
                 _ => format!("{}/{}", self.owner, event.onset),
             };
-            if let Some((_, since)) = self.rerun.filter(|&(until, _)| event.onset <= until) {
+            if let Some((_, since)) = self.rewind.filter(|&(until, _)| event.onset <= until) {
                 event.id += &format!("/{since}");
             }
             let is_taken = |slot| self.open.iter().any(|open| open.kind == event.kind && open.slot == slot);
@@ -125,12 +125,12 @@ impl Announcer {
     }
 }
 
-fn blank(state: Change, onset: Time, model: &Model, occasion: Occasion) -> AlarmEvent {
-    let Occasion { time, timing } = occasion;
+fn base_event(state: Change, onset: Time, model: &Model, stamp: FrameStamp) -> AlarmEvent {
+    let FrameStamp { time, timing } = stamp;
     AlarmEvent { time, model: model.id().to_owned(), timing_us: timing, ..AlarmEvent::new(state, onset) }
 }
 
-pub(crate) fn of_alarm(alarm: &Alarm, state: Change, model: &Model, occasion: Occasion) -> AlarmEvent {
+pub(crate) fn alarm_event(alarm: &Alarm, state: Change, model: &Model, stamp: FrameStamp) -> AlarmEvent {
     let manifest = model.manifest();
     AlarmEvent {
         standing: alarm.is_standing,
@@ -140,11 +140,11 @@ pub(crate) fn of_alarm(alarm: &Alarm, state: Change, model: &Model, occasion: Oc
         scope: alarm.scope,
         score: alarm.score,
         suspects: alarm.suspects.iter().map(|&suspect| named(suspect, manifest)).collect(),
-        ..blank(state, alarm.onset, model, occasion)
+        ..base_event(state, alarm.onset, model, stamp)
     }
 }
 
-fn of_advisory(advisory: &Advisory, state: Change, model: &Model, occasion: Occasion) -> AlarmEvent {
+fn advisory_event(advisory: &Advisory, state: Change, model: &Model, stamp: FrameStamp) -> AlarmEvent {
     let manifest = model.manifest();
     AlarmEvent {
         kind: EventKind::Advisory,
@@ -153,12 +153,12 @@ fn of_advisory(advisory: &Advisory, state: Change, model: &Model, occasion: Occa
         size: advisory.score,
         score: advisory.score,
         suspects: vec![named(advisory.suspect(), manifest)],
-        ..blank(state, advisory.onset, model, occasion)
+        ..base_event(state, advisory.onset, model, stamp)
     }
 }
 
 fn named(Suspect { signal, observed, expected, .. }: Suspect, manifest: &Manifest) -> NamedSuspect {
-    /// In spans of the signal: nearer than this, an expected value is the observed one to an operator.
+    /// As a share of the signal's span. An expected value that is closer than this to the observed one is not shown.
     const MIN_DIFFERENCE: f32 = 0.005;
     let signal = &manifest.signals[signal];
     let expected = expected.map(|value| if signal.is_discrete() { value.round() + 0.0 } else { value });

@@ -1,4 +1,4 @@
-//! An agent's settings. The TOML is strict: a key that means nothing is an error.
+//! An agent's settings, and their TOML file, in which an unknown key is an error.
 
 use std::collections::{BTreeSet, HashSet};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -22,7 +22,7 @@ pub struct Config {
     pub state_dir: Option<PathBuf>,
     /// A minisign public key. With one, only models that its owner signed are loaded.
     pub public_key: Option<PathBuf>,
-    /// Another one. With it, commands that its owner signed are obeyed.
+    /// A second minisign public key. With it, commands that its owner signed are obeyed.
     pub operator_key: Option<PathBuf>,
     /// A frame that takes longer to decide counts as a miss.
     #[serde(default, deserialize_with = "duration::deserialize")]
@@ -60,7 +60,7 @@ pub struct DetectorConfig {
     pub topics: Vec<String>,
     #[serde(default)]
     pub payload: payload::Config,
-    /// How long an incomplete frame waits for stragglers.
+    /// How long an incomplete frame waits for late readings.
     #[serde(default, deserialize_with = "duration::deserialize")]
     pub grace: Option<Duration>,
     /// How long without a frame before the state is `blind`.
@@ -98,9 +98,8 @@ impl DetectorConfig {
     fn validate(&self) -> Result<()> {
         validate_level("the name", &self.name())?;
         ensure!(!self.topics.is_empty(), "it needs at least one topic");
-        self.topics
-            .iter()
-            .try_for_each(|filter| validate_filter(filter).and_then(|()| self.payload.check_topic(filter)))
+        let validate = |filter: &String| validate_filter(filter).and_then(|()| self.payload.check_topic(filter));
+        self.topics.iter().try_for_each(validate)
     }
 }
 
@@ -124,7 +123,7 @@ impl Config {
     /// Relative paths start from the file's own folder.
     pub fn read(path: &Path) -> Result<Self> {
         let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        // The parser's own message quotes the line, which may be a password that has no place here.
+        // The parser's own message quotes the line, which may contain a password.
         let mut config: Self = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             anyhow::anyhow!("{}, line {}: {}", path.display(), before.matches('\n').count() + 1, error.message())
@@ -138,7 +137,7 @@ impl Config {
         Ok(config)
     }
 
-    /// Finds every fault that shows without the models or the broker.
+    /// Checks all that can be checked without the models or the broker.
     pub fn validate(&self) -> Result<()> {
         validate_level("the id", &self.id)?;
         ensure!(!self.detectors.is_empty(), "there is no [[detector]]");

@@ -9,14 +9,14 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::decisions::{self, Acceptance, Decision, MAX_ACCEPTANCES};
-use crate::detector::Excerpt;
+use crate::detector::AlarmExcerpt;
 use crate::event::AlarmEvent;
 
-/// Past either, the oldest alarms that have cleared are forgotten.
+/// Beyond either limit, the oldest cleared alarms are deleted.
 const MAX_ALARMS: usize = 1000;
 const MAX_BYTES: u64 = 64 << 20;
-/// In bytes, for each of an alarm's files. Past it only the alarm's end is recorded.
-const MAX_FILE: u64 = 4 << 20;
+/// The limit for each of an alarm's two files. Beyond it, only the alarm's end is recorded.
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// One line of an alarm's file.
 #[derive(Serialize, Deserialize)]
@@ -26,7 +26,7 @@ struct Line {
     event: AlarmEvent,
 }
 
-/// All that the journal has of one alarm, but its frames.
+/// The journal's events for one alarm.
 pub struct Entry {
     pub detector: String,
     pub can_be_accepted: bool,
@@ -43,15 +43,12 @@ impl Entry {
         let bytes = fs::read(path).ok()?;
         let mut lines = bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Line>(line).ok());
         let Line { detector, can_be_accepted, event } = lines.next()?;
-        Some(Self {
-            detector,
-            can_be_accepted,
-            events: [event].into_iter().chain(lines.map(|line| line.event)).collect(),
-        })
+        let events = [event].into_iter().chain(lines.map(|line| line.event)).collect();
+        Some(Self { detector, can_be_accepted, events })
     }
 }
 
-/// Where things are. An id is no safe name for a file, so files are named by its hash.
+/// The journal's folder. Files are named by the hash of an alarm's id, since the id is not a safe file name.
 #[derive(Clone)]
 pub struct Folder(PathBuf);
 
@@ -74,7 +71,7 @@ impl Folder {
         entry.with_context(|| format!("the journal has no alarm {id:?}; `levee-agent alarms` lists those that it has"))
     }
 
-    /// What accepting an alarm would mean, and its detector; or why it cannot be accepted after these decisions.
+    /// Returns the alarm's detector and its acceptance, or fails if it cannot be accepted after the decisions in `log`.
     pub fn acceptance(&self, id: &str, log: &[Decision]) -> Result<(String, Acceptance)> {
         let (entry, accepted) = (self.entry(id)?, decisions::acceptances(log));
         ensure!(entry.can_be_accepted, "only the consistency model can accept an alarm; retrain this one instead");
@@ -90,7 +87,7 @@ impl Folder {
         self.file(id, "csv")
     }
 
-    /// The frames as they were when the alarm was accepted. These are never forgotten while it is.
+    /// A copy of the frames as they were when the alarm was accepted. It is kept for as long as the acceptance is.
     pub fn accepted_frames(&self, id: &str) -> PathBuf {
         self.file(id, "accepted")
     }
@@ -104,83 +101,80 @@ impl Folder {
     }
 }
 
-struct Kept {
+struct StoredAlarm {
     id: String,
     is_open: bool,
     bytes: u64,
 }
 
-/// It is never synced: the outbox is what has to survive a power cut.
-pub(crate) struct Journal {
+/// Never syncs its files: only the outbox has to survive a power cut.
+pub(crate) struct JournalWriter {
     pub folder: Folder,
     /// Oldest first.
-    kept: VecDeque<Kept>,
+    stored: VecDeque<StoredAlarm>,
     has_failed: bool,
 }
 
-impl Journal {
+impl JournalWriter {
     pub fn open(state_folder: &Path) -> Self {
         let folder = Folder::within(state_folder);
-        let kept = |entry: Entry| {
+        let stored = |entry: Entry| {
             let latest = entry.latest();
-            Kept { id: latest.id.clone(), is_open: latest.is_open(), bytes: folder.size(&latest.id) }
+            StoredAlarm { id: latest.id.clone(), is_open: latest.is_open(), bytes: folder.size(&latest.id) }
         };
-        Self { kept: folder.entries().into_iter().map(kept).collect(), folder, has_failed: false }
+        Self { stored: folder.entries().into_iter().map(stored).collect(), folder, has_failed: false }
     }
 
     pub fn knows(&self, id: &str) -> bool {
-        self.kept.iter().any(|kept| kept.id == id)
+        self.stored.iter().any(|stored| stored.id == id)
     }
 
     pub fn add_event(&mut self, detector: &str, can_be_accepted: bool, event: &AlarmEvent) {
-        match self.kept.iter_mut().rfind(|kept| kept.id == event.id) {
-            Some(kept) => kept.is_open = event.is_open(),
-            None => self.kept.push_back(Kept { id: event.id.clone(), is_open: event.is_open(), bytes: 0 }),
+        match self.stored.iter_mut().rfind(|stored| stored.id == event.id) {
+            Some(stored) => stored.is_open = event.is_open(),
+            None => self.stored.push_back(StoredAlarm { id: event.id.clone(), is_open: event.is_open(), bytes: 0 }),
         }
         let line = Line { detector: detector.to_owned(), can_be_accepted, event: event.clone() };
         self.add(&event.id, self.folder.file(&event.id, "jsonl"), |_, length| {
-            Ok(if length < MAX_FILE || !event.is_open() {
-                format!("\n{}", serde_json::to_string(&line)?)
-            } else {
-                String::new()
-            })
+            let is_recorded = length < MAX_FILE_BYTES || !event.is_open();
+            Ok(if is_recorded { format!("\n{}", serde_json::to_string(&line)?) } else { String::new() })
         });
     }
 
-    /// Frames with other columns than the file's, from a later model, are left out.
-    pub fn add_frames(&mut self, excerpt: &Excerpt) {
+    /// Skips frames whose columns differ from the file's, as they can after a model swap.
+    pub fn add_frames(&mut self, excerpt: &AlarmExcerpt) {
         self.add(&excerpt.id, self.folder.frames(&excerpt.id), |file, length| {
             let mut header = String::new();
             BufReader::new(file).read_line(&mut header)?;
             Ok(match length {
                 0 => [&excerpt.header[..], &excerpt.rows].concat(),
-                1..MAX_FILE if excerpt.header.starts_with(&header) => excerpt.rows.clone(),
+                1..MAX_FILE_BYTES if excerpt.header.starts_with(&header) => excerpt.rows.clone(),
                 _ => String::new(),
             })
         });
     }
 
-    /// Appends the text that `more` makes of the file and its length.
+    /// Appends the text that `more` returns, given the file and its length.
     fn add(&mut self, id: &str, path: PathBuf, more: impl FnOnce(&File, u64) -> Result<String>) {
-        let Some(kept) = self.kept.iter_mut().rfind(|kept| kept.id == id) else { return };
+        let Some(stored) = self.stored.iter_mut().rfind(|stored| stored.id == id) else { return };
         let append = || -> Result<()> {
             fs::create_dir_all(&self.folder.0)?;
             let mut file = File::options().create(true).read(true).append(true).open(&path)?;
             let text = more(&file, file.metadata()?.len())?;
-            kept.bytes += text.len() as u64;
+            stored.bytes += text.len() as u64;
             Ok(file.write_all(text.as_bytes())?)
         };
-        let outcome = append().with_context(|| format!("cannot write the journal {}", self.folder.0.display()));
-        if let (false, Err(error)) = (std::mem::replace(&mut self.has_failed, outcome.is_err()), outcome) {
+        let result = append().with_context(|| format!("cannot write the journal {}", self.folder.0.display()));
+        if let (false, Err(error)) = (std::mem::replace(&mut self.has_failed, result.is_err()), result) {
             log::warn!("{error:#}; detection goes on");
         }
-        self.forget_the_oldest();
+        self.delete_oldest();
     }
 
-    fn forget_the_oldest(&mut self) {
-        while self.kept.len() > MAX_ALARMS || self.kept.iter().map(|kept| kept.bytes).sum::<u64>() > MAX_BYTES {
-            let oldest = self.kept.iter().position(|kept| !kept.is_open).unwrap_or(0);
-            let Some(Kept { id, .. }) = self.kept.remove(oldest) else { return };
+    fn delete_oldest(&mut self) {
+        while self.stored.len() > MAX_ALARMS || self.stored.iter().map(|stored| stored.bytes).sum::<u64>() > MAX_BYTES {
+            let oldest = self.stored.iter().position(|stored| !stored.is_open).unwrap_or(0);
+            let Some(StoredAlarm { id, .. }) = self.stored.remove(oldest) else { return };
             ["jsonl", "csv"].iter().for_each(|extension| _ = fs::remove_file(self.folder.file(&id, extension)));
         }
     }
@@ -191,12 +185,12 @@ impl Journal {
 fn a_full_journal_forgets_the_oldest_alarms_that_have_cleared() {
     use levee_shared::{Change, Time};
     let state_folder = tempfile::tempdir().unwrap();
-    let mut journal = Journal::open(state_folder.path());
+    let mut journal = JournalWriter::open(state_folder.path());
     for number in 0..MAX_ALARMS as u32 + 5 {
         let state = if number == 0 { Change::Raised } else { Change::Cleared };
         let event = AlarmEvent { id: format!("../{number}"), ..AlarmEvent::new(state, Time::from_seconds(number)) };
         journal.add_event("plant", true, &event);
     }
-    let entries = Journal::open(state_folder.path()).folder.entries();
+    let entries = JournalWriter::open(state_folder.path()).folder.entries();
     assert_eq!((entries.len(), &*entries[0].latest().id, &*entries[1].latest().id), (MAX_ALARMS, "../0", "../6"));
 }

@@ -1,4 +1,4 @@
-//! The gateway's side of Levee: plant data in over MQTT, alarms out.
+//! The agent, which runs on a gateway: it reads plant data from MQTT and publishes alarms.
 //!
 //! ```text
 //! broker --mqtt--> messages --detector--> events --outbox--> broker

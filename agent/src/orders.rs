@@ -11,7 +11,7 @@ use crate::decisions::{Action, Decision, MAX_OUTAGE, Subject, acceptances, outag
 use crate::detector::Detector;
 use crate::journal;
 
-/// `detectors` are only looked at for an order that sets checks aside.
+/// `detectors` is used only to validate the names in a shelving or maintenance order.
 pub fn decide(order: Order, state_folder: &Path, detectors: &[Detector], now: Time) -> Result<Decision> {
     let Order { by, reason, mut detector, request } = order;
     let log = read(state_folder)?;

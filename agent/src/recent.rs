@@ -1,4 +1,4 @@
-//! The latest frames, for an alarm's trend and for its place in the journal.
+//! A ring buffer of the latest frames, from which an alarm's trend and its excerpt in the journal are taken.
 
 use levee_onnx::Model;
 use levee_shared::{Frame, Judge, Signal, Suspect, Time, Window};
@@ -10,9 +10,8 @@ const KEPT_FRAMES: usize = 80;
 const TREND_FRAMES: usize = 24;
 const TREND_SUSPECTS: usize = 3;
 
-/// A ring.
 #[derive(Default)]
-pub struct Recent {
+pub struct RecentFrames {
     width: usize,
     /// The time of each frame, and the frames that were skipped before it.
     stamps: Vec<(Time, u32)>,
@@ -20,7 +19,7 @@ pub struct Recent {
     next: usize,
 }
 
-impl Recent {
+impl RecentFrames {
     pub fn push(&mut self, frame: &Frame<'_>) {
         if frame.skipped == Frame::RESTART || frame.values.len() != self.width {
             (self.width, self.next) = (frame.values.len(), 0);
@@ -42,23 +41,19 @@ impl Recent {
         })
     }
 
-    /// It runs the model again, which costs less than keeping every check's outputs for every frame would.
+    /// Runs the model again on the kept frames, which costs less than storing every check's outputs for every frame.
     pub fn trend(&self, suspects: &[Suspect], judge: &Judge, model: &Model) -> Option<Trend> {
         let (manifest, mut runner) = (model.manifest(), model.runner().ok()?);
         let (period, last) = (manifest.period?, self.frames().next_back()?.time);
         let start = (last - period * (TREND_FRAMES as u32 - 1)).max(self.frames().next()?.time);
         let position = |time: Time| time.since(start).div_duration_f64(period).round() as usize;
         let suspects = &suspects[..suspects.len().min(TREND_SUSPECTS)];
-        let blank = |suspect: &Suspect| {
-            let (signal, missing) = (&manifest.signals[suspect.signal], vec![None; position(last) + 1]);
-            Series {
-                signal: signal.name.clone(),
-                unit: signal.about.unit.clone(),
-                observed: missing.clone(),
-                expected: missing,
-            }
-        };
-        let mut signals: Vec<_> = suspects.iter().map(blank).collect();
+        let mut signals = Vec::new();
+        for suspect in suspects {
+            let (signal, blank) = (&manifest.signals[suspect.signal], vec![None; position(last) + 1]);
+            let unit = signal.about.unit.clone();
+            signals.push(Series { signal: signal.name.clone(), unit, observed: blank.clone(), expected: blank });
+        }
         let mut window = Window::new(manifest.window, self.width);
         for frame in self.frames() {
             let input = window.push(&frame);

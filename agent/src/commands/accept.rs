@@ -1,4 +1,4 @@
-//! `levee-agent accept`, `unaccept` and `decisions`.
+//! `levee-agent accept`, `unaccept` and `decisions`: declare an alarm normal, withdraw that, and list the decisions.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use levee_protocol::command::Request;
 
-use super::place::{Place, Signature};
+use super::location::{AgentLocation, Author};
 use crate::decisions;
 
 #[derive(clap::Args)]
@@ -18,9 +18,9 @@ pub struct Accept {
     #[arg(long, value_name = "TEXT")]
     reason: String,
     #[command(flatten)]
-    signature: Signature,
+    author: Author,
     #[command(flatten)]
-    place: Place,
+    location: AgentLocation,
 }
 
 #[derive(clap::Args)]
@@ -32,9 +32,9 @@ pub struct Unaccept {
     #[arg(long, value_name = "TEXT", default_value = "no reason given")]
     reason: String,
     #[command(flatten)]
-    signature: Signature,
+    author: Author,
     #[command(flatten)]
-    place: Place,
+    location: AgentLocation,
 }
 
 #[derive(clap::Args)]
@@ -43,19 +43,19 @@ pub struct List {
     #[arg(long, value_name = "FILE.jsonl")]
     export: Option<PathBuf>,
     #[command(flatten)]
-    place: Place,
+    location: AgentLocation,
 }
 
-pub fn accept(Accept { ids, reason, signature, place }: Accept) -> Result<()> {
-    place.submit(ids.into_iter().map(|alarm| signature.order(None, &reason, Request::Accept { alarm })).collect())
+pub fn accept(Accept { ids, reason, author, location }: Accept) -> Result<()> {
+    location.submit(ids.into_iter().map(|alarm| author.order(None, &reason, Request::Accept { alarm })).collect())
 }
 
-pub fn unaccept(Unaccept { alarm, reason, signature, place }: Unaccept) -> Result<()> {
-    place.submit(vec![signature.order(None, &reason, Request::Unaccept { alarm })])
+pub fn unaccept(Unaccept { alarm, reason, author, location }: Unaccept) -> Result<()> {
+    location.submit(vec![author.order(None, &reason, Request::Unaccept { alarm })])
 }
 
 pub fn list(args: List) -> Result<()> {
-    let log = decisions::read(&args.place.state_folder()?)?;
+    let log = decisions::read(&args.location.state_folder()?)?;
     if let Some(path) = &args.export {
         let lines: String = log.iter().map(|decision| crate::event::to_json(decision) + "\n").collect();
         return super::write_new(path, lines.as_bytes());

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use levee_shared::Change;
 
-use super::place::Place;
+use super::location::AgentLocation;
 use crate::decisions;
 use crate::event::{AlarmEvent, to_json};
 use crate::journal::{Entry, Folder};
 
-/// Alarms that have cleared, in a list that is not asked to be whole.
-const RECENT: usize = 20;
+/// How many cleared alarms are listed without `--all`.
+const MAX_CLEARED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,11 +30,11 @@ pub struct Args {
     #[arg(long, conflicts_with = "export")]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    location: AgentLocation,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let state_folder = args.place.state_folder()?;
+    let state_folder = args.location.state_folder()?;
     let (journal, log) = (Folder::within(&state_folder), decisions::read(&state_folder)?);
     let accepted = decisions::acceptances(&log);
     let events = match (&args.alarm, &args.export) {
@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<()> {
             return super::write_new(path, &fs::read(journal.frames(id)).context("the journal has no frames of it")?);
         }
         (Some(id), None) => journal.entry(id)?.events,
-        (None, _) => latest_events(journal.entries(), if args.all { usize::MAX } else { RECENT }),
+        (None, _) => latest_events(journal.entries(), if args.all { usize::MAX } else { MAX_CLEARED }),
     };
     if events.is_empty() {
         log::info!("the journal has no alarms");
@@ -56,10 +56,10 @@ pub fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// The open ones come last, where a terminal leaves them in view.
-fn latest_events(entries: Vec<Entry>, most_cleared: usize) -> Vec<AlarmEvent> {
+/// Open alarms come last, so that they stay in view in a terminal.
+fn latest_events(entries: Vec<Entry>, max_cleared: usize) -> Vec<AlarmEvent> {
     let (open, mut cleared): (Vec<_>, Vec<_>) = entries.iter().map(Entry::latest).partition(|event| event.is_open());
-    cleared.drain(..cleared.len().saturating_sub(most_cleared));
+    cleared.drain(..cleared.len().saturating_sub(max_cleared));
     cleared.into_iter().chain(open).cloned().collect()
 }
 
@@ -74,6 +74,6 @@ fn describe(event: &AlarmEvent, is_accepted: bool) -> String {
     let mut lines = vec![format!("{}  {kind}, {priority}, size {size:.1}, {state} at {time}", event.id)];
     lines.push(format!("    {}", event.reason));
     lines.extend(event.suspects.iter().take(3).map(|suspect| format!("    {}: {}", suspect.signal, suspect.text)));
-    // A name from a file must not be able to steer the terminal.
+    // Control characters are removed, so that a name from a file cannot inject terminal escapes.
     lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect()
 }

@@ -66,7 +66,7 @@ fn try_broker(config: &Config, is_running: bool) -> Result<()> {
 }
 
 fn try_subscribing(config: &Config, client: &mut Client) -> Result<()> {
-    // To join a shared subscription would take flows away from the agents in it.
+    // Joining a shared subscription would take flows away from the agents in it.
     let filters: Vec<_> = config.filters().iter().map(|filter| without_group(filter).to_owned()).collect();
     client.subscribe(&filters)?;
     let (mut answer, start) = (None, Instant::now());

@@ -4,8 +4,8 @@ mod accept;
 mod alarms;
 mod bench;
 mod check;
+mod location;
 mod outages;
-mod place;
 mod settings;
 
 use std::fs::File;
@@ -77,7 +77,7 @@ fn execute(command: Command) -> Result<()> {
     }
 }
 
-/// Never over a file that exists.
+/// Fails if the file exists.
 fn write_new(path: &Path, bytes: &[u8]) -> Result<()> {
     let written = File::create_new(path).and_then(|mut file| file.write_all(bytes));
     written.with_context(|| format!("cannot write {}", path.display()))

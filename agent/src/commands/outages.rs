@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use levee_protocol::command::Request;
 
-use super::place::{Place, Signature};
+use super::location::{AgentLocation, Author};
 use crate::duration;
 
 const NO_REASON: &str = "no reason given";
@@ -16,9 +16,9 @@ struct Common {
     #[arg(long, value_name = "NAME")]
     detector: Option<String>,
     #[command(flatten)]
-    signature: Signature,
+    author: Author,
     #[command(flatten)]
-    place: Place,
+    location: AgentLocation,
 }
 
 #[derive(clap::Args)]
@@ -77,6 +77,6 @@ pub fn maintenance(Maintenance { length, reason, group, common, .. }: Maintenanc
 
 impl Common {
     fn submit(self, reason: &str, request: Request) -> Result<()> {
-        self.place.submit(vec![self.signature.order(self.detector, reason, request)])
+        self.location.submit(vec![self.author.order(self.detector, reason, request)])
     }
 }

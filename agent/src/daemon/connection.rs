@@ -1,4 +1,4 @@
-//! What the agent has sent, and has yet to send, on one connection.
+//! One connection to the broker: its subscriptions, and the messages that are in flight or queued on it.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -9,10 +9,10 @@ use crate::event::Topics;
 use crate::mqtt::{Client, Delivery, Incoming, Message};
 use crate::outbox::Outbox;
 
-/// How often a refused subscription is asked for.
-const ASK_AGAIN: Duration = Duration::from_secs(10);
+/// How often a refused subscription is retried.
+const RESUBSCRIBE_INTERVAL: Duration = Duration::from_secs(10);
 
-pub(super) enum News<'a> {
+pub(super) enum Inbound<'a> {
     Message(Message<'a>),
     Oversized { topic: &'a str, bytes: usize },
     Subscribed { refused: &'a [String] },
@@ -22,41 +22,42 @@ pub(super) enum News<'a> {
 pub(super) struct Connection {
     pub client: Client,
     pub since: Instant,
-    /// The broker has answered the subscriptions, and has granted any.
+    /// The broker has answered the subscriptions.
     pub is_answered: bool,
+    /// The broker has granted at least one of them.
     pub is_online: bool,
     /// The filters that the broker has refused, and when.
     pub refused: Option<(Vec<String>, Instant)>,
-    /// The newest outbox letter sent on this connection, and the packets of those not yet acknowledged.
-    last_letter: u64,
-    letters_in_flight: Vec<(u16, u64)>,
-    /// Retained messages that wait for room.
+    /// The number of the newest outbox entry sent on this connection.
+    last_entry: u64,
+    /// The packet id and the number of each entry that is not yet acknowledged.
+    entries_in_flight: Vec<(u16, u64)>,
+    /// The topic and payload of each retained message that waits to be sent.
     pub to_retain: VecDeque<(String, String)>,
 }
 
 impl Connection {
     pub fn new(mut client: Client, filters: &[String]) -> Result<Self> {
         client.subscribe(filters)?;
-        let (letters_in_flight, to_retain) = Default::default();
         Ok(Self {
             client,
             since: Instant::now(),
             is_answered: false,
             is_online: false,
             refused: None,
-            last_letter: 0,
-            letters_in_flight,
-            to_retain,
+            last_entry: 0,
+            entries_in_flight: Vec::new(),
+            to_retain: VecDeque::new(),
         })
     }
 
     pub fn send(&mut self, outbox: &Outbox, topics: &Topics) -> Result<()> {
         while self.client.has_room() {
-            if let Some(letter) = outbox.after(self.last_letter) {
-                let topic = topics.events(&letter.detector, letter.heading().kind);
-                let packet = self.client.publish(&topic, letter.json.as_bytes(), Delivery::AtLeastOnce)?;
-                self.letters_in_flight.push((packet, letter.number));
-                self.last_letter = letter.number;
+            if let Some(entry) = outbox.after(self.last_entry) {
+                let topic = topics.events(&entry.detector, entry.header().kind);
+                let packet = self.client.publish(&topic, entry.json.as_bytes(), Delivery::AtLeastOnce)?;
+                self.entries_in_flight.push((packet, entry.number));
+                self.last_entry = entry.number;
             } else if let Some((topic, payload)) = self.to_retain.pop_front() {
                 self.client.publish(&topic, payload.as_bytes(), Delivery::Retained)?;
             } else {
@@ -66,23 +67,23 @@ impl Connection {
         self.client.flush()
     }
 
-    /// Whether the broker has just answered our subscriptions.
-    pub fn poll(&mut self, timeout: Duration, outbox: &mut Outbox, tell: &mut impl FnMut(News<'_>)) -> Result<bool> {
-        if let Some((filters, _)) = self.refused.take_if(|(_, at)| at.elapsed() > ASK_AGAIN) {
+    /// Returns whether the broker has just answered the subscriptions.
+    pub fn poll(&mut self, timeout: Duration, outbox: &mut Outbox, emit: &mut impl FnMut(Inbound<'_>)) -> Result<bool> {
+        if let Some((filters, _)) = self.refused.take_if(|(_, at)| at.elapsed() > RESUBSCRIBE_INTERVAL) {
             self.client.subscribe(&filters)?;
         }
         let mut is_answered = false;
         self.client.poll(timeout, |incoming| match incoming {
-            Incoming::Message(message) => tell(News::Message(message)),
-            Incoming::Oversized { topic, bytes } => tell(News::Oversized { topic, bytes }),
+            Incoming::Message(message) => emit(Inbound::Message(message)),
+            Incoming::Oversized { topic, bytes } => emit(Inbound::Oversized { topic, bytes }),
             Incoming::Acknowledged(packet) => {
-                let delivered = self.letters_in_flight.extract_if(.., |(sent, _)| *sent == packet);
+                let delivered = self.entries_in_flight.extract_if(.., |(sent, _)| *sent == packet);
                 delivered.for_each(|(_, number)| outbox.acknowledge(number));
             }
             Incoming::Subscribed { refused } => {
                 self.refused = (!refused.is_empty()).then(|| (refused.to_vec(), Instant::now()));
                 is_answered = true;
-                tell(News::Subscribed { refused });
+                emit(Inbound::Subscribed { refused });
             }
         })?;
         Ok(is_answered)

@@ -1,4 +1,4 @@
-//! The agent's standing connection: reconnects, resubscribes, and says again what the broker may have lost.
+//! Keeps the agent connected: reconnects with backoff, resubscribes, and republishes its retained messages.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver};
@@ -8,24 +8,24 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use levee_protocol::Backoff;
 
-use super::connection::{Connection, News};
+use super::connection::{Connection, Inbound};
 use crate::Config;
 use crate::event::Topics;
 use crate::mqtt::{Broker, Client, Delivery, Session, Will, refusal};
 use crate::outbox::Outbox;
 
 const MAX_BACKOFF: Duration = Duration::from_secs(8);
-/// How often a lasting failure is logged.
+/// How often a persistent failure is logged.
 const REMINDER: Duration = Duration::from_secs(60);
-/// Past this many waiting changes of state, only the latest of each is sent.
+/// When more state changes than this are queued, only the latest on each topic is sent.
 const MAX_CHANGES: usize = 1000;
-/// Two agents with one id push each other off the broker at once, again and again.
-const BRIEF: Duration = Duration::from_secs(2);
+/// Two agents with the same id keep disconnecting each other, so that each connection is briefer than this.
+const BRIEF_CONNECTION: Duration = Duration::from_secs(2);
 const SUSPICIOUS_BRIEF_CONNECTIONS: u32 = 3;
 
 enum Phase {
     Waiting(Instant),
-    /// On a thread, so that a slow name server or handshake stops no timer.
+    /// Runs on a thread, so that a slow DNS lookup or handshake delays no timer.
     Connecting(Receiver<Result<Client>>),
     Connected(Box<Connection>),
 }
@@ -35,16 +35,16 @@ pub(super) struct Link {
     session: Session,
     status_topic: String,
     filters: Vec<String>,
-    /// The agent's own retained states, to be read back on the first connection only: some brokers drop a client that
-    /// asks for what it may not have.
+    /// The filter for reading back the agent's own retained states. It is tried on the first connection only, since
+    /// some brokers disconnect a client that asks for a forbidden subscription.
     own_states: Option<String>,
-    /// Where commands come from, if the agent takes any.
+    /// The command topic, if the agent takes commands.
     commands: Option<String>,
     /// The latest payload of each retained topic.
     retained: BTreeMap<String, String>,
     phase: Phase,
     backoff: Backoff,
-    /// How many connections in a row were lost at once.
+    /// How many consecutive connections have been brief.
     brief_connections: u32,
     logged_failure: Option<(String, Instant)>,
     should_log_success: bool,
@@ -77,20 +77,20 @@ impl Link {
 
     /// Publishes a retained message now if it can, and again at every connection.
     pub fn retain(&mut self, topic: String, payload: String) {
-        let is_news = self.retained.insert(topic.clone(), payload.clone()).as_ref() != Some(&payload);
+        let has_changed = self.retained.insert(topic.clone(), payload.clone()).as_ref() != Some(&payload);
         match &mut self.phase {
-            Phase::Connected(connection) if connection.is_answered && is_news => {
+            Phase::Connected(connection) if connection.is_answered && has_changed => {
                 connection.to_retain.push_back((topic, payload));
                 if connection.to_retain.len() > self.retained.len() + MAX_CHANGES {
-                    self.restate();
+                    self.republish();
                 }
             }
             _ => {}
         }
     }
 
-    /// Publishes only while connected.
-    pub fn offer(&mut self, topic: &str, payload: &[u8], delivery: Delivery) {
+    /// Drops the message if there is no connection.
+    pub fn publish(&mut self, topic: &str, payload: &[u8], delivery: Delivery) {
         if let Phase::Connected(connection) = &mut self.phase
             && let Err(error) = connection.client.publish(topic, payload, delivery)
         {
@@ -98,19 +98,19 @@ impl Link {
         }
     }
 
-    /// Sends what waits, as far as the broker keeps up.
-    pub fn send(&mut self, outbox: &Outbox, topics: &Topics, mut tell: impl FnMut(News<'_>)) {
+    /// Sends queued messages, as fast as the broker takes them.
+    pub fn send(&mut self, outbox: &Outbox, topics: &Topics, mut emit: impl FnMut(Inbound<'_>)) {
         if let Phase::Connected(connection) = &mut self.phase
             && let Err(error) = connection.send(outbox, topics)
         {
-            self.fail(&error, &mut tell);
+            self.fail(&error, &mut emit);
         }
     }
 
-    /// Waits up to `timeout` for news.
-    pub fn poll(&mut self, timeout: Duration, outbox: &mut Outbox, mut tell: impl FnMut(News<'_>)) {
-        if let Err(error) = self.try_poll(timeout, outbox, &mut tell) {
-            self.fail(&error, &mut tell);
+    /// Waits up to `timeout` for events.
+    pub fn poll(&mut self, timeout: Duration, outbox: &mut Outbox, mut emit: impl FnMut(Inbound<'_>)) {
+        if let Err(error) = self.try_poll(timeout, outbox, &mut emit) {
+            self.fail(&error, &mut emit);
         }
     }
 
@@ -122,18 +122,18 @@ impl Link {
 
     pub fn close(self) -> Result<()> {
         let Phase::Connected(mut connection) = self.phase else { return Ok(()) };
-        // With a broker that has stopped answering, dropping the connection leaves it to the will.
+        // If the broker has stopped answering, the connection is dropped, and the last will announces `offline`.
         ensure!(connection.client.is_settled(), "the broker has not acknowledged everything");
         connection.client.publish(&self.status_topic, b"offline", Delivery::Retained)?;
         connection.client.finish()
     }
 
-    fn try_poll(&mut self, timeout: Duration, outbox: &mut Outbox, tell: &mut impl FnMut(News<'_>)) -> Result<()> {
+    fn try_poll(&mut self, timeout: Duration, outbox: &mut Outbox, emit: &mut impl FnMut(Inbound<'_>)) -> Result<()> {
         match &mut self.phase {
             Phase::Waiting(until) if Instant::now() < *until => thread::sleep(timeout.min(*until - Instant::now())),
             Phase::Waiting(_) => {
-                let (broker, session, (sender, receiver)) =
-                    (self.broker.clone(), self.session.clone(), mpsc::channel());
+                let (broker, session) = (self.broker.clone(), self.session.clone());
+                let (sender, receiver) = mpsc::channel();
                 thread::spawn(move || sender.send(Client::connect(&broker, &session)).is_ok());
                 self.phase = Phase::Connecting(receiver);
             }
@@ -147,7 +147,7 @@ impl Link {
                 }
             }
             Phase::Connected(connection) => {
-                if connection.poll(timeout, outbox, tell)? {
+                if connection.poll(timeout, outbox, emit)? {
                     let refused = connection.refused.as_ref().map_or(&[][..], |(refused, _)| refused);
                     if !refused.is_empty() && !connection.is_answered {
                         log::error!("{}", refusal(refused));
@@ -157,7 +157,7 @@ impl Link {
                     if connection.is_online && std::mem::take(&mut self.should_log_success) {
                         log::info!("online at {}", self.broker.url);
                     }
-                    self.restate();
+                    self.republish();
                 }
             }
         }
@@ -165,23 +165,23 @@ impl Link {
     }
 
     /// `online` goes last, so that whoever sees it finds every state current.
-    fn restate(&mut self) {
+    fn republish(&mut self) {
         if let Phase::Connected(connection) = &mut self.phase {
             let online = connection.is_online.then(|| (self.status_topic.clone(), "online".to_owned()));
             connection.to_retain = self.retained.clone().into_iter().chain(online).collect();
         }
     }
 
-    fn fail(&mut self, error: &anyhow::Error, tell: &mut impl FnMut(News<'_>)) {
+    fn fail(&mut self, error: &anyhow::Error, emit: &mut impl FnMut(Inbound<'_>)) {
         let mut message = format!("{error:#}");
         if let Phase::Connected(connection) = &self.phase {
-            let is_brief = connection.is_online && connection.since.elapsed() < BRIEF;
+            let is_brief = connection.is_online && connection.since.elapsed() < BRIEF_CONNECTION;
             self.brief_connections = if is_brief { self.brief_connections.saturating_add(1) } else { 0 };
             message = format!("lost {}: {message}", self.broker.url);
             if self.brief_connections >= SUSPICIOUS_BRIEF_CONNECTIONS {
                 message += "; this keeps happening, so another agent may have the same id";
             }
-            tell(News::Disconnected);
+            emit(Inbound::Disconnected);
         }
         if self.logged_failure.as_ref().is_none_or(|(logged, at)| *logged != message || at.elapsed() > REMINDER) {
             log::error!("{message}; trying again");

@@ -1,13 +1,13 @@
-//! The running agent: a thin, single-threaded shell that moves messages to detectors and events to the broker.
+//! The agent's single-threaded main loop, which passes messages to the detectors and their events to the broker.
 
+mod checkpoints;
+mod command_handler;
 mod connection;
 mod control;
-mod deciding;
+mod decision_tracker;
 mod fleet;
 mod link;
-mod memories;
 mod models;
-mod obeying;
 mod reporter;
 mod service;
 pub(crate) mod state_folder;
@@ -17,14 +17,14 @@ mod timer;
 use std::time::Duration;
 
 use anyhow::Result;
-use connection::News;
+use command_handler::CommandHandler;
+use connection::Inbound;
 pub use control::Control;
 pub(crate) use fleet::Fleet;
 use levee_protocol::Clock;
 use levee_protocol::command::Answer;
 use levee_shared::Now;
 use link::Link;
-use obeying::Obeying;
 use reporter::Reporter;
 use service::Notice;
 use state_folder::StateFolder;
@@ -39,26 +39,26 @@ use crate::outbox::Outbox;
 use crate::payload::Refusal;
 use crate::scada::Bridge;
 
-/// The longest that the loop sleeps, and how often detectors see the time pass.
+/// The longest that the loop sleeps, and the interval between calls of `Detector::advance`.
 const TICK: Duration = Duration::from_millis(50);
-/// How long a stopping agent waits for the broker. What is left stays in the outbox.
-const LAST_CALL: Duration = Duration::from_secs(2);
+/// How long a stopping agent waits for the broker. Undelivered events stay in the outbox.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Runs an agent until `control` stops it. Once it has started, no failure of the broker or the disk ends it.
 pub fn run(config: Config, control: &Control) -> Result<()> {
     let mut agent = Agent::start(&config)?;
     service::notify(Notice::Ready);
-    let (mut tick, mut chores) = (Timer::every(TICK), Timer::every(Duration::from_secs(1)));
+    let (mut tick, mut housekeeping) = (Timer::every(TICK), Timer::every(Duration::from_secs(1)));
     while !control.is_stopping() {
-        let now = agent.exchange();
+        let now = agent.poll_broker();
         if tick.fires(now) {
-            agent.fleet.for_each(|detector, outcome| detector.advance(now, outcome));
+            agent.fleet.for_each(|detector, output| detector.advance(now, output));
             agent.reporter.publish_if_due(now, &mut agent.fleet, &agent.outbox, &mut agent.link);
             agent.dispatch();
         }
         let must_reload = control.take_reload();
-        if chores.fires(now) || must_reload {
-            agent.do_chores(now, must_reload);
+        if housekeeping.fires(now) || must_reload {
+            agent.do_housekeeping(now, must_reload);
         }
     }
     service::notify(Notice::Stopping);
@@ -77,7 +77,7 @@ struct Agent {
     /// `None` if the state folder cannot be used.
     storage: Option<Storage>,
     /// `None` without an operator key or a state folder.
-    obeying: Option<Obeying>,
+    command_handler: Option<CommandHandler>,
 }
 
 impl Agent {
@@ -88,31 +88,28 @@ impl Agent {
         let storage = StateFolder::claim(config)?.map(Storage::new);
         let outbox = storage.as_ref().map(|storage| Outbox::open(&storage.folder.path)).unwrap_or_default();
         fleet.is_reading_back = !outbox.is_complete();
-        let obeying = (config.read_operator_key()?.zip(storage.as_ref()))
-            .map(|(key, storage)| Obeying::new(&config.id, key, &storage.folder.path, clock.now().wall));
+        let command_handler = (config.read_operator_key()?.zip(storage.as_ref()))
+            .map(|(key, storage)| CommandHandler::new(&config.id, key, &storage.folder.path, clock.now().wall));
+        let names = fleet.detectors.iter().map(Detector::name);
+        let scada = Bridge::start(&config.scada, &config.broker, &config.id, names)?;
         let mut agent = Self {
             clock,
             topics: Topics::of(&config.id),
-            scada: Bridge::start(
-                &config.scada,
-                &config.broker,
-                &config.id,
-                fleet.detectors.iter().map(Detector::name),
-            )?,
+            scada,
             fleet,
             link: Link::new(config, !outbox.is_complete()),
             outbox,
             reporter: Reporter::new(config)?,
             storage,
-            obeying,
+            command_handler,
         };
         log::info!("agent {} starts with {} detector(s)", config.id, config.detectors.len());
         let now = clock.now();
         if let Some(storage) = &mut agent.storage {
-            storage.deciding.update_outages(now, &mut agent.fleet);
+            storage.decision_tracker.update_outages(now, &mut agent.fleet);
             agent.fleet.detectors.iter_mut().for_each(Detector::keep_excerpts);
         }
-        agent.fleet.for_each(|detector, outcome| {
+        agent.fleet.for_each(|detector, output| {
             let mut open = agent.outbox.open_events(detector.name());
             for latest in &mut open {
                 log::warn!("{}: {} {} is still open", detector.name(), latest.kind.name(), latest.id);
@@ -125,21 +122,21 @@ impl Agent {
                     storage.journal.add_event(detector.name(), detector.can_accept(), latest);
                 }
             }
-            let memory = agent.storage.as_ref().and_then(|storage| storage.memories.load(detector));
-            detector.resume(open, memory, agent.outbox.latest_time(detector.name()), now);
-            detector.advance(now, outcome);
+            let checkpoint = agent.storage.as_ref().and_then(|storage| storage.checkpoints.load(detector));
+            detector.resume(open, checkpoint, agent.outbox.latest_time(detector.name()), now);
+            detector.advance(now, output);
         });
-        agent.take_up_decisions(now);
+        agent.apply_decisions(now);
         agent.dispatch();
         Ok(agent)
     }
 
-    /// Scores what one read brings, and returns when it came. Timers go by that moment,
-    /// so that a stall of ours never makes a frame overdue whose readings wait in the socket.
-    fn exchange(&mut self) -> Now {
+    /// Scores the messages of one socket read, and returns their time of arrival. Timers use that time, so that a stall
+    /// of the agent never times out a frame whose readings are waiting in the socket.
+    fn poll_broker(&mut self) -> Now {
         let (mut arrival, clock) = (None, self.clock);
-        self.link.poll(TICK, &mut self.outbox, |news| {
-            hear(&mut self.fleet, news, *arrival.get_or_insert_with(|| clock.now()));
+        self.link.poll(TICK, &mut self.outbox, |inbound| {
+            on_inbound(&mut self.fleet, inbound, *arrival.get_or_insert_with(|| clock.now()));
         });
         let done = clock.now();
         let arrival = arrival.unwrap_or(done);
@@ -148,7 +145,7 @@ impl Agent {
         arrival
     }
 
-    /// An alarm goes to the outbox, then to the broker, and only then to the log, the journal and the flash.
+    /// An alarm goes to the outbox, then to the broker, and only then to the log and the journal. The sync comes last.
     fn dispatch(&mut self) {
         let mut alarms = Vec::new();
         for (detector, event) in self.fleet.drain() {
@@ -165,16 +162,16 @@ impl Agent {
                     alarms.push((detector.to_owned(), event));
                 }
                 Event::State(mut report) => {
-                    report.takes_commands = self.obeying.is_some();
+                    report.takes_commands = self.command_handler.is_some();
                     self.link.retain(self.topics.state(detector), to_json(&report));
                     self.scada.state(detector, &report);
                 }
-                Event::Request(request) => self.link.offer(&request.topic, &request.payload, Delivery::AtMostOnce),
+                Event::Request(request) => self.link.publish(&request.topic, &request.payload, Delivery::AtMostOnce),
                 Event::Warning(text) => log::warn!("{detector}: {text}"),
                 Event::Error(text) => log::error!("{detector}: {text}"),
             }
         }
-        self.link.send(&self.outbox, &self.topics, |news| hear(&mut self.fleet, news, self.clock.now()));
+        self.link.send(&self.outbox, &self.topics, |inbound| on_inbound(&mut self.fleet, inbound, self.clock.now()));
         for (detector, event) in &alarms {
             log_alarm(detector, event);
             self.storage.iter_mut().for_each(|storage| storage.record(&self.fleet, detector, event));
@@ -182,14 +179,14 @@ impl Agent {
         self.outbox.start_sync();
     }
 
-    fn do_chores(&mut self, now: Now, must_reload: bool) {
+    fn do_housekeeping(&mut self, now: Now, must_reload: bool) {
         self.storage.iter_mut().for_each(|storage| storage.record_frames(&mut self.fleet));
         let has_swapped = self.fleet.reload(must_reload);
-        self.storage.iter_mut().for_each(|storage| storage.deciding.is_stale |= has_swapped);
+        self.storage.iter_mut().for_each(|storage| storage.decision_tracker.is_stale |= has_swapped);
         let answers = self.obey_commands(now);
-        self.take_up_decisions(now);
+        self.apply_decisions(now);
         for answer in answers {
-            self.link.offer(&self.topics.answer(), to_json(&answer).as_bytes(), Delivery::AtLeastOnce);
+            self.link.publish(&self.topics.answer(), to_json(&answer).as_bytes(), Delivery::AtLeastOnce);
         }
         self.outbox.maintain(|duration| self.fleet.meter().disk_sync.record(duration));
         self.reporter.refresh_page(now, &mut self.fleet, &self.outbox, &self.link);
@@ -198,29 +195,28 @@ impl Agent {
 
     fn obey_commands(&mut self, now: Now) -> Vec<Answer> {
         let payloads = std::mem::take(&mut self.fleet.commands);
-        let Some((obeying, storage)) = self.obeying.as_mut().zip(self.storage.as_ref()) else { return Vec::new() };
-        let obey = |payload: &Vec<u8>| obeying.obey(payload, &storage.folder.path, &self.fleet.detectors, now.wall);
-        payloads.iter().filter_map(obey).collect()
+        let Some(handler) = &mut self.command_handler else { return Vec::new() };
+        payloads.iter().filter_map(|payload| handler.obey(payload, &self.fleet.detectors, now.wall)).collect()
     }
 
-    fn take_up_decisions(&mut self, now: Now) {
+    fn apply_decisions(&mut self, now: Now) {
         if self.storage.as_mut().is_some_and(|storage| storage.update(&mut self.fleet, now)) {
-            self.fleet.for_each(|detector, outcome| detector.advance(now, outcome));
+            self.fleet.for_each(|detector, output| detector.advance(now, output));
             self.dispatch();
-            self.storage.iter().for_each(|storage| storage.deciding.acknowledge());
+            self.storage.iter().for_each(|storage| storage.decision_tracker.acknowledge());
         }
     }
 
     fn stop(mut self) {
-        self.fleet.for_each(|detector, outcome| detector.stop(outcome));
+        self.fleet.for_each(|detector, output| detector.stop(output));
         let start = self.clock.now();
         self.reporter.publish(start, &mut self.fleet, &self.outbox, &mut self.link);
         self.dispatch();
         if let Some(storage) = &mut self.storage {
             storage.record_frames(&mut self.fleet);
-            storage.memories.save_now(&self.fleet.detectors);
+            storage.checkpoints.save_now(&self.fleet.detectors);
         }
-        while !self.link.is_drained() && self.clock.now().uptime < start.uptime + LAST_CALL {
+        while !self.link.is_drained() && self.clock.now().uptime < start.uptime + SHUTDOWN_TIMEOUT {
             self.link.poll(TICK, &mut self.outbox, |_| {});
             self.link.send(&self.outbox, &self.topics, |_| {});
         }
@@ -232,19 +228,19 @@ impl Agent {
     }
 }
 
-fn hear(fleet: &mut Fleet, news: News<'_>, now: Now) {
-    match news {
-        News::Message(message) => fleet.receive(message, now),
-        News::Oversized { topic, bytes } => {
+fn on_inbound(fleet: &mut Fleet, inbound: Inbound<'_>, now: Now) {
+    match inbound {
+        Inbound::Message(message) => fleet.receive(message, now),
+        Inbound::Oversized { topic, bytes } => {
             if fleet.meter().drops.add(Refusal::Limit("").reason(), 1).is_power_of_two() {
                 log::warn!("skipped a message of {bytes} bytes on {topic:?}: it is larger than largest_message allows");
             }
         }
-        News::Subscribed { refused } => fleet.for_each(|detector, outcome| detector.subscribed(refused, outcome)),
-        News::Disconnected => {
+        Inbound::Subscribed { refused } => fleet.for_each(|detector, output| detector.subscribed(refused, output)),
+        Inbound::Disconnected => {
             fleet.meter().counts.disconnects += 1;
             fleet.is_reading_back = false;
-            fleet.for_each(|detector, outcome| detector.lose_sources(now, outcome));
+            fleet.for_each(|detector, output| detector.lose_sources(now, output));
         }
     }
 }

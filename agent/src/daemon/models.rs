@@ -11,7 +11,7 @@ use levee_onnx::{Model, PublicKey, signature_path};
 
 use crate::detector::Scorer;
 
-/// The size and time of a model file, and of its signature.
+/// The size and modification time of a model file, and of its signature.
 type Stamp = [Option<(u64, SystemTime)>; 2];
 
 struct Watched {
@@ -33,7 +33,7 @@ impl Models {
         self.files.get(path).map(|file| Ok(file.scorer.clone())).unwrap_or_else(|| self.load(path))
     }
 
-    /// Loads the files that have changed, or all of them. One that fails is tried again when it changes again.
+    /// Loads the files that have changed, or all of them. A file that fails is retried when it next changes.
     pub fn reload(&mut self, all: bool) -> Vec<(PathBuf, Result<Rc<Scorer>>)> {
         let is_signed = self.key.is_some();
         let changed = self.files.iter_mut().filter_map(|(path, file)| {
@@ -48,7 +48,7 @@ impl Models {
         let stamp = stamp(path, self.key.is_some());
         let model = Model::load(path, self.key.as_ref())?;
         let scorer = match self.files.values().find(|file| file.scorer.model().id() == model.id()) {
-            Some(twin) => twin.scorer.clone(),
+            Some(same) => same.scorer.clone(),
             None => Rc::new(Scorer::new(model)?),
         };
         self.files.insert(path.to_owned(), Watched { stamp, scorer: scorer.clone() });

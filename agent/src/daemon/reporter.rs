@@ -1,4 +1,4 @@
-//! Sends the agent's metrics out: to the broker at intervals, and to Prometheus if it is asked for.
+//! Publishes the agent's metrics to the broker at intervals, and to Prometheus if that is configured.
 
 use std::time::Duration;
 
@@ -9,11 +9,13 @@ use super::fleet::Fleet;
 use super::link::Link;
 use super::timer::Timer;
 use crate::Config;
+use crate::detector::Detector;
 use crate::event::{Topics, to_json};
 use crate::mqtt::Delivery;
 use crate::outbox::Outbox;
 use crate::telemetry::{Metrics, Prometheus, memory_bytes};
 
+/// The share of time spent on messages above which the agent warns of overload.
 const OVERLOAD: f64 = 0.9;
 
 pub(super) struct Reporter {
@@ -48,18 +50,15 @@ impl Reporter {
         } else if missed > 0 {
             log::warn!("{missed} frames never came");
         }
-        link.offer(&self.topic, to_json(&metrics).as_bytes(), Delivery::AtMostOnce);
+        link.publish(&self.topic, to_json(&metrics).as_bytes(), Delivery::AtMostOnce);
         fleet.meter().start_interval();
         self.timer.restart(now);
     }
 
     pub fn refresh_page(&self, now: Now, fleet: &mut Fleet, outbox: &Outbox, link: &Link) {
         if let Some(prometheus) = &self.prometheus {
-            let states = fleet
-                .detectors
-                .iter()
-                .map(|detector| (detector.name().to_owned(), detector.report(), detector.score()))
-                .collect();
+            let state = |detector: &Detector| (detector.name().to_owned(), detector.report(), detector.score());
+            let states = fleet.detectors.iter().map(state).collect();
             prometheus.show(&Metrics { states, ..self.gather(now, fleet, outbox, link) });
         }
     }

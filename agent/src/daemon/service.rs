@@ -1,4 +1,4 @@
-//! What the agent tells systemd. Without it, each of these does nothing.
+//! Readiness and watchdog notifications for systemd. They do nothing when the agent runs without it.
 
 #[derive(Clone, Copy)]
 pub(super) enum Notice {

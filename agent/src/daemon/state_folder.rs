@@ -17,14 +17,14 @@ pub fn locate(config: &Config) -> Result<PathBuf> {
     Ok(base.join(url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace("%40", "@")))
 }
 
-/// Whether this user could keep state there. It creates nothing, since the agent may run as another user.
+/// Tests whether this user can write to the folder. Leaves nothing behind, since the agent may run as another user.
 pub fn try_writing(folder: &Path) -> Result<()> {
     let absolute = path::absolute(folder)?;
     let nearest = absolute.ancestors().find(|path| path.exists()).unwrap_or(&absolute);
     tempfile::tempfile_in(nearest).map(drop).with_context(|| unwritable(folder))
 }
 
-/// Whether an agent is running there.
+/// Whether a running agent holds the folder's lock.
 pub fn is_claimed(folder: &Path) -> bool {
     File::open(folder.join("lock")).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
@@ -33,14 +33,14 @@ fn unwritable(folder: &Path) -> String {
     format!("cannot write to the state folder {}", folder.display())
 }
 
-/// Keeps a second agent out of the folder for as long as it lives.
+/// Holds a lock that keeps a second agent out of the folder.
 pub(super) struct StateFolder {
     pub path: PathBuf,
     _lock: File,
 }
 
 impl StateFolder {
-    /// `None`, and a complaint, if the folder cannot be used: detection matters more.
+    /// Logs an error and returns `None` if the folder cannot be used, so that detection can go on without it.
     pub fn claim(config: &Config) -> Result<Option<Self>> {
         let (path, lock) = match locate(config).and_then(|path| Ok((create(&path)?, path))) {
             Ok((lock, path)) => (path, lock),

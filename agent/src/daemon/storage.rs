@@ -1,31 +1,32 @@
-//! All that an agent keeps in its state folder, but the outbox.
+//! Everything that an agent keeps in its state folder, except the outbox.
 
 use levee_shared::Now;
 
-use super::deciding::Deciding;
+use super::checkpoints::Checkpoints;
+use super::decision_tracker::DecisionTracker;
 use super::fleet::Fleet;
-use super::memories::Memories;
 use super::state_folder::StateFolder;
 use crate::event::AlarmEvent;
-use crate::journal::Journal;
+use crate::journal::JournalWriter;
 
 pub(super) struct Storage {
-    pub memories: Memories,
-    pub journal: Journal,
-    pub deciding: Deciding,
+    pub checkpoints: Checkpoints,
+    pub journal: JournalWriter,
+    pub decision_tracker: DecisionTracker,
     pub folder: StateFolder,
 }
 
 impl Storage {
     pub fn new(folder: StateFolder) -> Self {
         let path = &folder.path;
-        Self { memories: Memories::new(path), journal: Journal::open(path), deciding: Deciding::new(path), folder }
+        let (checkpoints, journal) = (Checkpoints::new(path), JournalWriter::open(path));
+        Self { checkpoints, journal, decision_tracker: DecisionTracker::new(path), folder }
     }
 
     pub fn record(&mut self, fleet: &Fleet, detector: &str, event: &AlarmEvent) {
         let can_be_accepted = fleet.detectors.iter().any(|known| known.name() == detector && known.can_accept());
         self.journal.add_event(detector, can_be_accepted, event);
-        self.memories.has_events = true;
+        self.checkpoints.has_events = true;
     }
 
     pub fn record_frames(&mut self, fleet: &mut Fleet) {
@@ -34,10 +35,10 @@ impl Storage {
         }
     }
 
-    /// Returns whether the detectors have had decisions to act on.
+    /// Returns whether decisions may have changed the detectors.
     pub fn update(&mut self, fleet: &mut Fleet, now: Now) -> bool {
-        self.deciding.update_outages(now, fleet);
-        self.memories.save_if_due(&fleet.detectors, now);
-        self.deciding.update_acceptances(fleet)
+        self.decision_tracker.update_outages(now, fleet);
+        self.checkpoints.save_if_due(&fleet.detectors, now);
+        self.decision_tracker.update_acceptances(fleet)
     }
 }

@@ -1,4 +1,4 @@
-//! Something to do at intervals.
+//! An interval timer that the main loop polls.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ impl Timer {
         Self { interval, last: Duration::ZERO }
     }
 
-    /// Whether the interval is over, in which case the next one begins.
+    /// Returns whether the interval is over, and if so starts the next one.
     pub fn fires(&mut self, now: Now) -> bool {
         self.is_due(now).then(|| self.restart(now)).is_some()
     }

@@ -1,4 +1,4 @@
-//! The log on disk: one JSON object a line.
+//! The file that holds the log of decisions, with one JSON object a line.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -12,12 +12,12 @@ use serde::Deserialize;
 
 use super::{Action, Decision};
 
-/// In bytes: some 30,000 decisions.
-const MAX_SIZE: u64 = 8 << 20;
-/// In bytes, for who and why.
+/// Enough for some 30,000 decisions.
+const MAX_FILE_BYTES: u64 = 8 << 20;
+/// The limit in bytes for a decision's author, and for its reason.
 const MAX_TEXT: usize = 1000;
-/// A running agent looks at the log every second.
-const TAKING_UP: Duration = Duration::from_secs(10);
+/// How long a command waits for a running agent, which reads the log every second.
+const APPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn path(state_folder: &Path) -> PathBuf {
     state_folder.join("decisions.jsonl")
@@ -30,7 +30,7 @@ pub fn read(state_folder: &Path) -> Result<Vec<Decision>> {
     Ok(decisions)
 }
 
-/// A line that a power cut has torn costs only itself.
+/// Skips a line that was torn by a power cut.
 pub fn parse(text: &[u8]) -> Vec<Decision> {
     text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
 }
@@ -40,12 +40,12 @@ pub fn append(state_folder: &Path, decisions: &[Decision]) -> Result<()> {
     ensure!(decisions.iter().all(is_short), "a name or a reason may have up to {MAX_TEXT} bytes");
     let (path, mut lines) = (path(state_folder), String::new());
     for decision in decisions {
-        // The line break leads, so that a torn line before it spoils nothing.
+        // The line break comes first, so that a torn previous line cannot corrupt this one.
         lines += &format!("\n{}", serde_json::to_string(decision)?);
     }
     let write = || {
         let mut file = File::options().create(true).append(true).open(&path)?;
-        ensure!(file.metadata()?.len() < MAX_SIZE, "it has reached 8 MiB; export it, retrain, and remove it");
+        ensure!(file.metadata()?.len() < MAX_FILE_BYTES, "it has reached 8 MiB; export it, retrain, and remove it");
         file.write_all(lines.as_bytes())?;
         Ok(file.sync_all()?)
     };
@@ -53,18 +53,18 @@ pub fn append(state_folder: &Path, decisions: &[Decision]) -> Result<()> {
 }
 
 /// Tells commands how many decisions the agent has acted on.
-pub(crate) fn note_taken_up(state_folder: &Path, count: usize) -> io::Result<()> {
+pub(crate) fn note_applied(state_folder: &Path, count: usize) -> io::Result<()> {
     fs::write(state_folder.join("decisions.taken"), count.to_string())
 }
 
-/// Whether the agent has acted on every decision within a few seconds.
-pub(crate) fn wait_until_taken_up(state_folder: &Path) -> Result<bool> {
+/// Waits for the agent to apply every decision, and returns whether it did so in time.
+pub(crate) fn wait_until_applied(state_folder: &Path) -> Result<bool> {
     let (count, start) = (read(state_folder)?.len(), Instant::now());
-    let taken = || fs::read_to_string(state_folder.join("decisions.taken")).ok()?.parse().ok();
-    while taken() < Some(count) && start.elapsed() < TAKING_UP {
+    let applied = || fs::read_to_string(state_folder.join("decisions.taken")).ok()?.parse().ok();
+    while applied() < Some(count) && start.elapsed() < APPLY_TIMEOUT {
         thread::sleep(Duration::from_millis(10));
     }
-    Ok(taken() >= Some(count))
+    Ok(applied() >= Some(count))
 }
 
 /// The first release kept shelves in a file of their own.
@@ -85,12 +85,8 @@ fn read_shelves(path: &Path) -> Result<Vec<Decision>> {
         detector: Some(detector),
         action: Action::Shelve { signal, until },
     };
-    Ok(shelves
-        .with_context(|| format!("cannot read {}", path.display()))?
-        .into_iter()
-        .flatten()
-        .map(decision)
-        .collect())
+    let shelves = shelves.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(shelves.into_iter().flatten().map(decision).collect())
 }
 
 fn read_if_any(path: &Path) -> Result<Option<Vec<u8>>> {

@@ -1,4 +1,4 @@
-//! What a log of decisions comes to.
+//! Derives the outages and acceptances from a log of decisions.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use levee_shared::Time;
 
 use super::{Acceptance, Action, Decision, MAX_OUTAGE};
 
-/// A time for which checks are set aside.
+/// A period in which checks are set aside, by shelving or for maintenance.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outage {
     pub subject: Subject,
@@ -28,13 +28,13 @@ impl Subject {
 }
 
 impl Outage {
-    /// A clock that is set back ends it, where it would otherwise prolong it.
+    /// Setting the clock back to over a minute before the start ends the outage, instead of prolonging it.
     pub fn is_in_force(&self, now: Time) -> bool {
         (self.since - Duration::from_mins(1)..self.until).contains(&now)
     }
 }
 
-/// Every outage that has not been taken back at once, past ones included.
+/// Every outage of non-zero length, including past ones.
 pub fn outages<'a>(decisions: impl IntoIterator<Item = &'a Decision>) -> Vec<Outage> {
     let mut outages: Vec<Outage> = Vec::new();
     for Decision { time, action, .. } in decisions {
@@ -54,7 +54,7 @@ pub fn outages<'a>(decisions: impl IntoIterator<Item = &'a Decision>) -> Vec<Out
     outages
 }
 
-/// Those that have not been taken back, each with the decision that made it.
+/// The acceptances that have not been withdrawn, each with the decision that made it.
 pub fn acceptances<'a>(decisions: impl IntoIterator<Item = &'a Decision>) -> Vec<(&'a Decision, &'a Acceptance)> {
     let mut accepted: Vec<(&Decision, &Acceptance)> = Vec::new();
     for decision in decisions {

@@ -1,10 +1,10 @@
-//! What operators have decided, with who and why: a log in the state folder that is only ever added to.
+//! Operators' decisions, with their authors and reasons, in an append-only log in the state folder.
 //!
-//! What is in force follows from the log, so a decision outlasts restarts and model swaps, and a later one takes it back.
+//! What is in force is derived from the log, so a decision outlasts restarts and model swaps until it is withdrawn.
 
 mod file;
-mod guard;
 mod in_force;
+mod verifier;
 
 use std::time::Duration;
 
@@ -12,13 +12,13 @@ use levee_shared::Time;
 use serde::{Deserialize, Serialize};
 
 pub use self::file::{append, parse, path, read};
-pub(crate) use self::file::{note_taken_up, wait_until_taken_up};
-pub(crate) use self::guard::{Guard, UsedCommands};
+pub(crate) use self::file::{note_applied, wait_until_applied};
 pub use self::in_force::{Outage, Subject, acceptances, outages};
+pub(crate) use self::verifier::{CommandVerifier, UsedCommands};
 use crate::event::{AlarmEvent, EventKind};
 
 pub const MAX_OUTAGE: Duration = Duration::from_hours(30 * 24);
-/// Each is learnt again at every start. A plant that needs more needs retraining.
+/// Each acceptance is relearnt at every start. A plant that needs more should be retrained.
 pub const MAX_ACCEPTANCES: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ pub enum Action {
     },
 }
 
-/// An alarm or advisory that was normal.
+/// An alarm or advisory that an operator has declared normal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Acceptance {
     pub id: String,

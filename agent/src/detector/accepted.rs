@@ -1,4 +1,4 @@
-//! What a detector allows because of the alarms and advisories that operators have accepted.
+//! Learns from the frames of an accepted alarm, or from an accepted advisory, what the checks should now allow.
 
 use anyhow::{Context, Result};
 use levee_onnx::Model;
@@ -6,13 +6,13 @@ use levee_shared::{Allowance, AllowanceLearner, Frame, Framer, Reading, SignalIn
 
 use crate::decisions::Acceptance;
 
-/// An alarm's cause began this many frames before it at most, as evidence takes time to gather.
+/// A cause is assumed to precede its alarm by at most this many frames, since evidence takes time to accumulate.
 const LEAD_FRAMES: u32 = 8;
 
 pub(super) struct Accepted {
     pub id: String,
     pub allowances: Vec<Allowance>,
-    /// A signal, and a drift of it that is normal.
+    /// For an advisory: the index of its signal, and the drift that has been accepted.
     pub drift: Option<(usize, f32)>,
 }
 
@@ -42,7 +42,7 @@ fn replay(acceptance: &Acceptance, concerned: &[usize], frames: &[u8], model: &M
     let (mut framer, index) = (Framer::new(&manifest.signals, period), SignalIndex::new(&manifest.signals));
     let mut rows = csv::Reader::from_reader(frames);
     let columns: Vec<_> = rows.headers()?.iter().skip(1).map(|name| index.find(name)).collect();
-    // A row that a power cut has torn is passed over.
+    // A row torn by a power cut is skipped.
     for row in rows.records().flatten() {
         let Some(time) = row.get(0).and_then(|time| time.parse::<Time>().ok()) else { continue };
         let reading = |(&signal, cell): (&Option<usize>, &str)| {

@@ -14,7 +14,7 @@ use crate::event::{AlarmEvent, EventKind, NamedSuspect};
 pub struct Scorer {
     model: Model,
     runner: RefCell<Runner>,
-    /// It has seen no frame. Its clones share its tables.
+    /// A judge that has seen no frame. Each detector clones it, so that all of them share its tables.
     fresh_judge: Judge,
 }
 
@@ -28,7 +28,7 @@ impl Scorer {
     }
 }
 
-/// What one detector remembers of its frames.
+/// One detector's scoring state: the window of frames that the model reads, and the evidence so far.
 pub(super) struct Assessor {
     pub scorer: Rc<Scorer>,
     pub window: Window,
@@ -59,7 +59,7 @@ impl Assessor {
         Ok((self.judge.step(frame, input, outputs), inference))
     }
 
-    /// Carries on with the alarm or advisory that `latest` left open, unless the judge remembers it.
+    /// Reopens the alarm or advisory that `latest` left open, unless the judge already has it.
     pub fn resume(&mut self, latest: &AlarmEvent) {
         let known = |&NamedSuspect { ref signal, observed, expected, .. }: &NamedSuspect| {
             Some(Suspect { signal: self.position(signal)?, observed, expected, check: None })
@@ -72,9 +72,9 @@ impl Assessor {
             }
             EventKind::Alarm => {}
             EventKind::Advisory => {
-                suspects
-                    .iter()
-                    .for_each(|suspect| self.judge.resume_advisory(Advisory::new(suspect.signal, latest.onset)));
+                for suspect in &suspects {
+                    self.judge.resume_advisory(Advisory::new(suspect.signal, latest.onset));
+                }
             }
         }
     }

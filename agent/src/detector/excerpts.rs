@@ -1,4 +1,4 @@
-//! The frames before, during and after each alarm, as rows of a CSV file that `levee` reads.
+//! Records the frames before, during and after each alarm, as rows of a CSV file that `levee` reads.
 
 use std::fmt::Write;
 
@@ -6,17 +6,17 @@ use levee_shared::words::spreadsheet_safe;
 use levee_shared::{Change, Frame, Kind, Signal};
 
 use crate::event::{AlarmEvent, EventKind};
-use crate::recent::Recent;
+use crate::recent::RecentFrames;
 
 const FRAMES_AFTER: usize = 32;
-/// Of one alarm in one run: a day of a frame every few seconds, or less of a wide plant.
+/// Limits for one alarm in one run: a day at a frame every few seconds, or less for a plant with many signals.
 const MAX_FRAMES: usize = 20_000;
 const MAX_VALUES: usize = 500_000;
-/// Further alarms get only their first frames, so that a storm of them cannot swamp the gateway.
+/// Further concurrent alarms get only their first frames, so that an alarm flood cannot overload the gateway.
 const MAX_WHOLE_EXCERPTS: usize = 8;
 
-/// More of one alarm's frames.
-pub struct Excerpt {
+/// The rows that have been recorded for one alarm since they were last taken.
+pub struct AlarmExcerpt {
     pub id: String,
     pub header: String,
     pub rows: String,
@@ -26,28 +26,28 @@ struct Capture {
     id: String,
     rows: String,
     frames_left: usize,
-    /// Frames carry a counter's increase, and files its total.
+    /// Running sums, since a frame holds a counter's increment and a file holds its total.
     totals: Vec<f64>,
 }
 
 #[derive(Default)]
-pub(super) struct Excerpts {
-    /// Without a journal to take them, none are made.
-    pub is_wanted: bool,
+pub(super) struct ExcerptRecorder {
+    /// False when there is no journal to write to.
+    pub is_enabled: bool,
     captures: Vec<Capture>,
 }
 
-impl Excerpts {
-    /// Call it before the frame's events.
+impl ExcerptRecorder {
+    /// Must be called before the frame's events are passed to [`Self::on_event`].
     pub fn add(&mut self, frame: &Frame<'_>, signals: &[Signal]) {
         self.captures.iter_mut().for_each(|capture| capture.add(frame, signals));
     }
 
-    pub fn follow(&mut self, event: &AlarmEvent, recent: &Recent, signals: &[Signal]) {
+    pub fn on_event(&mut self, event: &AlarmEvent, recent: &RecentFrames, signals: &[Signal]) {
         let capture = self.captures.iter_mut().find(|capture| capture.id == event.id);
         match (capture, event.state) {
             (Some(capture), Change::Cleared) => capture.frames_left = capture.frames_left.min(FRAMES_AFTER),
-            (None, Change::Raised | Change::Updated) if self.is_wanted => {
+            (None, Change::Raised | Change::Updated) if self.is_enabled => {
                 let mut capture = Capture {
                     id: event.id.clone(),
                     rows: String::new(),
@@ -66,13 +66,13 @@ impl Excerpts {
         }
     }
 
-    /// What has been gathered since the last call. Alarms that are not `is_open` are then let go, once they are whole.
-    pub fn take(&mut self, signals: &[Signal], is_open: impl Fn(&str) -> bool) -> Vec<Excerpt> {
+    /// Returns the rows recorded since the last call, and drops the finished captures of alarms that have cleared.
+    pub fn take(&mut self, signals: &[Signal], is_open: impl Fn(&str) -> bool) -> Vec<AlarmExcerpt> {
         let header = || {
             let names = signals.iter().filter(|signal| signal.is_measured()).map(|signal| quoted(&signal.name));
             format!("time,{}\n", names.collect::<Vec<_>>().join(","))
         };
-        let excerpt = |capture: &mut Capture| Excerpt {
+        let excerpt = |capture: &mut Capture| AlarmExcerpt {
             id: capture.id.clone(),
             header: header(),
             rows: std::mem::take(&mut capture.rows),
@@ -82,7 +82,7 @@ impl Excerpts {
         excerpts
     }
 
-    /// The signals have changed.
+    /// Drops every capture, as is needed when the model's signals change.
     pub fn stop(&mut self) {
         self.captures.clear();
     }

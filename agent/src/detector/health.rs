@@ -1,4 +1,4 @@
-//! How much of the plant a detector can see, which with its alarm makes its state.
+//! Tracks a detector's input and how many of its checks can run, and builds its state report.
 
 use std::time::Duration;
 
@@ -8,27 +8,28 @@ use levee_shared::{Manifest, Note, Time};
 use crate::decisions::{Outage, Subject};
 use crate::event::{AlarmEvent, EventKind, State, StateReport};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum View {
+/// How many checks ran on the latest frame, or why there is no frame. When `Stalled`, readings do arrive.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Coverage {
+    #[default]
     NoDataYet,
     Silent {
         since: Time,
     },
-    /// Readings arrive, but make no frame.
     Stalled {
         since: Time,
     },
     SubscriptionRefused,
     ModelFailed,
     Stopped,
-    /// What ran on the latest frame.
     NoCheck,
     SomeChecks,
     EveryCheck,
 }
 
+#[derive(Default)]
 pub(super) struct Health {
-    view: View,
+    coverage: Coverage,
     missing: Vec<bool>,
     outages: Vec<Outage>,
     is_drifting: bool,
@@ -36,81 +37,81 @@ pub(super) struct Health {
     problem: Option<String>,
     notes: Vec<Note>,
     /// Something has changed since the last report.
-    pub is_news: bool,
+    pub needs_report: bool,
 }
 
 impl Health {
     pub fn new() -> Self {
-        let (missing, outages, notes) = Default::default();
-        Self { view: View::NoDataYet, missing, outages, notes, is_drifting: false, problem: None, is_news: true }
+        Self { needs_report: true, ..Self::default() }
     }
 
-    pub fn view(&self) -> View {
-        self.view
+    pub fn coverage(&self) -> Coverage {
+        self.coverage
     }
 
     pub fn has_data(&self) -> bool {
-        matches!(self.view, View::NoCheck | View::SomeChecks | View::EveryCheck)
+        matches!(self.coverage, Coverage::NoCheck | Coverage::SomeChecks | Coverage::EveryCheck)
     }
 
     pub fn outages(&self) -> &[Outage] {
         &self.outages
     }
 
-    pub fn set_view(&mut self, view: View) {
-        self.is_news |= std::mem::replace(&mut self.view, view) != view;
+    pub fn set_coverage(&mut self, coverage: Coverage) {
+        self.needs_report |= std::mem::replace(&mut self.coverage, coverage) != coverage;
     }
 
     pub fn set_missing(&mut self, missing: impl ExactSizeIterator<Item = bool>) {
         self.missing.resize(missing.len(), false);
         for (was, is) in self.missing.iter_mut().zip(missing) {
-            self.is_news |= std::mem::replace(was, is) != is;
+            self.needs_report |= std::mem::replace(was, is) != is;
         }
     }
 
     pub fn set_outages(&mut self, outages: Vec<Outage>) {
-        self.is_news |= self.outages != outages;
+        self.needs_report |= self.outages != outages;
         self.outages = outages;
     }
 
-    /// Whether drift has just begun.
+    /// Returns whether drift has just begun.
     pub fn set_drifting(&mut self, is_drifting: bool) -> bool {
         let has_changed = std::mem::replace(&mut self.is_drifting, is_drifting) != is_drifting;
-        self.is_news |= has_changed;
+        self.needs_report |= has_changed;
         has_changed && is_drifting
     }
 
-    /// Whether it differs from the one before.
+    /// Returns whether the problem has changed.
     pub fn set_problem(&mut self, problem: Option<String>) -> bool {
         let has_changed = self.problem != problem;
-        (self.problem, self.is_news) = (problem, self.is_news || has_changed);
+        self.problem = problem;
+        self.needs_report |= has_changed;
         has_changed
     }
 
     /// Returns the texts that are new.
     pub fn set_notes(&mut self, notes: Vec<Note>) -> Vec<String> {
-        let news = notes.iter().filter(|note| !self.notes.contains(note)).map(|note| note.text.clone()).collect();
-        (self.notes, self.is_news) = (notes, true);
-        news
+        let added = notes.iter().filter(|note| !self.notes.contains(note)).map(|note| note.text.clone()).collect();
+        (self.notes, self.needs_report) = (notes, true);
+        added
     }
 
-    pub fn sees_all(&self) -> bool {
-        self.view == View::EveryCheck && !self.missing.contains(&true)
+    pub fn has_full_coverage(&self) -> bool {
+        self.coverage == Coverage::EveryCheck && !self.missing.contains(&true)
     }
 
     fn state(&self, open: &[AlarmEvent]) -> State {
-        match self.view {
+        match self.coverage {
             _ if open.iter().any(AlarmEvent::is_active) => State::Alarm,
             _ if self.is_blind() => State::Blind,
             _ if open.iter().any(|event| event.standing) => State::Degraded,
             _ if self.notes.iter().any(|note| note.is_fault) => State::Degraded,
-            _ if self.sees_all() && self.outages.is_empty() => State::Normal,
+            _ if self.has_full_coverage() && self.outages.is_empty() => State::Normal,
             _ => State::Degraded,
         }
     }
 
     fn is_blind(&self) -> bool {
-        !matches!(self.view, View::SomeChecks | View::EveryCheck)
+        !matches!(self.coverage, Coverage::SomeChecks | Coverage::EveryCheck)
     }
 
     /// `open` has the latest event of each open alarm and advisory.
@@ -135,9 +136,9 @@ impl Health {
         }
         let is_standing = open.iter().any(|event| event.standing);
         let is_explained = is_standing || !missing.is_empty() || !self.outages.is_empty();
-        reasons.extend(self.describe_view(state, is_explained, manifest.period));
+        reasons.extend(self.describe_coverage(state, is_explained, manifest.period));
         reasons.extend(self.notes.iter().map(|note| note.text.clone()));
-        reasons.extend(self.problem.clone().filter(|_| !self.sees_all()));
+        reasons.extend(self.problem.clone().filter(|_| !self.has_full_coverage()));
         reasons.extend(self.is_drifting.then(|| "residuals are creeping up: retrain the model".to_owned()));
         let advisories = open.iter().filter(|event| event.kind == EventKind::Advisory);
         let drifted: Vec<_> = advisories.flat_map(AlarmEvent::suspect_names).collect();
@@ -161,21 +162,21 @@ impl Health {
         }
     }
 
-    fn describe_view(&self, state: State, is_explained: bool, period: Option<Duration>) -> Option<String> {
-        Some(match self.view {
-            View::NoDataYet => "no data yet".into(),
-            View::Silent { since } => format!("no data since {since:.0}"),
-            View::Stalled { since } => {
+    fn describe_coverage(&self, state: State, is_explained: bool, period: Option<Duration>) -> Option<String> {
+        Some(match self.coverage {
+            Coverage::NoDataYet => "no data yet".into(),
+            Coverage::Silent { since } => format!("no data since {since:.0}"),
+            Coverage::Stalled { since } => {
                 format!("no new frame since {since:.0}, though readings arrive: their clock may have stopped")
             }
-            View::SubscriptionRefused => "the broker refuses the subscription".into(),
-            View::ModelFailed => "the model fails to run".into(),
-            View::Stopped => "the agent has been stopped".into(),
-            View::NoCheck if is_explained => "no check can run".into(),
-            View::NoCheck | View::SomeChecks if !is_explained => {
+            Coverage::SubscriptionRefused => "the broker refuses the subscription".into(),
+            Coverage::ModelFailed => "the model fails to run".into(),
+            Coverage::Stopped => "the agent has been stopped".into(),
+            Coverage::NoCheck if is_explained => "no check can run".into(),
+            Coverage::NoCheck | Coverage::SomeChecks if !is_explained => {
                 format!("waiting for the earlier frames that checks need, which come every {}", spell_duration(period?))
             }
-            View::EveryCheck if state == State::Normal => "every check holds".into(),
+            Coverage::EveryCheck if state == State::Normal => "every check holds".into(),
             _ => return None,
         })
     }

@@ -1,6 +1,6 @@
-//! Gathers a classifier's verdicts into incidents: a scan of 10,000 flows is one alarm with a count.
+//! Groups a classifier's verdicts into incidents: a scan of 10,000 flows is one alarm with a count.
 //!
-//! It goes by uptime, since a flow's own time is its start, and records come in any order of that.
+//! Timing uses the agent's uptime, since a flow is stamped with its start and records arrive out of that order.
 
 use std::time::Duration;
 
@@ -8,16 +8,16 @@ use levee_shared::Change;
 use levee_shared::words::flow_field;
 use serde_json::{Map, Value};
 
-/// The wait before a grown count is reported doubles from the first of these to the second.
+/// Updates of the count back off exponentially, from `FIRST_WAIT` to `MAX_WAIT`.
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const MAX_WAIT: Duration = Duration::from_secs(300);
-/// What finds a flow again. Other fields may hold what users sent, so they stay behind.
+/// The fields that identify a flow. Other fields may hold user data, so they are never published.
 const IDENTIFIERS: [&str; 5] = ["uid", "src_ip", "src_port", "dst_ip", "dst_port"];
 const MAX_IDENTIFIER_BYTES: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Incident {
-    /// How long no flow may be hostile before the incident ends.
+    /// The incident ends after this long without a hostile flow.
     quiet: Duration,
     is_open: bool,
     count: u64,
@@ -33,12 +33,12 @@ impl Incident {
         Self { quiet, ..Self::default() }
     }
 
-    /// Of hostile flows in the open incident, or else the last one.
+    /// The number of hostile flows in the open incident, or else in the last one.
     pub fn count(&self) -> u64 {
         self.count
     }
 
-    /// What identifies the latest hostile flow.
+    /// The identifying fields of the latest hostile flow.
     pub fn flow(&self) -> Map<String, Value> {
         let is_short =
             |value: &Value| value.as_str().map_or(value.is_number(), |text| text.len() <= MAX_IDENTIFIER_BYTES);
@@ -74,7 +74,9 @@ impl Incident {
 
     pub fn advance(&mut self, uptime: Duration) -> Option<Change> {
         (self.is_open && self.count > self.reported_count && uptime >= self.last_report + self.wait).then(|| {
-            (self.reported_count, self.last_report, self.wait) = (self.count, uptime, MAX_WAIT.min(2 * self.wait));
+            self.reported_count = self.count;
+            self.last_report = uptime;
+            self.wait = MAX_WAIT.min(2 * self.wait);
             Change::Updated
         })
     }

@@ -1,4 +1,4 @@
-//! A detector's whole life, with no broker and no waiting.
+//! Tests of a whole detector, on a simulated clock and without a broker.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -30,18 +30,15 @@ fn scorer(period: Option<Duration>, tolerance: f32) -> Rc<Scorer> {
 
 struct Bench {
     detector: Detector,
-    outcome: DetectorOutput,
+    output: DetectorOutput,
     now: Now,
 }
 
 impl Bench {
     fn new(period: Option<Duration>) -> Self {
         let detector = Detector::new("gw", &DetectorConfig::new("plant.onnx", "plant"), scorer(period, 1.0)).unwrap();
-        Self {
-            detector,
-            outcome: DetectorOutput::default(),
-            now: Now { wall: Time::EPOCH + START, uptime: Duration::ZERO },
-        }
+        let now = Now { wall: Time::EPOCH + START, uptime: Duration::ZERO };
+        Self { detector, output: DetectorOutput::default(), now }
     }
 
     fn plant() -> Self {
@@ -50,15 +47,15 @@ impl Bench {
 
     fn wait(&mut self, span: Duration) {
         self.now = Now { wall: self.now.wall + span, uptime: self.now.uptime + span };
-        self.detector.advance(self.now, &mut self.outcome);
+        self.detector.advance(self.now, &mut self.output);
     }
 
     fn receive(&mut self, json: &str) {
         let message = Message { topic: "plant", payload: json.as_bytes(), retained: false };
-        self.detector.receive(message, self.now, &mut self.outcome);
+        self.detector.receive(message, self.now, &mut self.output);
     }
 
-    /// One message, and then a second.
+    /// Sends one message, and advances the clock by a second.
     fn send(&mut self, json: &str) -> State {
         self.receive(json);
         self.wait(Duration::from_secs(1));
@@ -66,20 +63,13 @@ impl Bench {
     }
 
     fn alarms(&self) -> Vec<&AlarmEvent> {
-        self.outcome
-            .events
-            .iter()
-            .filter_map(|event| if let Event::Alarm(alarm) = event { Some(alarm) } else { None })
-            .collect()
+        let events = self.output.events.iter();
+        events.filter_map(|event| if let Event::Alarm(alarm) = event { Some(alarm) } else { None }).collect()
     }
 
     fn report(&self) -> &StateReport {
-        self.outcome
-            .events
-            .iter()
-            .rev()
-            .find_map(|event| if let Event::State(report) = event { Some(report) } else { None })
-            .unwrap()
+        let mut events = self.output.events.iter().rev();
+        events.find_map(|event| if let Event::State(report) = event { Some(report) } else { None }).unwrap()
     }
 }
 
@@ -158,7 +148,7 @@ fn a_step_of_the_wall_clock_costs_only_a_few_frames() {
         bench.now.wall = step;
         assert_eq!([SPOOFED; 3].map(|json| bench.send(json))[2], State::Alarm);
     }
-    assert_eq!(bench.outcome.meter.counts.time_jumps, 2);
+    assert_eq!(bench.output.meter.counts.time_jumps, 2);
 }
 
 #[test]
@@ -166,8 +156,8 @@ fn frames_that_are_sent_again_do_not_clear_an_alarm() {
     let mut bench = Bench::plant();
     let frame = |second| format!(r#"{{"time": {second}, "a": {}, "b": 1, "c": 0}}"#, if second < 120 { 1 } else { 5 });
     (100..=120).chain(101..=120).for_each(|second| bench.receive(&frame(second)));
-    assert_eq!((bench.alarms().len(), bench.outcome.meter.drops.get("repeated")), (1, 20));
-    assert!(bench.outcome.events.iter().any(|event| matches!(event, Event::Warning(text) if text.contains("repeats"))));
+    assert_eq!((bench.alarms().len(), bench.output.meter.drops.get("repeated")), (1, 20));
+    assert!(bench.output.events.iter().any(|event| matches!(event, Event::Warning(text) if text.contains("repeats"))));
 }
 
 #[test]
@@ -212,8 +202,8 @@ fn a_scan_is_one_incident_with_a_count() {
     }
     bench.wait(Duration::from_secs(60));
     assert_eq!([r#"{"c": 0}"#, CALM].map(|json| bench.send(json)), [State::Alarm, State::Normal]);
-    let story: Vec<_> = bench.alarms().iter().map(|event| (event.state, event.count.unwrap())).collect();
-    assert_eq!((story[0], story.len(), story[5]), ((Change::Raised, 1), 6, (Change::Cleared, 10_000)));
+    let changes: Vec<_> = bench.alarms().iter().map(|event| (event.state, event.count.unwrap())).collect();
+    assert_eq!((changes[0], changes.len(), changes[5]), ((Change::Raised, 1), 6, (Change::Cleared, 10_000)));
 }
 
 #[test]

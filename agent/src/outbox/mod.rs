@@ -1,19 +1,19 @@
-//! Alarm events from the decision until the broker acknowledges them, and the alarms that are open.
+//! Holds each alarm event until the broker acknowledges it, and remembers which alarms are open.
 //!
-//! Memory holds the truth and the journal mirrors it, so a full disk costs durability and nothing else.
+//! The copy in memory is authoritative and a write-ahead log mirrors it, so a full disk costs only durability.
 
-mod journal;
 #[cfg(test)]
 mod tests;
+mod wal;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::time::Duration;
 
-use journal::Journal;
-pub(crate) use journal::{decode, encode};
 use levee_shared::{Change, Time};
 use serde::{Deserialize, Serialize};
+use wal::WriteAheadLog;
+pub(crate) use wal::{decode, encode};
 
 use crate::event::{AlarmEvent, EventKind, to_json};
 
@@ -22,7 +22,7 @@ const MAX_PENDING: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OutboxEntry {
-    /// Rises from one letter to the next.
+    /// Increases with each entry.
     pub number: u64,
     pub detector: String,
     pub change: Change,
@@ -30,17 +30,17 @@ pub struct OutboxEntry {
     pub json: String,
 }
 
-/// What the outbox reads of an event.
+/// The fields of an event that the outbox needs.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Heading {
+pub struct EventHeader {
     id: String,
     pub kind: EventKind,
     time: Time,
 }
 
 impl OutboxEntry {
-    pub fn heading(&self) -> Heading {
+    pub fn header(&self) -> EventHeader {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
 }
@@ -49,29 +49,28 @@ impl OutboxEntry {
 enum Record {
     Posted(OutboxEntry),
     Removed(u64),
-    /// The latest event of an open alarm or of a detector, carried over when the journal is rewritten.
+    /// The latest event of an open alarm or of a detector, carried over when the log is rewritten.
     Open(OutboxEntry),
 }
 
 #[derive(Default)]
 pub struct Outbox {
     pending: VecDeque<OutboxEntry>,
-    /// The latest letter of each open alarm and advisory, by its detector and id.
+    /// The latest entry of each open alarm and advisory, by its detector and id.
     open: BTreeMap<(String, String), OutboxEntry>,
-    /// The latest letter of each detector.
+    /// The latest entry of each detector.
     latest: BTreeMap<String, OutboxEntry>,
-    /// The journal had every event of earlier runs.
     is_complete: bool,
     last_number: u64,
     dropped: u64,
-    journal: Option<Journal>,
+    wal: Option<WriteAheadLog>,
 }
 
 impl Outbox {
-    /// Takes up where the last run in `folder` stopped. [`Self::default`] lives in memory alone.
+    /// Restores the outbox of the last run in `folder`. [`Self::default`] gives one that is only in memory.
     pub fn open(folder: &Path) -> Self {
-        let (journal, records) = Journal::open(folder.join("outbox"));
-        let mut outbox = Self { is_complete: journal.was_complete, journal: Some(journal), ..Self::default() };
+        let (wal, records) = WriteAheadLog::open(folder.join("outbox"));
+        let mut outbox = Self { is_complete: wal.was_complete, wal: Some(wal), ..Self::default() };
         records.into_iter().for_each(|record| outbox.apply(record));
         outbox.maintain(|_| {});
         outbox
@@ -90,35 +89,33 @@ impl Outbox {
         self.commit(Record::Removed(number));
     }
 
-    /// The oldest unacknowledged letter that is newer than `number`.
+    /// The oldest unacknowledged entry that is newer than `number`.
     pub fn after(&self, number: u64) -> Option<&OutboxEntry> {
-        self.pending.get(self.pending.partition_point(|letter| letter.number <= number))
+        self.pending.get(self.pending.partition_point(|entry| entry.number <= number))
     }
 
     /// The latest event of each of the detector's open alarms and advisories, oldest first.
     pub fn open_events(&self, detector: &str) -> Vec<AlarmEvent> {
-        let letters = self.open.values().filter(|letter| letter.detector == detector);
-        let mut events: Vec<AlarmEvent> =
-            letters.filter_map(|letter| serde_json::from_str(&letter.json).ok()).collect();
+        let entries = self.open.values().filter(|entry| entry.detector == detector);
+        let mut events: Vec<AlarmEvent> = entries.filter_map(|entry| serde_json::from_str(&entry.json).ok()).collect();
         events.sort_by_key(|event| event.onset);
         events
     }
 
     /// The time of the detector's latest event.
     pub fn latest_time(&self, detector: &str) -> Option<Time> {
-        self.latest.get(detector).map(|letter| letter.heading().time)
+        self.latest.get(detector).map(|entry| entry.header().time)
     }
 
-    /// If it is not, an earlier run may have published events that this one does not know of.
+    /// Whether the log had every event of earlier runs. If not, they may have published events unknown to this run.
     pub fn is_complete(&self) -> bool {
         self.is_complete
     }
 
-    /// Keeps an alarm open that has been learnt of, or renumbered, without an event.
+    /// Records a recovered or renumbered alarm as open, without queueing an event for the broker.
     pub fn keep_open(&mut self, detector: &str, event: &AlarmEvent) {
-        let letter =
-            OutboxEntry { number: 0, detector: detector.to_owned(), change: event.state, json: to_json(event) };
-        self.commit(Record::Open(letter));
+        let entry = OutboxEntry { number: 0, detector: detector.to_owned(), change: event.state, json: to_json(event) };
+        self.commit(Record::Open(entry));
     }
 
     pub fn pending(&self) -> usize {
@@ -130,29 +127,29 @@ impl Outbox {
     }
 
     pub fn is_durable(&self) -> bool {
-        self.journal.as_ref().is_some_and(Journal::is_sound)
+        self.wal.as_ref().is_some_and(WriteAheadLog::is_writable)
     }
 
-    /// Has new events flushed to the disk in the background, so that they also survive a power cut.
+    /// Starts syncing new events to the disk in the background, so that they also survive a power cut.
     pub fn start_sync(&mut self) {
-        self.journal.iter_mut().for_each(Journal::start_sync);
+        self.wal.iter_mut().for_each(WriteAheadLog::start_sync);
     }
 
-    /// Tells how long finished syncs took, and rewrites a journal that has failed or is mostly dead records.
+    /// Reports how long finished syncs took, and rewrites the log if it has failed or is mostly obsolete records.
     pub fn maintain(&mut self, on_sync: impl FnMut(Duration)) {
-        let Some(journal) = &mut self.journal else { return };
-        journal.finished_syncs().into_iter().for_each(on_sync);
-        if journal.needs_rewrite() {
+        let Some(wal) = &mut self.wal else { return };
+        wal.finished_syncs().into_iter().for_each(on_sync);
+        if wal.needs_rewrite() {
             let pending = self.pending.iter().cloned().map(Record::Posted);
             let kept = self.latest.values().chain(self.open.values());
-            journal.rewrite(pending.chain(kept.cloned().map(Record::Open)));
+            wal.rewrite(pending.chain(kept.cloned().map(Record::Open)));
         }
     }
 
-    /// Updates go first: without them, every alarm still has its start and its end.
+    /// Drops updates first, since without them every alarm still has its start and its end.
     fn make_room(&mut self) {
-        let oldest_update = self.pending.iter().find(|letter| letter.change == Change::Updated);
-        let Some(number) = oldest_update.or(self.pending.front()).map(|letter| letter.number) else { return };
+        let oldest_update = self.pending.iter().find(|entry| entry.change == Change::Updated);
+        let Some(number) = oldest_update.or(self.pending.front()).map(|entry| entry.number) else { return };
         if self.dropped.is_multiple_of(1000) {
             log::error!(
                 "the outbox is full with {MAX_PENDING} events that the broker has not taken; dropping the oldest"
@@ -163,32 +160,32 @@ impl Outbox {
     }
 
     fn commit(&mut self, record: Record) {
-        if let Some(journal) = &mut self.journal {
-            // To lose a removal only repeats an event, which is not worth a flash write of its own.
-            journal.append(&record, !matches!(record, Record::Removed(_)));
+        if let Some(wal) = &mut self.wal {
+            // Losing a removal only repeats an event, so a removal is not worth a sync of its own.
+            wal.append(&record, !matches!(record, Record::Removed(_)));
         }
         self.apply(record);
     }
 
     fn apply(&mut self, record: Record) {
         match record {
-            Record::Posted(letter) => {
-                self.apply(Record::Open(letter.clone()));
-                self.pending.push_back(letter);
+            Record::Posted(entry) => {
+                self.apply(Record::Open(entry.clone()));
+                self.pending.push_back(entry);
             }
             Record::Removed(number) => {
-                let position = self.pending.binary_search_by_key(&number, |letter| letter.number);
+                let position = self.pending.binary_search_by_key(&number, |entry| entry.number);
                 position.ok().and_then(|position| self.pending.remove(position));
             }
-            Record::Open(letter) => {
-                self.last_number = self.last_number.max(letter.number);
-                if self.latest.get(&letter.detector).map_or(0, |latest| latest.number) < letter.number {
-                    self.latest.insert(letter.detector.clone(), letter.clone());
+            Record::Open(entry) => {
+                self.last_number = self.last_number.max(entry.number);
+                if self.latest.get(&entry.detector).map_or(0, |latest| latest.number) < entry.number {
+                    self.latest.insert(entry.detector.clone(), entry.clone());
                 }
-                let key = (letter.detector.clone(), letter.heading().id);
-                match letter.change {
+                let key = (entry.detector.clone(), entry.header().id);
+                match entry.change {
                     Change::Cleared => self.open.remove(&key),
-                    _ => self.open.insert(key, letter),
+                    _ => self.open.insert(key, entry),
                 };
             }
         }

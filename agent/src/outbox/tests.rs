@@ -1,7 +1,5 @@
 use std::fs;
 
-use levee_shared::Time;
-
 use super::*;
 
 fn event(sequence: u32, state: Change) -> AlarmEvent {
@@ -10,7 +8,7 @@ fn event(sequence: u32, state: Change) -> AlarmEvent {
 }
 
 fn numbers(outbox: &Outbox) -> Vec<u64> {
-    outbox.pending.iter().map(|letter| letter.number).collect()
+    outbox.pending.iter().map(|entry| entry.number).collect()
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! One topic for each signal, with only the value as its payload.
+//! The `bare` format: one topic for each signal, with only the value as its payload.
 
 use levee_shared::Value;
 

@@ -14,13 +14,13 @@ const MAPPING: &str = "--map SIGNAL=NAME, or `names` in a config";
 /// How much of a message is kept to guess its format from, and how much of that is shown.
 const KEPT_BYTES: usize = 1024;
 const SHOWN_BYTES: usize = 100;
-/// How long an unreadable message is blamed while others are read.
+/// How long an unreadable message stays in the diagnosis while other messages are read.
 const RELEVANT_FOR: Duration = Duration::from_secs(60);
 /// Comparing names is slow, so only this many of those that arrived are searched for near matches.
 const COMPARED_NAMES: usize = 1000;
 
-/// Keys that give a maker's JSON away, most telling first.
-const TELLTALES: [(Format, &[&str]); 7] = [
+/// Keys that identify each vendor's JSON, most specific first.
+const FORMAT_KEYS: [(Format, &[&str]); 7] = [
     (Format::Kepware, &["\"values\"", "\"id\"", "\"v\""]),
     (Format::Opcua, &["\"Payload\""]),
     (Format::Telegraf, &["\"fields\""]),
@@ -32,21 +32,21 @@ const TELLTALES: [(Format, &[&str]); 7] = [
 
 /// The start of a message that gave no readings.
 #[derive(Debug, Default)]
-pub(super) struct Sample {
+pub(super) struct FailedMessage {
     topic: String,
     start: Vec<u8>,
     refusal: Option<Refusal>,
     uptime: Duration,
 }
 
-impl Sample {
+impl FailedMessage {
     pub fn keep(&mut self, message: Message<'_>, refusal: Refusal, uptime: Duration) {
         shown_topic(message).clone_into(&mut self.topic);
         message.payload[..message.payload.len().min(KEPT_BYTES)].clone_into(&mut self.start);
         (self.refusal, self.uptime) = (Some(refusal), uptime);
     }
 
-    /// A good message from one source says nothing of another's trouble.
+    /// Only a good message on the same topic, or age, makes this one irrelevant.
     pub fn is_outdated_by(&self, good: Message<'_>, uptime: Duration) -> bool {
         shown_topic(good) == self.topic || uptime.saturating_sub(self.uptime) > RELEVANT_FOR
     }
@@ -75,7 +75,7 @@ impl Sample {
         } else if self.start.starts_with(&wire::MAGIC) {
             Some(Format::Postcard)
         } else if text.starts_with(['{', '[']) {
-            TELLTALES.iter().find(|(_, keys)| keys.iter().all(|key| text.contains(key))).map(|&(format, _)| format)
+            FORMAT_KEYS.iter().find(|(_, keys)| keys.iter().all(|key| text.contains(key))).map(|&(format, _)| format)
         } else if text.contains(' ') && text.contains('=') {
             Some(Format::Influx)
         } else {
@@ -94,12 +94,12 @@ pub(super) fn rejected(rejection: &Rejection, signals: &[Signal], uptime: Durati
     Some(format!("{:?} came as {text:?}, which is no value of it", signals[*signal].name))
 }
 
-pub(super) fn contested(signal: &str, names: &BTreeSet<String>) -> String {
+pub(super) fn conflict(signal: &str, names: &BTreeSet<String>) -> String {
     format!("more than one name could be {signal:?}, so none is believed: {names:?}; choose with {MAPPING}")
 }
 
 pub(super) fn absent(absent: &[usize], signals: &[Signal], names: &Names) -> String {
-    let own_names = || names.strangers.iter().map(|(full, stranger)| &full[stranger.own_start..]).take(COMPARED_NAMES);
+    let own_names = || names.unmatched_names.iter().map(|(full, name)| &full[name.own_start..]).take(COMPARED_NAMES);
     let describe = |&signal: &usize| {
         let wanted = &names.wanted[signal];
         match nearest_names(wanted, own_names()).as_slice() {
@@ -113,9 +113,9 @@ pub(super) fn absent(absent: &[usize], signals: &[Signal], names: &Names) -> Str
         absent.len(),
         list(absent.iter().map(describe))
     );
-    if names.strangers.is_empty() {
+    if names.unmatched_names.is_empty() {
         return needed;
     }
-    let arrived = list(names.strangers.keys().map(|name| format!("{name:?}")));
+    let arrived = list(names.unmatched_names.keys().map(|name| format!("{name:?}")));
     format!("{needed}. These arrived and match no signal: {arrived}; pair them with {MAPPING}")
 }

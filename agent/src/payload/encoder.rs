@@ -16,7 +16,7 @@ pub struct Encoder {
     format: Format,
     topic: String,
     names: Vec<String>,
-    /// For Sparkplug: the node, and whether it has been born.
+    /// For Sparkplug: the edge node, and whether it has sent its birth.
     node: Option<(EdgeNode, bool)>,
 }
 
@@ -62,22 +62,21 @@ impl Encoder {
                 let body = |value| json!({"timestamp_ms": time.map(millis), "value": to_json(value)}).to_string();
                 return Ok(row.map(|(name, value)| Publication::new(own_topic(name), body(value))).collect());
             }
-            (Format::Postcard, _) => row
-                .collect::<Vec<_>>()
-                .chunks(wire::MAX_SAMPLES)
-                .map(|row| postcard(time, row))
-                .collect::<Result<_>>()?,
+            (Format::Postcard, _) => {
+                let row: Vec<_> = row.collect();
+                row.chunks(wire::MAX_SAMPLES).map(|chunk| postcard(time, chunk)).collect::<Result<_>>()?
+            }
             (Format::Influx, _) => vec![influx(time, row).into_bytes()],
             (format, _) => vec![serde_json::to_vec(&json_message(format, time, row))?],
         };
         Ok(payloads.into_iter().map(|payload| Publication::new(&self.topic, payload)).collect())
     }
 
-    /// What the source says as it goes away, at a gap or at the end. The next row brings it back.
+    /// The Sparkplug death to send at a gap or at the end. The next row is then a new birth.
     pub fn leave(&mut self) -> Option<Publication> {
         let (node, is_born) = self.node.as_mut().filter(|(_, is_born)| *is_born)?;
         let death = node.death();
-        node.start_next_life();
+        node.start_next_session();
         *is_born = false;
         Some(death)
     }

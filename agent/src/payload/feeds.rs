@@ -1,4 +1,6 @@
-//! Which name and source feeds each signal, and whether its last value can still be trusted.
+//! Tracks which name and source feeds each signal, and whether the signal's last value is still valid.
+//!
+//! A source that reports by exception sends only changes, so its values hold for as long as it is known to be alive.
 
 use std::time::Duration;
 
@@ -6,60 +8,61 @@ use foldhash::{HashMap, HashSet};
 use levee_shared::{Reading, Time};
 
 use super::names::Id;
-use super::sink::{Offer, Sink};
+use super::sink::{Candidate, Sink};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Standing {
-    /// There is no value that outlasts its own age.
+enum Validity {
+    /// No value is held: a reading counts only until it is too old.
     #[default]
-    Lapsed,
-    /// Reported by exception, by a source that is alive.
-    Vouched,
-    /// Retained, or from a source that fell silent. It holds again once the source shows that it is alive.
-    Parked,
+    Transient,
+    /// The value was reported by exception, and its source is alive.
+    Held,
+    /// The value was retained, or its source fell silent. It is held again once the source proves to be alive.
+    Suspended,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Feed {
-    /// The latest offer that was taken, with its own stamp, and the uptime at which it came.
-    last: Option<(Offer, Duration)>,
-    contest: Option<NameConflict>,
-    standing: Standing,
+    /// The latest candidate that was accepted, with its own timestamp, and the uptime at which it came.
+    last: Option<(Candidate, Duration)>,
+    conflict: Option<NameConflict>,
+    validity: Validity,
     /// The number of the latest message that had the signal.
     message: u64,
 }
 
 impl Feed {
-    /// The value to believe, or nothing if a closer name feeds the signal.
+    /// Returns the value to use, which is NaN during a conflict, or `None` if a closer name feeds the signal.
     #[inline]
-    fn claim(&mut self, offer: &Offer, uptime: Duration, silence: Duration, by_exception: bool) -> Option<f64> {
+    fn admit(&mut self, candidate: &Candidate, uptime: Duration, silence: Duration, by_exception: bool) -> Option<f64> {
         if let Some((last, heard)) = &self.last
-            && last.found.name != offer.found.name
-            && (self.standing == Standing::Vouched || uptime.saturating_sub(*heard) <= silence)
+            && last.found.name != candidate.found.name
+            && (self.validity == Validity::Held || uptime.saturating_sub(*heard) <= silence)
         {
-            if last.found.distance < offer.found.distance {
+            if last.found.distance < candidate.found.distance {
                 return None;
             }
             let until = if by_exception { Duration::MAX } else { uptime.saturating_add(silence) };
-            let is_tie = last.found.distance == offer.found.distance;
-            let until_stamp = offer.time.filter(|_| !by_exception).map(|time| time + silence);
-            self.contest = is_tie.then_some(NameConflict { sources: [last.source, offer.source], until, until_stamp });
+            let is_tie = last.found.distance == candidate.found.distance;
+            let until_stamp = candidate.time.filter(|_| !by_exception).map(|time| time + silence);
+            self.conflict =
+                is_tie.then_some(NameConflict { sources: [last.source, candidate.source], until, until_stamp });
         }
-        self.contest.take_if(|contest| contest.until_stamp.is_some_and(|until| offer.time > Some(until)));
-        let value = if self.is_contested(uptime) { f64::NAN } else { offer.value };
-        self.last = Some((Offer { value, ..*offer }, uptime));
-        self.standing = if by_exception { Standing::Vouched } else { Standing::Lapsed };
+        self.conflict.take_if(|conflict| conflict.until_stamp.is_some_and(|until| candidate.time > Some(until)));
+        let value = if self.has_conflict(uptime) { f64::NAN } else { candidate.value };
+        self.last = Some((Candidate { value, ..*candidate }, uptime));
+        self.validity = if by_exception { Validity::Held } else { Validity::Transient };
         Some(value)
     }
 
     #[inline]
-    fn is_contested(&self, uptime: Duration) -> bool {
-        self.contest.is_some_and(|contest| uptime < contest.until)
+    fn has_conflict(&self, uptime: Duration) -> bool {
+        self.conflict.is_some_and(|conflict| uptime < conflict.until)
     }
 
-    /// By exception, a stamp is that of the last change, which may be long ago. It must not drag the stream back.
-    fn restamp(&self, offer: &Offer, stamps: Stamps) -> Option<Time> {
-        let time = offer.time?;
+    /// By exception, a timestamp is that of the last change and may be old. It is moved up so as not to rewind time.
+    fn restamp(&self, candidate: &Candidate, stamps: MessageTimes) -> Option<Time> {
+        let time = candidate.time?;
         match self.last {
             None => stamps.all_known.max(Some(time)),
             Some((last, _)) if last.time == Some(time) => stamps.present.max(Some(time)),
@@ -68,20 +71,20 @@ impl Feed {
     }
 }
 
-/// Two names claim one signal, so neither is believed.
+/// Two names match one signal equally well, so neither is used.
 #[derive(Clone, Copy, Debug)]
 struct NameConflict {
     sources: [Id; 2],
-    /// The uptime at which it lapses, unless both are heard again. By exception, silence settles nothing.
+    /// The uptime at which the conflict expires, unless both are heard again. By exception, it never times out.
     until: Duration,
-    /// The same by the stream's own time, which runs ahead in a replay or a backlog.
+    /// The same in the stream's own time, which runs faster than uptime in a replay or a backlog.
     until_stamp: Option<Time>,
 }
 
 pub(super) struct Feeds {
     feeds: Vec<Feed>,
     by_exception: bool,
-    /// Whether the format announces deaths, so that silence means nothing.
+    /// Whether the format announces deaths, so that silence does not imply one.
     announces_deaths: bool,
     silence: Duration,
     /// When each source was last heard, for those presumed alive.
@@ -105,20 +108,20 @@ impl Feeds {
         self.lost.clear();
     }
 
-    /// Turns the offers of a live message into readings, in order of time.
+    /// Turns the candidates of a live message into readings, in order of time.
     pub fn accept(&mut self, sink: &Sink) {
-        let stamps = self.by_exception.then(|| self.stamps(&sink.offers));
+        let stamps = self.by_exception.then(|| self.stamps(&sink.candidates));
         let (feeds, uptime, silence, by_exception) =
             (&mut self.feeds[..], self.uptime, self.silence, self.by_exception);
-        for offer in &sink.offers {
-            let (signal, feed) = (offer.found.signal, &mut feeds[offer.found.signal]);
-            let time = stamps.map_or(offer.time, |stamps| feed.restamp(offer, stamps));
-            if let Some(value) = feed.claim(offer, uptime, silence, by_exception) {
+        for candidate in &sink.candidates {
+            let (signal, feed) = (candidate.found.signal, &mut feeds[candidate.found.signal]);
+            let time = stamps.map_or(candidate.time, |stamps| feed.restamp(candidate, stamps));
+            if let Some(value) = feed.admit(candidate, uptime, silence, by_exception) {
                 self.readings.push(Reading { signal, value, time, by_exception });
             }
         }
         if let Some(stamps) = stamps {
-            self.hear(sink, stamps);
+            self.revive_sources(sink, stamps);
         }
         // Readings without a time happen now, which is after all others.
         let order = |reading: &Reading| reading.time.unwrap_or(Time::MAX);
@@ -127,118 +130,115 @@ impl Feeds {
         }
     }
 
-    /// Keeps the values of a retained message until their source shows that it is alive.
-    pub fn park(&mut self, offers: &[Offer]) {
-        for offer in offers {
-            let feed = &mut self.feeds[offer.found.signal];
-            if self.by_exception && feed.standing == Standing::Lapsed {
-                (feed.last, feed.standing) = (Some((*offer, self.uptime)), Standing::Parked);
-                self.alive.remove(&offer.source);
+    /// Stores the values of a retained message as suspended, until their source proves to be alive.
+    pub fn keep_retained(&mut self, candidates: &[Candidate]) {
+        for candidate in candidates {
+            let feed = &mut self.feeds[candidate.found.signal];
+            if self.by_exception && feed.validity == Validity::Transient {
+                (feed.last, feed.validity) = (Some((*candidate, self.uptime)), Validity::Suspended);
+                self.alive.remove(&candidate.source);
             }
         }
     }
 
-    /// Gives up the signals of sources that have died.
+    /// Marks the signals of dead sources as lost.
     pub fn end(&mut self, sources: &HashSet<Id>) {
         if sources.is_empty() {
             return;
         }
         for (signal, feed) in self.feeds.iter_mut().enumerate() {
-            feed.contest.take_if(|contest| contest.sources.iter().any(|source| sources.contains(source)));
-            if feed.last.take_if(|(offer, _)| sources.contains(&offer.source)).is_some() {
-                feed.standing = Standing::Lapsed;
+            feed.conflict.take_if(|conflict| conflict.sources.iter().any(|source| sources.contains(source)));
+            if feed.last.take_if(|(candidate, _)| sources.contains(&candidate.source)).is_some() {
+                feed.validity = Validity::Transient;
                 self.lost.push(signal);
             }
         }
     }
 
-    /// Sets aside the values of sources that may have died, until they speak again.
-    pub fn doubt(&mut self, sources: &[Id]) {
+    /// Suspends the values of sources that may have died, until those sources are heard again.
+    pub fn suspend(&mut self, sources: &[Id]) {
         if !sources.is_empty() {
             sources.iter().for_each(|source| _ = self.alive.remove(source));
-            self.park_the_silent();
+            self.suspend_silent_sources();
         }
     }
 
-    /// Does so for sources that have been silent for too long, given how late their readings usually are.
+    /// Suspends the values of sources that have been silent for too long, allowing for their usual `lateness`.
     pub fn expire(&mut self, lateness: Duration) {
         if self.by_exception && !self.announces_deaths {
             self.alive.retain(|_, heard| self.uptime.saturating_sub(*heard) <= self.silence + lateness);
-            self.park_the_silent();
+            self.suspend_silent_sources();
         }
     }
 
-    fn park_the_silent(&mut self) {
+    fn suspend_silent_sources(&mut self) {
         for (signal, feed) in self.feeds.iter_mut().enumerate() {
             let is_alive = |source| self.alive.contains_key(&source);
-            feed.contest.take_if(|contest| is_alive(contest.sources[0]) != is_alive(contest.sources[1]));
-            let is_silent = feed.last.is_some_and(|(offer, _)| !is_alive(offer.source));
-            if feed.standing == Standing::Vouched && is_silent {
-                feed.standing = Standing::Parked;
+            feed.conflict.take_if(|conflict| is_alive(conflict.sources[0]) != is_alive(conflict.sources[1]));
+            let is_silent = feed.last.is_some_and(|(candidate, _)| !is_alive(candidate.source));
+            if feed.validity == Validity::Held && is_silent {
+                feed.validity = Validity::Suspended;
                 self.lost.push(signal);
             }
         }
     }
 
-    /// Changes may have been missed.
+    /// Drops every value, for when changes may have been missed.
     pub fn forget(&mut self) {
-        self.feeds.iter_mut().for_each(|feed| (feed.last, feed.standing) = (None, Standing::Lapsed));
+        self.feeds.iter_mut().for_each(|feed| (feed.last, feed.validity) = (None, Validity::Transient));
         self.alive.clear();
     }
 
-    pub fn is_contested(&self, signal: usize) -> bool {
-        self.feeds[signal].is_contested(self.uptime)
+    pub fn has_conflict(&self, signal: usize) -> bool {
+        self.feeds[signal].has_conflict(self.uptime)
     }
 
-    /// Notes who spoke, and brings back the values that waited for them.
-    fn hear(&mut self, sink: &Sink, stamps: Stamps) {
+    /// Marks the message's sources as alive, and emits their suspended values again.
+    fn revive_sources(&mut self, sink: &Sink, stamps: MessageTimes) {
         for &source in &sink.heard {
             if let Some(heard) = self.alive.get_mut(&source) {
                 *heard = self.uptime;
                 continue;
             }
             for (signal, feed) in self.feeds.iter_mut().enumerate() {
-                let Some((offer, _)) = feed.last.filter(|(offer, _)| offer.source == source) else { continue };
-                // A keep-alive has no stamp to give to a value that needs one.
-                if feed.standing == Standing::Parked && offer.time.is_some() && stamps.present.is_none() {
+                let Some((last, _)) = feed.last.filter(|(last, _)| last.source == source) else { continue };
+                // A keep-alive has no timestamp to give to a value that needs one.
+                if feed.validity == Validity::Suspended && last.time.is_some() && stamps.present.is_none() {
                     self.alive.remove(&source);
                     break;
                 }
                 self.alive.insert(source, self.uptime);
-                if feed.standing == Standing::Parked {
-                    feed.standing = Standing::Vouched;
-                    self.readings.push(Reading {
-                        signal,
-                        value: offer.value,
-                        time: stamps.present,
-                        by_exception: true,
-                    });
+                if feed.validity == Validity::Suspended {
+                    feed.validity = Validity::Held;
+                    self.readings.push(Reading { signal, value: last.value, time: stamps.present, by_exception: true });
                 }
             }
         }
     }
 
-    fn stamps(&mut self, offers: &[Offer]) -> Stamps {
+    fn stamps(&mut self, candidates: &[Candidate]) -> MessageTimes {
         self.messages += 1;
         let mut second_samples = Time::MAX;
-        for offer in offers {
-            if std::mem::replace(&mut self.feeds[offer.found.signal].message, self.messages) == self.messages {
-                second_samples = second_samples.min(offer.time.unwrap_or(Time::MAX));
+        for candidate in candidates {
+            if std::mem::replace(&mut self.feeds[candidate.found.signal].message, self.messages) == self.messages {
+                second_samples = second_samples.min(candidate.time.unwrap_or(Time::MAX));
             }
         }
-        let opening = || offers.iter().filter(|offer| offer.time < Some(second_samples));
-        let is_new = |offer: &&Offer| self.feeds[offer.found.signal].last.is_none();
-        Stamps {
-            present: opening().filter_map(|offer| offer.time).max().or(offers.first().and_then(|offer| offer.time)),
-            all_known: opening().filter(is_new).filter_map(|offer| offer.time).max(),
+        let mut stamps = MessageTimes { present: None, all_known: None };
+        for candidate in candidates.iter().filter(|candidate| candidate.time < Some(second_samples)) {
+            stamps.present = stamps.present.max(candidate.time);
+            if self.feeds[candidate.found.signal].last.is_none() {
+                stamps.all_known = stamps.all_known.max(candidate.time);
+            }
         }
+        MessageTimes { present: stamps.present.or(candidates.first().and_then(|candidate| candidate.time)), ..stamps }
     }
 }
 
-/// Of a message; or, of one that is a batch, up to the first signal's second sample.
+/// Times of a message. In a batch, only the samples before the earliest second sample of any signal count.
 #[derive(Clone, Copy)]
-struct Stamps {
-    /// The latest.
+struct MessageTimes {
+    /// The latest timestamp.
     present: Option<Time>,
     /// The earliest time at which every signal that is new in the message has a value.
     all_known: Option<Time>,

@@ -64,7 +64,7 @@ fn read_fields(rest: &mut &str, sink: &mut Sink) -> Result<(), Refusal> {
         }
     };
     if !is_good {
-        sink.spoil_from(first);
+        sink.mark_bad_from(first);
     }
     let stamp = if end == Some(b' ') { take_until(rest, b"\n").0.trim() } else { "" };
     if !stamp.is_empty() {

@@ -1,4 +1,4 @@
-//! The one front that turns a detector's messages into readings.
+//! Turns a detector's messages into readings, by running the decoder, the name matching and the feeds in turn.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,16 +6,16 @@ use std::time::Duration;
 use anyhow::Result;
 use levee_shared::{Emit, Now, Reading, Signal, Timeline};
 
-use super::diagnosis::{self, Sample};
+use super::diagnosis::{self, FailedMessage};
 use super::feeds::Feeds;
 use super::names::Names;
 use super::records::{self, Records};
 use super::{Config, Decoder, Format, MAX_PAYLOAD_BYTES, Message, Publication, Refusal, Sink, UnmatchedName, decoder};
 
-/// What one message gave, to be used in the order of the fields.
+/// The result of one message, to be used in the order of the fields.
 #[derive(Clone, Copy, Debug)]
-pub struct Taken<'a> {
-    /// Signals whose source has died, or may have changed them unheard.
+pub struct IntakeOutput<'a> {
+    /// Signals whose source has died, or whose changes may have been missed.
     pub lost: &'a [usize],
     /// In order of time. For a model of independent rows: none, or one for each signal in order.
     pub readings: &'a [Reading],
@@ -26,8 +26,8 @@ pub struct Taken<'a> {
     pub warnings: &'a [String],
 }
 
-impl Taken<'_> {
-    /// Hands it all to a timeline, and returns why it is of no use, if it is not.
+impl IntakeOutput<'_> {
+    /// Passes the losses and readings to a timeline. Returns why the message was refused, if it was.
     pub fn feed(&self, timeline: &mut Timeline, topic: &str, now: Now, emit: &mut impl Emit) -> Option<Refusal> {
         self.lost.iter().for_each(|&signal| timeline.lose(signal));
         let is_repeat = !self.readings.is_empty() && timeline.receive(topic, self.readings, now, emit);
@@ -42,9 +42,9 @@ pub struct Intake {
     feeds: Feeds,
     records: Option<Records>,
     /// The latest message that could not be read.
-    unread: Option<Sample>,
+    unread: Option<FailedMessage>,
     /// The latest message that named no signal, if none has named one since.
-    unmatched: Option<Sample>,
+    unmatched: Option<FailedMessage>,
 }
 
 impl Intake {
@@ -69,14 +69,14 @@ impl Intake {
         self.decoder = old.decoder;
     }
 
-    pub fn take(&mut self, message: Message<'_>, now: Now) -> Taken<'_> {
+    pub fn take(&mut self, message: Message<'_>, now: Now) -> IntakeOutput<'_> {
         self.sink.start_message(now.uptime);
         self.feeds.start(now.uptime);
         let refusal = self.read(message).err();
         match refusal {
             None if self.feeds.readings.is_empty() => {}
             None => {
-                self.unread.take_if(|sample| sample.is_outdated_by(message, now.uptime));
+                self.unread.take_if(|failed| failed.is_outdated_by(message, now.uptime));
                 self.unmatched = None;
             }
             Some(Refusal::Retained | Refusal::Repeated) => {}
@@ -88,9 +88,9 @@ impl Intake {
         self.taken(refusal)
     }
 
-    fn taken(&self, refusal: Option<Refusal>) -> Taken<'_> {
+    fn taken(&self, refusal: Option<Refusal>) -> IntakeOutput<'_> {
         let (Feeds { lost, readings, .. }, Sink { requests, warnings, .. }) = (&self.feeds, &self.sink);
-        Taken { lost, readings, requests, refusal, warnings }
+        IntakeOutput { lost, readings, requests, refusal, warnings }
     }
 
     fn read(&mut self, message: Message<'_>) -> Result<(), Refusal> {
@@ -101,24 +101,24 @@ impl Intake {
         self.feeds.end(&self.sink.ended);
         decoded?;
         if message.retained {
-            self.feeds.park(&self.sink.offers);
+            self.feeds.keep_retained(&self.sink.candidates);
             return Err(Refusal::Retained);
         }
         match &mut self.records {
             Some(records) => records.complete(&self.sink, &mut self.feeds.readings)?,
             None => self.feeds.accept(&self.sink),
         }
-        if self.feeds.readings.is_empty() && self.sink.has_strangers { Err(Refusal::Unmatched) } else { Ok(()) }
+        if self.feeds.readings.is_empty() && self.sink.has_unmatched { Err(Refusal::Unmatched) } else { Ok(()) }
     }
 
-    /// What the passing of time gives: the signals of sources that have been silent for too long, given their usual
-    /// `lateness`, and the readings that waited for a message which never came.
-    pub fn expire(&mut self, now: Now, lateness: Duration) -> Taken<'_> {
+    /// Handles timeouts: loses the signals of sources that have been silent for too long, given their usual `lateness`,
+    /// and releases the readings that waited for a message which never came.
+    pub fn expire(&mut self, now: Now, lateness: Duration) -> IntakeOutput<'_> {
         self.sink.start_message(now.uptime);
         self.feeds.start(now.uptime);
         self.decoder.expire(&mut self.sink);
         self.feeds.end(&self.sink.ended);
-        self.feeds.doubt(&self.sink.doubted);
+        self.feeds.suspend(&self.sink.suspended);
         self.feeds.accept(&self.sink);
         self.feeds.expire(lateness);
         self.taken(None)
@@ -139,24 +139,24 @@ impl Intake {
         };
         let is_absent = |&signal: &usize| is_needed(&signals[signal]) && names.matched[signal].is_empty();
         let absent: Vec<_> = (0..signals.len()).filter(is_absent).collect();
-        let contested = (0..signals.len()).find(|&signal| self.feeds.is_contested(signal));
-        let sample = self.unread.as_ref().or(self.unmatched.as_ref().filter(|_| !absent.is_empty()));
-        let has_heard = !names.strangers.is_empty() || names.matched.iter().any(|matched| !matched.is_empty());
+        let conflict = (0..signals.len()).find(|&signal| self.feeds.has_conflict(signal));
+        let failed = self.unread.as_ref().or(self.unmatched.as_ref().filter(|_| !absent.is_empty()));
+        let has_heard = !names.unmatched_names.is_empty() || names.matched.iter().any(|matched| !matched.is_empty());
         let findings = [
-            sample.map(|sample| sample.explain(self.format)),
+            failed.map(|failed| failed.explain(self.format)),
             diagnosis::rejected(&self.sink.rejection, signals, self.sink.uptime),
-            contested.map(|signal| diagnosis::contested(&signals[signal].name, &names.matched[signal])),
+            conflict.map(|signal| diagnosis::conflict(&signals[signal].name, &names.matched[signal])),
             (has_heard && !absent.is_empty()).then(|| diagnosis::absent(&absent, signals, names)),
         ];
         findings.into_iter().flatten().reduce(|all, finding| format!("{all}. Also, {finding}"))
     }
 
-    /// The full names that have arrived and stand for no signal.
-    pub(crate) fn strangers(&self) -> &BTreeMap<String, UnmatchedName> {
-        &self.sink.names.strangers
+    /// The full names that have arrived and match no signal.
+    pub(crate) fn unmatched_names(&self) -> &BTreeMap<String, UnmatchedName> {
+        &self.sink.names.unmatched_names
     }
 
-    /// For a recording, which has no training to tell it each category's states.
+    /// Learns each category's states from the data, as a recording must, since it has no model.
     pub(crate) fn learning_states(mut self) -> Self {
         self.sink.learns_states = true;
         self

@@ -1,4 +1,4 @@
-//! Live data as plants send it, with no I/O.
+//! Decodes the payload formats that plants send into readings, with no I/O.
 //!
 //! ```text
 //! message --Decoder--> named values --Names--> readings of the model's signals --Feeds--> readings to trust
@@ -27,14 +27,13 @@ mod wire;
 pub use config::Config;
 pub use encoder::Encoder;
 pub use format::Format;
-pub use intake::{Intake, Taken};
+pub use intake::{Intake, IntakeOutput};
 pub use json::Layout;
-pub(crate) use names::{UnmatchedName, endings};
+pub(crate) use names::{UnmatchedName, suffixes};
 use sink::Sink;
 
 pub use crate::mqtt::Message;
 
-/// The most bytes in one message.
 pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 /// How deep JSON values and Sparkplug templates may nest.
 const MAX_NESTING: usize = 16;
@@ -96,14 +95,14 @@ impl Refusal {
     }
 }
 
-/// Reads one format. What it gave the sink before an error is thrown away.
+/// Reads one format. Values that it put in the sink before an error are discarded.
 trait Decoder: Send {
     fn decode(&mut self, message: Message<'_>, sink: &mut Sink) -> Result<(), Refusal>;
 
-    /// Gives up waiting for whatever is overdue at the sink's uptime.
+    /// Stops waiting for whatever is overdue at the sink's uptime.
     fn expire(&mut self, _sink: &mut Sink) {}
 
-    /// Messages may have been missed, so whatever earlier ones declared may no longer hold.
+    /// Forgets what earlier messages declared, since later ones may have been missed.
     fn forget(&mut self) {}
 }
 

@@ -1,7 +1,7 @@
-//! Finds the signal that an arriving name stands for.
+//! Matches each arriving name to one of the model's signals.
 //!
-//! A full name is its source (the topic, or the Sparkplug node and device) and its name in the payload. It stands for
-//! the signal that is its longest ending, so `plant/Ch1.PLC1.L_T1` is `PLC1.L_T1` if there is one, and else `L_T1`.
+//! A full name is its source (the topic, or the Sparkplug node and device) and its name in the payload. It matches the
+//! signal whose name is its longest suffix, so `plant/Ch1.PLC1.L_T1` is `PLC1.L_T1` if there is one, and else `L_T1`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, Hasher};
@@ -14,10 +14,10 @@ use levee_shared::{Signal, SignalIndex, nearest_names, words};
 
 use super::MAX_NAME_BYTES;
 
-/// Past this many, all are forgotten and worked out again as they come.
-const MAX_REMEMBERED: usize = 50_000;
+/// The cache of matches is cleared when it reaches this size.
+const MAX_CACHED_NAMES: usize = 50_000;
 const MAX_MATCHED_NAMES: usize = 4;
-/// Topics, OPC item names and Windows historians each have their own.
+/// The separators of MQTT topics, OPC item names and Windows historians.
 const SEPARATORS: [char; 3] = ['/', '.', '\\'];
 
 /// The hash of a source's name, or of a full name.
@@ -27,11 +27,11 @@ pub(super) type Id = u64;
 pub(super) struct Match {
     pub name: Id,
     pub signal: usize,
-    /// Two for each unused leading part of the name in the payload, and one for another case. The closer match wins.
+    /// Two for each unused leading part of the name in the payload, plus one if the case differs. The lowest wins.
     pub distance: usize,
 }
 
-/// What is known of a full name that stands for no signal.
+/// What is known of a full name that matches no signal.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct UnmatchedName {
     /// Where the name in the payload begins.
@@ -42,12 +42,12 @@ pub(crate) struct UnmatchedName {
 pub(super) struct Names {
     index: SignalIndex,
     hasher: RandomState,
-    remembered: HashMap<Id, Option<Match>>,
+    cache: HashMap<Id, Option<Match>>,
     /// For each signal, the name that it is expected under.
     pub wanted: Vec<String>,
     /// For each signal, the first few full names that matched it.
     pub matched: Vec<BTreeSet<String>>,
-    pub strangers: BTreeMap<String, UnmatchedName>,
+    pub unmatched_names: BTreeMap<String, UnmatchedName>,
 }
 
 impl Names {
@@ -64,13 +64,13 @@ impl Names {
         }
         let mut index = SignalIndex::default();
         let measured = || wanted.iter().enumerate().filter(|&(position, _)| signals[position].is_measured());
-        measured().for_each(|(position, name)| index.insert(&plain(name), position));
+        measured().for_each(|(position, name)| index.insert(&normalise(name), position));
         measured().for_each(|(position, name)| index.insert(name, position));
         if let Some((_, name)) = measured().find(|&(position, name)| index.find(name) != Some(position)) {
             bail!("two signals are mapped to {name:?}; give each its own name");
         }
-        let (hasher, remembered, strangers) = Default::default();
-        Ok(Self { index, hasher, remembered, wanted, matched: vec![BTreeSet::new(); signals.len()], strangers })
+        let (hasher, cache, unmatched_names) = Default::default();
+        Ok(Self { index, hasher, cache, wanted, matched: vec![BTreeSet::new(); signals.len()], unmatched_names })
     }
 
     pub fn identify(&self, source: &str) -> Id {
@@ -83,7 +83,7 @@ impl Names {
         hasher.write(name.as_bytes());
         hasher.write_u64(source.0);
         let id = hasher.finish();
-        match self.remembered.get(&id) {
+        match self.cache.get(&id) {
             Some(&found) => found,
             None => self.learn(id, source.1, name, text),
         }
@@ -95,37 +95,37 @@ impl Names {
             return None;
         }
         let (full, own_start) = (format!("{source}/{name}"), source.len() + 1);
-        let found = endings(&full).find_map(|ending| {
-            let signal = self.index.find(ending).or_else(|| self.index.find(&plain(ending)))?;
-            let unused = endings(name).filter(|own| own.len() > ending.len()).count();
-            let distance = 2 * unused + usize::from(plain(ending) != plain(&self.wanted[signal]));
+        let found = suffixes(&full).find_map(|suffix| {
+            let signal = self.index.find(suffix).or_else(|| self.index.find(&normalise(suffix)))?;
+            let unused = suffixes(name).filter(|own| own.len() > suffix.len()).count();
+            let distance = 2 * unused + usize::from(normalise(suffix) != normalise(&self.wanted[signal]));
             Some(Match { name: id, signal, distance })
         });
         match found {
             Some(Match { signal, .. }) if self.matched[signal].len() < MAX_MATCHED_NAMES => {
                 self.matched[signal].insert(full);
             }
-            None if self.strangers.len() < MAX_SIGNALS => {
+            None if self.unmatched_names.len() < MAX_SIGNALS => {
                 let is_word = |text: &str| text.trim().parse::<f64>().is_err() && !words::is_status(text);
                 let sends_words = text.is_some_and(is_word);
-                self.strangers.insert(full, UnmatchedName { own_start, sends_words });
+                self.unmatched_names.insert(full, UnmatchedName { own_start, sends_words });
             }
             _ => {}
         }
-        if self.remembered.len() == MAX_REMEMBERED {
-            self.remembered.clear();
+        if self.cache.len() == MAX_CACHED_NAMES {
+            self.cache.clear();
         }
-        self.remembered.insert(id, found);
+        self.cache.insert(id, found);
         found
     }
 }
 
-/// One spelling for any separator, for both names of a flow field, and for a name made safe for spreadsheets.
-fn plain(name: &str) -> String {
+/// Unifies the separators and the two names of a flow field, and removes the quote that is added for spreadsheets.
+fn normalise(name: &str) -> String {
     words::flow_field(name.trim_start_matches('\'')).replace(SEPARATORS, "/")
 }
 
 /// The name itself, and what follows each separator in it, longest first.
-pub(crate) fn endings(name: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn suffixes(name: &str) -> impl Iterator<Item = &str> {
     [name].into_iter().chain(name.match_indices(SEPARATORS).map(|(at, _)| &name[at + 1..]))
 }

@@ -5,7 +5,7 @@ use levee_shared::{Reading, Signal, words};
 use super::Refusal;
 use super::sink::Sink;
 
-/// Whether Zeek leaves this field out of some connection records, so that its absence needs no explaining.
+/// Whether Zeek normally omits this field from some connection records.
 pub(super) fn is_optional(name: &str) -> bool {
     const OPTIONAL: [&str; 8] =
         ["service", "duration", "orig_bytes", "resp_bytes", "history", "local_orig", "local_resp", "tunnel_parents"];
@@ -27,7 +27,7 @@ impl Records {
 
     /// Writes one reading for each signal, in their order.
     pub fn complete(&mut self, sink: &Sink, readings: &mut Vec<Reading>) -> Result<(), Refusal> {
-        let Some(first) = sink.offers.first() else { return Ok(()) };
+        let Some(first) = sink.candidates.first() else { return Ok(()) };
         if sink.heard.len() > 1 {
             return Err(Refusal::Limit("one flow record in a message"));
         }
@@ -36,10 +36,10 @@ impl Records {
             Reading { signal, value, time: first.time, by_exception: false }
         }));
         self.distances.fill(usize::MAX);
-        for offer in &sink.offers {
-            let signal = offer.found.signal;
-            if offer.found.distance < self.distances[signal] {
-                (readings[signal].value, self.distances[signal]) = (offer.value, offer.found.distance);
+        for candidate in &sink.candidates {
+            let signal = candidate.found.signal;
+            if candidate.found.distance < self.distances[signal] {
+                (readings[signal].value, self.distances[signal]) = (candidate.value, candidate.found.distance);
                 self.may_be_absent[signal] = true;
             }
         }

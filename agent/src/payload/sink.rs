@@ -1,4 +1,4 @@
-//! Where a decoder puts what it finds in one message.
+//! Collects what a decoder finds in one message, and matches the names in it to signals.
 
 use std::time::Duration;
 
@@ -10,13 +10,12 @@ use super::names::{Id, Match, Names};
 
 /// The most states that a recording learns for one signal.
 const MAX_LEARNED_STATES: usize = 256;
-const MAX_PLACES: usize = 1 << 15;
-/// In bytes.
-const MAX_SHOWN_VALUE: usize = 40;
+const MAX_CACHED_MATCHES: usize = 1 << 15;
+const MAX_SHOWN_BYTES: usize = 40;
 
-/// A value of one of the model's signals, not yet screened.
+/// A decoded value for one of the model's signals, which `Feeds` has yet to accept.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Offer {
+pub(super) struct Candidate {
     pub found: Match,
     pub source: Id,
     pub value: f64,
@@ -29,23 +28,23 @@ pub(super) struct Sink {
     /// Whether a word that a category does not know becomes a new state of it.
     pub learns_states: bool,
     source: (Id, String),
-    /// The source and the match of each place in a message. Categories are left out, since their numbers need encoding.
-    places: Vec<Option<(Id, Match)>>,
+    /// The source and match for each node of a JSON template. Categories are not cached: their numbers need encoding.
+    match_cache: Vec<Option<(Id, Match)>>,
     pub uptime: Duration,
-    pub offers: Vec<Offer>,
-    pub has_strangers: bool,
-    /// Sources that spoke, even if they had no value to report.
+    pub candidates: Vec<Candidate>,
+    pub has_unmatched: bool,
+    /// Sources that the message came from, even if they had no value to report.
     pub heard: Vec<Id>,
     /// Sources whose earlier values no longer hold.
     pub ended: HashSet<Id>,
     /// Sources that may have died.
-    pub doubted: Vec<Id>,
+    pub suspended: Vec<Id>,
     pub requests: Vec<Publication>,
     pub warnings: Vec<String>,
     pub rejection: Rejection,
 }
 
-/// The latest text that came for a signal and is no value of it.
+/// The latest text that came for a signal and is not a valid value of it.
 #[derive(Default)]
 pub(super) struct Rejection {
     pub signal: usize,
@@ -55,36 +54,35 @@ pub(super) struct Rejection {
 
 impl Sink {
     pub fn new(signals: Vec<Signal>, names: Names) -> Self {
-        let (source, places, uptime, offers, heard, ended, requests) = Default::default();
         Self {
             signals,
             names,
             learns_states: false,
-            source,
-            places,
-            uptime,
-            offers,
-            has_strangers: false,
-            heard,
-            ended,
-            doubted: Vec::new(),
-            requests,
+            source: Default::default(),
+            match_cache: Vec::new(),
+            uptime: Duration::ZERO,
+            candidates: Vec::new(),
+            has_unmatched: false,
+            heard: Vec::new(),
+            ended: HashSet::default(),
+            suspended: Vec::new(),
+            requests: Vec::new(),
             warnings: Vec::new(),
             rejection: Rejection::default(),
         }
     }
 
     pub fn start_message(&mut self, uptime: Duration) {
-        (self.uptime, self.has_strangers) = (uptime, false);
-        self.offers.clear();
+        (self.uptime, self.has_unmatched) = (uptime, false);
+        self.candidates.clear();
         self.heard.clear();
         self.ended.clear();
-        self.doubted.clear();
+        self.suspended.clear();
         self.requests.clear();
         self.warnings.clear();
     }
 
-    /// Says where the values that follow come from.
+    /// Sets the source of the values that follow.
     pub fn enter(&mut self, source: &str) {
         self.source.0 = self.names.identify(source);
         source.clone_into(&mut self.source.1);
@@ -93,51 +91,51 @@ impl Sink {
 
     pub fn end(&mut self, source: &str) {
         let source = self.names.identify(source);
-        self.offers.retain(|offer| offer.source != source);
+        self.candidates.retain(|candidate| candidate.source != source);
         self.ended.insert(source);
     }
 
-    pub fn doubt(&mut self, source: &str) {
-        self.doubted.push(self.names.identify(source));
+    pub fn suspend(&mut self, source: &str) {
+        self.suspended.push(self.names.identify(source));
     }
 
     #[inline(always)]
     pub fn put(&mut self, name: &str, value: Value<'_>, time: Option<Time>) {
-        self.offer(name, value, time);
+        self.push_value(name, value, time);
     }
 
-    /// Also remembers the name as that of `place` in the message, until [`Self::forget_places`].
-    pub fn put_at(&mut self, place: usize, name: &str, value: Value<'_>, time: Option<Time>) {
-        let found = self.offer(name, value, time);
-        if let Some(found) =
-            found.filter(|found| place < MAX_PLACES && self.signals[found.signal].kind != Kind::Category)
+    /// Like [`Self::put`], but also caches the match for the node at `index`, until [`Self::clear_match_cache`].
+    pub fn put_and_cache(&mut self, index: usize, name: &str, value: Value<'_>, time: Option<Time>) {
+        if let Some(found) = self.push_value(name, value, time)
+            && index < MAX_CACHED_MATCHES
+            && self.signals[found.signal].kind != Kind::Category
         {
-            self.places.resize(self.places.len().max(place + 1), None);
-            self.places[place] = Some((self.source.0, found));
+            self.match_cache.resize(self.match_cache.len().max(index + 1), None);
+            self.match_cache[index] = Some((self.source.0, found));
         }
     }
 
-    /// Puts a number under the name that is remembered for `place`, if there is one. That spares the search.
+    /// Puts a number by the cached match for `index`, which saves a lookup. Returns false if there is none.
     #[inline(always)]
-    pub fn put_again(&mut self, place: usize, value: f64, time: Option<Time>) -> bool {
-        match self.places.get(place) {
+    pub fn put_cached(&mut self, index: usize, value: f64, time: Option<Time>) -> bool {
+        match self.match_cache.get(index) {
             Some(&Some((source, found))) if source == self.source.0 => {
-                self.offers.push(Offer { found, source, value, time });
+                self.candidates.push(Candidate { found, source, value, time });
                 true
             }
             _ => false,
         }
     }
 
-    pub fn forget_places(&mut self) {
-        self.places.clear();
+    pub fn clear_match_cache(&mut self) {
+        self.match_cache.clear();
     }
 
     #[inline(always)]
-    fn offer(&mut self, name: &str, value: Value<'_>, time: Option<Time>) -> Option<Match> {
+    fn push_value(&mut self, name: &str, value: Value<'_>, time: Option<Time>) -> Option<Match> {
         let text = if let Value::Text(text) = value { Some(text) } else { None };
         let found = self.names.find((self.source.0, &self.source.1), name, text);
-        self.has_strangers |= found.is_none();
+        self.has_unmatched |= found.is_none();
         let found = found?;
         let signal = &mut self.signals[found.signal];
         let value = match value {
@@ -146,10 +144,10 @@ impl Sink {
             _ => signal.encode(value),
         };
         if let Some(text) = text.filter(|text| value.is_nan() && !text.is_empty() && words::number(text).is_none()) {
-            text[..text.floor_char_boundary(MAX_SHOWN_VALUE)].clone_into(&mut self.rejection.text);
+            text[..text.floor_char_boundary(MAX_SHOWN_BYTES)].clone_into(&mut self.rejection.text);
             (self.rejection.signal, self.rejection.uptime) = (found.signal, Some(self.uptime));
         }
-        self.offers.push(Offer { found, source: self.source.0, value, time });
+        self.candidates.push(Candidate { found, source: self.source.0, value, time });
         Some(found)
     }
 
@@ -161,17 +159,17 @@ impl Sink {
     }
 
     pub fn count(&self) -> usize {
-        self.offers.len()
+        self.candidates.len()
     }
 
     /// Marks as bad the values put since [`Self::count`] was `first`.
-    pub fn spoil_from(&mut self, first: usize) {
-        self.offers[first..].iter_mut().for_each(|offer| offer.value = f64::NAN);
+    pub fn mark_bad_from(&mut self, first: usize) {
+        self.candidates[first..].iter_mut().for_each(|candidate| candidate.value = f64::NAN);
     }
 
     /// Gives a time to the values put since [`Self::count`] was `first`.
     pub fn stamp_from(&mut self, first: usize, time: Time) {
-        self.offers[first..].iter_mut().for_each(|offer| offer.time = Some(time));
+        self.candidates[first..].iter_mut().for_each(|candidate| candidate.time = Some(time));
     }
 }
 

@@ -1,4 +1,4 @@
-//! A recording's subscription, which comes back after its connection breaks.
+//! The broker subscription of a recording, which reconnects after a failure.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
 /// A message, or `None` where the connection broke.
-pub(super) type Heard<'a> = Option<Message<'a>>;
+pub(super) type Received<'a> = Option<Message<'a>>;
 
 pub(super) struct Listener<'a> {
     args: &'a Args,
@@ -28,17 +28,12 @@ pub(super) struct Listener<'a> {
 impl<'a> Listener<'a> {
     pub fn connect(args: &'a Args) -> Result<Self> {
         let control = Control::from_signals()?;
-        Ok(Self {
-            args,
-            client: Some(subscribe(args)?),
-            backoff: Backoff::up_to(MAX_BACKOFF),
-            clock: Clock::start(),
-            control,
-        })
+        let client = Some(subscribe(args)?);
+        Ok(Self { args, client, backoff: Backoff::up_to(MAX_BACKOFF), clock: Clock::start(), control })
     }
 
-    /// Hands over what comes in the next moment, and publishes the answers. Returns the time, until it is time to stop.
-    pub fn listen(&mut self, mut hear: impl FnMut(Heard<'_>, Now) -> Vec<Publication>) -> Result<Option<Now>> {
+    /// Polls once, passes each message to `receive`, and publishes its answers. Returns the time, or `None` to stop.
+    pub fn listen(&mut self, mut receive: impl FnMut(Received<'_>, Now) -> Vec<Publication>) -> Result<Option<Now>> {
         let now = self.clock.now();
         if self.control.is_stopping() || self.args.duration.is_some_and(|duration| now.uptime >= duration) {
             return Ok(None);
@@ -50,7 +45,7 @@ impl<'a> Listener<'a> {
         };
         let (mut answers, mut refusal) = (Vec::new(), None);
         let polled = client.poll(POLL_INTERVAL, |incoming| match incoming {
-            Incoming::Message(message) => answers.extend(hear(Some(message), self.clock.now())),
+            Incoming::Message(message) => answers.extend(receive(Some(message), self.clock.now())),
             Incoming::Oversized { topic, bytes } => log::warn!("skipped a message of {bytes} bytes on {topic:?}"),
             Incoming::Subscribed { refused: [] } => log::info!("listening to {:?}", self.args.topics),
             Incoming::Subscribed { refused } => refusal = Some(mqtt::refusal(refused)),
@@ -62,7 +57,7 @@ impl<'a> Listener<'a> {
         if let Err(error) = polled.and(answers.iter().try_for_each(answer)) {
             log::warn!("lost {}: {error:#}; the recording has a gap until it is back", self.args.broker.url);
             self.client = None;
-            hear(None, now);
+            receive(None, now);
         }
         Ok(Some(self.clock.now()))
     }

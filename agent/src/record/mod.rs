@@ -2,7 +2,7 @@
 
 mod columns;
 mod listener;
-mod sheet;
+mod recorder;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -11,14 +11,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use levee_shared::{Now, Signal};
-use listener::{Heard, Listener};
-use sheet::Sheet;
+use listener::{Listener, Received};
+use recorder::Recorder;
 
 use crate::duration;
 use crate::mqtt::{self, Broker, Message};
 use crate::payload::{self, Intake, Publication};
 
-/// Listening for names ends early once the messages kept for later fill this many bytes.
+/// Discovery of the signals ends early once the buffered messages take this many bytes.
 const MAX_KEPT_BYTES: usize = 32 << 20;
 
 #[derive(clap::Args)]
@@ -53,15 +53,15 @@ pub fn run(args: Args) -> Result<()> {
         Some(path) => Box::new(File::create_new(path).with_context(|| format!("cannot create {}", path.display()))?),
         None => Box::new(io::stdout()),
     };
-    let mut sheet = Sheet::new(&args.payload, &signals, args.period, out)?;
-    for (heard, now) in backlog.heard {
-        sheet.advance(now)?;
-        sheet.hear(heard.as_ref().map(|kept| Message { retained: kept.retain, ..kept.as_message() }), now);
+    let mut recorder = Recorder::new(&args.payload, &signals, args.period, out)?;
+    for (received, now) in backlog.received {
+        recorder.advance(now)?;
+        recorder.receive(received.as_ref().map(|kept| Message { retained: kept.retain, ..kept.as_message() }), now);
     }
-    while let Some(now) = listener.listen(|heard, now| sheet.hear(heard, now))? {
-        sheet.advance(now)?;
+    while let Some(now) = listener.listen(|received, now| recorder.receive(received, now))? {
+        recorder.advance(now)?;
     }
-    sheet.finish()
+    recorder.finish()
 }
 
 impl Args {
@@ -78,18 +78,18 @@ impl Args {
     }
 }
 
-/// What was heard before the columns were fixed, so that the recording starts with it.
+/// The messages received before the columns were fixed, with which the recording starts.
 #[derive(Default)]
 struct Backlog {
-    heard: Vec<(Option<Publication>, Now)>,
+    received: Vec<(Option<Publication>, Now)>,
     bytes: usize,
 }
 
 impl Backlog {
-    fn keep(&mut self, heard: Heard<'_>, now: Now) {
+    fn keep(&mut self, received: Received<'_>, now: Now) {
         let copy = |it: Message<'_>| Publication { retain: it.retained, ..Publication::new(it.topic, it.payload) };
-        self.heard.push((heard.map(copy), now));
-        self.bytes += size_of::<(Publication, Now)>() + heard.map_or(0, |it| it.topic.len() + it.payload.len());
+        self.received.push((received.map(copy), now));
+        self.bytes += size_of::<(Publication, Now)>() + received.map_or(0, |it| it.topic.len() + it.payload.len());
     }
 
     fn is_full(&self) -> bool {
@@ -97,21 +97,21 @@ impl Backlog {
     }
 }
 
-/// Learns which signals there are.
+/// Listens for a while to learn which signals there are.
 fn discover(args: &Args, listener: &mut Listener<'_>) -> Result<(Vec<Signal>, Backlog)> {
     let mut intake = Intake::new(&args.payload, &[], Some(args.period))?;
     let (mut backlog, mut first_value, mut is_explained) = (Backlog::default(), None, false);
     let silence = || format!("no message has come on {:?}; check --topic", args.topics);
-    let mut patience = Some(args.listen);
-    while let Some(now) = listener.listen(|heard, now| {
-        backlog.keep(heard, now);
-        let Some(message) = heard else {
+    let mut warn_after = Some(args.listen);
+    while let Some(now) = listener.listen(|received, now| {
+        backlog.keep(received, now);
+        let Some(message) = received else {
             intake.lose_sources();
             return Vec::new();
         };
         intake.take(message, now).requests.to_vec()
     })? {
-        if !intake.strangers().is_empty() {
+        if !intake.unmatched_names().is_empty() {
             if now.uptime >= *first_value.get_or_insert(now.uptime) + args.listen || backlog.is_full() {
                 break;
             }
@@ -120,10 +120,10 @@ fn discover(args: &Args, listener: &mut Listener<'_>) -> Result<(Vec<Signal>, Ba
         } else if let Some(diagnosis) = intake.diagnosis().filter(|_| !is_explained) {
             log::warn!("{diagnosis}");
             is_explained = true;
-        } else if patience.take_if(|patience| now.uptime >= *patience).is_some() && backlog.heard.is_empty() {
+        } else if warn_after.take_if(|warn_after| now.uptime >= *warn_after).is_some() && backlog.received.is_empty() {
             log::warn!("{}", silence());
         }
     }
-    ensure!(!intake.strangers().is_empty(), "nothing to record: {}", intake.diagnosis().unwrap_or_else(silence));
-    Ok((columns::signals(intake.strangers()), backlog))
+    ensure!(!intake.unmatched_names().is_empty(), "nothing to record: {}", intake.diagnosis().unwrap_or_else(silence));
+    Ok((columns::signals(intake.unmatched_names()), backlog))
 }

@@ -1,4 +1,4 @@
-//! Carries the translators' messages to the broker, off the scoring thread.
+//! Publishes each translator's messages on its own thread and connection, so that scoring never waits for them.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use levee_protocol::Backoff;
 
-use super::{Board, Config, Translator, Update};
+use super::{Conditions, Config, Translator, Update};
 use crate::Clock;
 use crate::event::{AlarmEvent, StateReport};
 use crate::mqtt::{Broker, Client, Delivery, Incoming, Session, Will};
@@ -16,12 +16,12 @@ use crate::payload::Publication;
 
 const COMMAND_INTERVAL: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
-/// While the broker is away, older updates than these only change the conditions that the next greeting states.
+/// While disconnected, at most this many updates are queued. Older ones are merged into the next full state.
 const MAX_WAITING: usize = 1000;
-/// How long a stopping agent waits for the goodbyes. The wills say the same.
-const MAX_GOODBYE: Duration = Duration::from_secs(1);
+/// How long a stopping agent waits for its offline messages to be sent. The last wills have the same content.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Does nothing where the config asks for nothing. Dropping it says goodbye.
+/// Does nothing unless a SCADA output is configured. Dropping it publishes the offline messages.
 pub struct Bridge {
     senders: Vec<Sender<(String, Update)>>,
     threads: Vec<JoinHandle<()>>,
@@ -34,13 +34,13 @@ impl Bridge {
         agent: &str,
         detectors: impl IntoIterator<Item = &'a str>,
     ) -> Result<Self> {
-        let board: Board = detectors.into_iter().map(|name| (name.to_owned(), Default::default())).collect();
+        let conditions: Conditions = detectors.into_iter().map(|name| (name.to_owned(), Default::default())).collect();
         let spawn = |translator: Box<dyn Translator>| {
             let (sender, updates) = mpsc::channel();
             let client_id = format!("{}-{}", broker.client_id_of(agent), translator.name());
-            let (broker, board) = (broker.clone(), board.clone());
-            let mut carrier = Carrier { translator, board, updates, waiting: VecDeque::new() };
-            (sender, thread::spawn(move || carrier.run(&broker, &client_id)))
+            let (broker, conditions) = (broker.clone(), conditions.clone());
+            let mut publisher = Publisher { translator, conditions, updates, waiting: VecDeque::new() };
+            (sender, thread::spawn(move || publisher.run(&broker, &client_id)))
         };
         let (senders, threads) = config.translators(agent)?.into_iter().map(spawn).unzip();
         Ok(Self { senders, threads })
@@ -55,7 +55,7 @@ impl Bridge {
     }
 
     fn send(&self, detector: &str, update: impl Fn() -> Update) {
-        // A carrier only ends once its sender is dropped.
+        // Sending cannot fail: a publisher ends only after its sender is dropped.
         self.senders.iter().for_each(|sender| _ = sender.send((detector.to_owned(), update())));
     }
 }
@@ -64,20 +64,20 @@ impl Drop for Bridge {
     fn drop(&mut self) {
         self.senders.clear();
         let start = Instant::now();
-        while !self.threads.iter().all(JoinHandle::is_finished) && start.elapsed() < MAX_GOODBYE {
+        while !self.threads.iter().all(JoinHandle::is_finished) && start.elapsed() < SHUTDOWN_TIMEOUT {
             thread::sleep(Duration::from_millis(5));
         }
     }
 }
 
-struct Carrier {
+struct Publisher {
     translator: Box<dyn Translator>,
-    board: Board,
+    conditions: Conditions,
     updates: Receiver<(String, Update)>,
     waiting: VecDeque<(String, Update)>,
 }
 
-impl Carrier {
+impl Publisher {
     fn run(&mut self, broker: &Broker, client_id: &str) {
         let (mut logged, mut backoff) = (String::new(), Backoff::up_to(MAX_BACKOFF));
         while let Err(error) = self.serve(broker, client_id) {
@@ -95,35 +95,35 @@ impl Carrier {
         }
     }
 
-    /// One connection, until it fails or the agent stops.
+    /// Runs one connection, until it fails or the agent stops.
     fn serve(&mut self, broker: &Broker, client_id: &str) -> Result<()> {
-        let goodbye = self.translator.will();
-        let will = Will { topic: goodbye.topic.clone(), payload: goodbye.payload.clone(), retained: goodbye.retain };
+        let offline = self.translator.will();
+        let will = Will { topic: offline.topic.clone(), payload: offline.payload.clone(), retained: offline.retain };
         let session = Session { client_id: client_id.to_owned(), will: Some(will), is_persistent: false };
         let mut client = Client::connect(broker, &session)?;
         self.translator.commands().map(|filter| client.subscribe_aside(filter)).transpose()?;
-        let mut should_greet = true;
+        let mut needs_state = true;
         loop {
-            if std::mem::take(&mut should_greet) {
-                publish(&mut client, self.translator.greet(&self.board, Clock::wall()))?;
+            if std::mem::take(&mut needs_state) {
+                publish(&mut client, self.translator.full_state(&self.conditions, Clock::wall()))?;
             }
             while let Some((detector, update)) = self.waiting.pop_front() {
-                let condition = self.board.entry(detector.clone()).or_default();
+                let condition = self.conditions.entry(detector.clone()).or_default();
                 condition.apply(update);
                 publish(&mut client, self.translator.report(&detector, condition, Clock::wall()))?;
             }
             if !self.receive() {
-                client.send(&goodbye.topic, &goodbye.payload, delivery(&goodbye, Delivery::AtLeastOnce))?;
+                client.send(&offline.topic, &offline.payload, delivery(&offline, Delivery::AtLeastOnce))?;
                 return client.finish();
             }
             client.poll(Duration::ZERO, |incoming| {
-                should_greet |=
-                    matches!(incoming, Incoming::Message(command) if self.translator.asks_for_greeting(command));
+                needs_state |=
+                    matches!(incoming, Incoming::Message(command) if self.translator.asks_for_state(command));
             })?;
         }
     }
 
-    /// Waits a moment for an update, and returns whether the agent still runs.
+    /// Waits briefly for updates, and returns whether the agent is still running.
     fn receive(&mut self) -> bool {
         match self.updates.recv_timeout(COMMAND_INTERVAL) {
             Ok(update) => self.waiting.extend([update].into_iter().chain(self.updates.try_iter())),
@@ -132,7 +132,7 @@ impl Carrier {
         while self.waiting.len() > MAX_WAITING
             && let Some((detector, update)) = self.waiting.pop_front()
         {
-            self.board.entry(detector).or_default().apply(update);
+            self.conditions.entry(detector).or_default().apply(update);
         }
         true
     }
@@ -140,9 +140,8 @@ impl Carrier {
 
 /// Sparkplug demands QoS 0 for births and data.
 fn publish(client: &mut Client, publications: Vec<Publication>) -> Result<()> {
-    publications
-        .iter()
-        .try_for_each(|next| client.send(&next.topic, &next.payload, delivery(next, Delivery::AtMostOnce)))
+    let send = |next: &Publication| client.send(&next.topic, &next.payload, delivery(next, Delivery::AtMostOnce));
+    publications.iter().try_for_each(send)
 }
 
 fn delivery(publication: &Publication, unless_retained: Delivery) -> Delivery {

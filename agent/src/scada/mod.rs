@@ -1,4 +1,4 @@
-//! Alarms in the forms that SCADA takes in, beside the agent's own JSON.
+//! Publishes alarms in formats that SCADA systems read, in addition to the agent's own JSON.
 //!
 //! A [`Translator`] decides what to publish and does no I/O. The [`Bridge`] gives each its own connection,
 //! because each needs its own last will.
@@ -52,10 +52,10 @@ enum Update {
     State(StateReport),
 }
 
-/// How one detector stands now. SCADA shows conditions, not events.
+/// One detector's present condition. SCADA shows conditions, not events.
 #[derive(Clone, Debug, Default)]
 struct Condition {
-    /// `None` until the detector has spoken.
+    /// `None` until the detector's first update.
     is_alarm: Option<bool>,
     /// The latest event of each open alarm, oldest first.
     alarms: Vec<AlarmEvent>,
@@ -63,7 +63,7 @@ struct Condition {
 }
 
 /// Each detector's condition, by its name.
-type Board = BTreeMap<String, Condition>;
+type Conditions = BTreeMap<String, Condition>;
 
 impl Condition {
     fn apply(&mut self, update: Update) {
@@ -103,11 +103,11 @@ fn suspects(alarm: &AlarmEvent) -> String {
 trait Translator: Send {
     fn name(&self) -> &'static str;
 
-    /// Begins a new connection, and returns what says that the agent is gone.
+    /// Called for each new connection. Returns the message that says that the agent is offline.
     fn will(&mut self) -> Publication;
 
-    /// Everything, as the connection begins and whenever a command asks for it.
-    fn greet(&mut self, board: &Board, now: Time) -> Vec<Publication>;
+    /// The messages that give every condition. They are sent on connecting, and whenever a command asks for them.
+    fn full_state(&mut self, conditions: &Conditions, now: Time) -> Vec<Publication>;
 
     fn report(&mut self, detector: &str, condition: &Condition, now: Time) -> Vec<Publication>;
 
@@ -116,7 +116,7 @@ trait Translator: Send {
         None
     }
 
-    fn asks_for_greeting(&self, _command: Message<'_>) -> bool {
+    fn asks_for_state(&self, _command: Message<'_>) -> bool {
         false
     }
 }

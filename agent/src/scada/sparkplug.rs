@@ -3,7 +3,7 @@
 use anyhow::Result;
 use levee_shared::Time;
 
-use super::{Board, Condition, Translator, suspects};
+use super::{Condition, Conditions, Translator, suspects};
 use crate::event::State;
 use crate::payload::sparkplug::EdgeNode;
 use crate::payload::sparkplug::proto::{self, Datum, Metric, datatype};
@@ -11,12 +11,12 @@ use crate::payload::{Message, Publication};
 
 pub(super) struct Sparkplug {
     node: EdgeNode,
-    has_lived: bool,
+    has_connected: bool,
 }
 
 impl Sparkplug {
     pub fn new(group: &str, agent: &str) -> Result<Self> {
-        Ok(Self { node: EdgeNode::new(group, agent)?, has_lived: false })
+        Ok(Self { node: EdgeNode::new(group, agent)?, has_connected: false })
     }
 }
 
@@ -26,16 +26,15 @@ impl Translator for Sparkplug {
     }
 
     fn will(&mut self) -> Publication {
-        if std::mem::replace(&mut self.has_lived, true) {
-            self.node.start_next_life();
+        if std::mem::replace(&mut self.has_connected, true) {
+            self.node.start_next_session();
         }
         self.node.death()
     }
 
-    fn greet(&mut self, board: &Board, now: Time) -> Vec<Publication> {
-        vec![
-            self.node.birth(now, board.iter().flat_map(|(detector, condition)| metrics(detector, condition)).collect()),
-        ]
+    fn full_state(&mut self, conditions: &Conditions, now: Time) -> Vec<Publication> {
+        let all = conditions.iter().flat_map(|(detector, condition)| metrics(detector, condition)).collect();
+        vec![self.node.birth(now, all)]
     }
 
     fn report(&mut self, detector: &str, condition: &Condition, now: Time) -> Vec<Publication> {
@@ -46,7 +45,7 @@ impl Translator for Sparkplug {
         Some(self.node.topic("NCMD"))
     }
 
-    fn asks_for_greeting(&self, command: Message<'_>) -> bool {
+    fn asks_for_state(&self, command: Message<'_>) -> bool {
         self.node.is_rebirth_request(command)
     }
 }

@@ -27,14 +27,12 @@ fn metric(publication: &Publication, name: &str) -> Option<Datum> {
 #[test]
 fn an_edge_node_is_born_blind_and_each_death_names_its_birth() {
     let mut node = sparkplug::Sparkplug::new("works", "gate").unwrap();
-    let board = Board::from([("plant".to_owned(), Condition::default())]);
-    for life in 0..2 {
-        let (will, birth) = (node.will(), node.greet(&board, Time::EPOCH).remove(0));
+    let conditions = Conditions::from([("plant".to_owned(), Condition::default())]);
+    for session in 0..2 {
+        let (will, birth) = (node.will(), node.full_state(&conditions, Time::EPOCH).remove(0));
         assert_eq!((&*will.topic, &*birth.topic), ("spBv1.0/works/NDEATH/gate", "spBv1.0/works/NBIRTH/gate"));
-        assert_eq!(
-            [metric(&will, "bdSeq"), metric(&birth, "bdSeq")],
-            [Some(Datum::Long(life)), Some(Datum::Long(life))]
-        );
+        assert_eq!(metric(&will, "bdSeq"), Some(Datum::Long(session)));
+        assert_eq!(metric(&birth, "bdSeq"), Some(Datum::Long(session)));
         assert_eq!(metric(&birth, "plant/Blind"), Some(Datum::Boolean(true)));
     }
     let data = node.report("plant", &after(alarm("raised")), Time::EPOCH).remove(0);

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use levee_shared::Time;
 use serde_json::{Value, json};
 
-use super::{Board, Condition, Translator, suspects};
+use super::{Condition, Conditions, Translator, suspects};
 use crate::event::{AlarmEvent, State};
 use crate::payload::Publication;
 
@@ -25,11 +25,8 @@ impl ThinEdge {
             is_entity,
             "a thin-edge.io entity has five topic levels, like te/device/main//, and {entity:?} does not"
         );
-        Ok(Self {
-            prefix: format!("{entity}/a/levee_{agent}"),
-            published: HashMap::default(),
-            slots: HashMap::default(),
-        })
+        let prefix = format!("{entity}/a/levee_{agent}");
+        Ok(Self { prefix, published: HashMap::default(), slots: HashMap::default() })
     }
 
     fn alarm(&self, kind: &str, body: Option<Value>) -> Publication {
@@ -47,14 +44,15 @@ impl Translator for ThinEdge {
         self.alarm("offline", Some(json!({"text": "The Levee agent is offline", "severity": "major"})))
     }
 
-    fn greet(&mut self, board: &Board, now: Time) -> Vec<Publication> {
+    fn full_state(&mut self, conditions: &Conditions, now: Time) -> Vec<Publication> {
         self.published.clear();
         let online = self.alarm("offline", None);
-        board.iter().flat_map(|(detector, condition)| self.report(detector, condition, now)).chain([online]).collect()
+        let reports = conditions.iter().flat_map(|(detector, condition)| self.report(detector, condition, now));
+        reports.chain([online]).collect()
     }
 
     fn report(&mut self, detector: &str, condition: &Condition, _now: Time) -> Vec<Publication> {
-        // Until a detector has spoken, an alarm that it left open before a restart must stand.
+        // Before a detector's first update, an alarm that it left open before a restart must not be cleared.
         if condition.is_alarm.is_none() {
             return Vec::new();
         }
@@ -66,7 +64,7 @@ impl Translator for ThinEdge {
             self.alarm(&kind, alarm.map(|alarm| anomaly(detector, alarm)))
         };
         let mut alarms: Vec<_> = (0..self.slots[detector]).map(in_slot).collect();
-        alarms.push(self.alarm(&format!("{detector}_sight"), poor_sight(detector, condition)));
+        alarms.push(self.alarm(&format!("{detector}_sight"), health_alarm(detector, condition)));
         alarms.retain(|alarm| {
             self.published.insert(alarm.topic.clone(), alarm.payload.clone()).as_ref() != Some(&alarm.payload)
         });
@@ -83,7 +81,7 @@ fn anomaly(detector: &str, alarm: &AlarmEvent) -> Value {
     json!({"text": text, "severity": severity, "time": alarm.onset, "levee": alarm})
 }
 
-fn poor_sight(detector: &str, condition: &Condition) -> Option<Value> {
+fn health_alarm(detector: &str, condition: &Condition) -> Option<Value> {
     let report = condition.report.as_ref().filter(|report| report.blind || report.state == State::Degraded)?;
     let severity = if report.blind { "major" } else { "warning" };
     Some(json!({"text": format!("{detector}: {}", report.reason), "severity": severity}))

@@ -39,7 +39,7 @@ impl Latency {
         Percentiles { p50, p99, p999, max }
     }
 
-    /// In microseconds.
+    /// The mean in microseconds.
     pub fn mean(&self) -> f64 {
         self.0.mean().round() / 1e3
     }

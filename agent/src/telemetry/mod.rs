@@ -1,4 +1,4 @@
-//! What the agent counts and times about itself.
+//! The agent's counters and latency measurements.
 
 mod latency;
 mod prometheus;
@@ -13,11 +13,11 @@ use serde::Serialize;
 use crate::event::StateReport;
 use crate::payload::Refusal;
 
-/// Since the agent started.
+/// Totals since the agent started.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Counts {
     pub messages: u64,
-    /// Or flows.
+    /// Frames scored, or flows for a classifier.
     pub frames: u64,
     pub events: u64,
     pub time_jumps: u64,
@@ -27,22 +27,14 @@ pub struct Counts {
     pub refused_models: u64,
 }
 
-/// What was not used since the agent started, by reason.
+/// Counts of what has been dropped since the agent started, by reason.
 #[derive(Clone, Debug, Serialize)]
 pub struct Drops(BTreeMap<&'static str, u64>);
 
 impl Default for Drops {
     fn default() -> Self {
-        let reasons = Refusal::REASONS.into_iter().chain([
-            "incomplete",
-            "late",
-            "duplicate",
-            "far",
-            "backlog",
-            "missed_frames",
-            "outbox_full",
-        ]);
-        Self(reasons.map(|reason| (reason, 0)).collect())
+        let others = ["incomplete", "late", "duplicate", "far", "backlog", "missed_frames", "outbox_full"];
+        Self(Refusal::REASONS.into_iter().chain(others).map(|reason| (reason, 0)).collect())
     }
 }
 
@@ -93,9 +85,9 @@ impl Meter {
     }
 
     pub fn start_interval(&mut self) {
-        [&mut self.decode, &mut self.inference, &mut self.end_to_end, &mut self.disk_sync]
-            .into_iter()
-            .for_each(Latency::reset);
+        for latency in [&mut self.decode, &mut self.inference, &mut self.end_to_end, &mut self.disk_sync] {
+            latency.reset();
+        }
         self.busy = Duration::ZERO;
     }
 }
@@ -108,7 +100,7 @@ pub struct Metrics {
     pub drops: Drops,
     /// Over the interval since the last report, like the load.
     pub latency_us: BTreeMap<&'static str, Percentiles>,
-    /// The share of the time that went on messages. Near 1, they come faster than they can be scored.
+    /// The share of time spent on messages. Near 1, they come faster than they can be scored.
     pub load: f64,
     pub memory_bytes: usize,
     pub outbox_pending: usize,

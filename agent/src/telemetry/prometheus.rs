@@ -1,4 +1,4 @@
-//! The latest metrics over HTTP, in Prometheus's text format.
+//! Serves the latest metrics over HTTP, in Prometheus's text format.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -30,9 +30,9 @@ impl Prometheus {
                     }
                     _ => Response::from_string("see /metrics\n").with_status_code(404),
                 };
-                Header::from_bytes("Content-Type", "text/plain; version=0.0.4")
-                    .into_iter()
-                    .for_each(|header| response.add_header(header));
+                if let Ok(header) = Header::from_bytes("Content-Type", "text/plain; version=0.0.4") {
+                    response.add_header(header);
+                }
                 // A scraper that has hung up needs no answer.
                 let _ = request.respond(response);
             }
@@ -102,7 +102,7 @@ fn render(metrics: &Metrics) -> String {
     page
 }
 
-/// A struct of numbers, under the names that the MQTT payload gives them.
+/// The numeric fields of a struct, under the names that they have in the MQTT payload.
 fn fields(numbers: &impl Serialize) -> Vec<(String, f64)> {
     let Ok(serde_json::Value::Object(fields)) = serde_json::to_value(numbers) else { return Vec::new() };
     fields.into_iter().filter_map(|(name, value)| Some((name, value.as_f64()?))).collect()

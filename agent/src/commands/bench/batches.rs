@@ -36,7 +36,7 @@ pub(super) fn time_batches(model: &Model, rows: &[f32], size: usize, threads: us
     })
 }
 
-/// Waits without sleeping: waking a thread takes a good part of a small batch's time.
+/// Spins instead of sleeping, since waking a thread takes much of a small batch's time.
 fn poll<T>(receiver: &Receiver<T>) -> Option<T> {
     loop {
         match receiver.try_recv() {

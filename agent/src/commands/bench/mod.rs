@@ -1,4 +1,4 @@
-//! `levee-agent bench`: what a model costs on this very hardware.
+//! `levee-agent bench`: measures a model's latency and memory on this hardware.
 
 mod batches;
 mod workload;
@@ -26,7 +26,7 @@ use crate::telemetry::{Latency, Percentiles, memory_bytes};
 
 /// Each part ends after this many runs or this long, whichever comes first.
 const MAX_RUNS: usize = 20_000;
-const MAX_PART: Duration = Duration::from_secs(2);
+const MAX_PART_TIME: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +52,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct BenchReport {
     model: String,
     kind: String,
     signals: usize,
@@ -94,7 +94,7 @@ pub fn run(args: Args) -> Result<()> {
 
     let rows = match &args.rows {
         Some(path) => workload::read_rows(path, manifest.inputs())?,
-        None => workload::made_up_rows(manifest),
+        None => workload::synthetic_rows(manifest),
     };
     if let Some(path) = &args.answers {
         let mut answers = Vec::new();
@@ -108,7 +108,7 @@ pub fn run(args: Args) -> Result<()> {
     let (decode, total) = time_messages(&model, each_row())?;
     let total_us = total.percentiles();
     let batch = args.batch.map(|size| time_batches(&model, &rows, size as usize, args.threads.into())).transpose()?;
-    let report = Report {
+    let report = BenchReport {
         model: model.id().to_owned(),
         kind: manifest.kind.clone(),
         signals: manifest.signals.len(),
@@ -135,7 +135,7 @@ pub fn run(args: Args) -> Result<()> {
 
 fn time<T>(inputs: impl Iterator<Item = T>, mut work: impl FnMut(T) -> Result<()>) -> Result<Latency> {
     let (mut latency, begun) = (Latency::default(), Instant::now());
-    for input in inputs.take_while(|_| begun.elapsed() < MAX_PART) {
+    for input in inputs.take_while(|_| begun.elapsed() < MAX_PART_TIME) {
         let start = Instant::now();
         work(input)?;
         latency.record(start.elapsed());
@@ -147,21 +147,18 @@ fn time<T>(inputs: impl Iterator<Item = T>, mut work: impl FnMut(T) -> Result<()
 fn time_messages<'a>(model: &Model, rows: impl Iterator<Item = &'a [f32]>) -> Result<(Latency, Latency)> {
     let settings = DetectorConfig::new("bench", "bench");
     let mut detector = Detector::new("bench", &settings, Rc::new(Scorer::new(model.clone())?))?;
-    let (mut messages, mut outcome, clock) =
-        (Messages::new(model.manifest()), DetectorOutput::default(), Clock::start());
-    let total = time(rows.map(|row| messages.carrying(row)), |json| {
-        detector.receive(
-            Message { topic: "bench", payload: json.as_bytes(), retained: false },
-            clock.now(),
-            &mut outcome,
-        );
-        outcome.events.clear();
+    let mut messages = Messages::new(model.manifest());
+    let (mut output, clock) = (DetectorOutput::default(), Clock::start());
+    let total = time(rows.map(|row| messages.next_for(row)), |json| {
+        let message = Message { topic: "bench", payload: json.as_bytes(), retained: false };
+        detector.receive(message, clock.now(), &mut output);
+        output.events.clear();
         Ok(())
     })?;
-    Ok((outcome.meter.decode, total))
+    Ok((output.meter.decode, total))
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for BenchReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let how = if self.fused { "fused" } else { "on stock operators" };
         writeln!(f, "model       {} ({}, {} signals), {how}", self.model, self.kind, self.signals)?;
@@ -170,9 +167,8 @@ impl fmt::Display for Report {
         writeln!(f, "memory      {:.1} MB resident\n", self.memory_bytes as f64 / 1e6)?;
         writeln!(f, "{:<10}{:>10}{:>10}{:>10}{:>10}", "µs", "p50", "p99", "p99.9", "max")?;
         let stages = [("decode", self.decode_us), ("inference", self.inference_us), ("total", self.total_us)];
-        for (stage, Percentiles { p50, p99, p999, max }) in
-            stages.into_iter().chain(self.batch_us.map(|us| ("batch", us)))
-        {
+        let batch = self.batch_us.map(|us| ("batch", us));
+        for (stage, Percentiles { p50, p99, p999, max }) in stages.into_iter().chain(batch) {
             writeln!(f, "{stage:<10}{p50:>10.1}{p99:>10.1}{p999:>10.1}{max:>10.1}")?;
         }
         writeln!(f, "\njitter      {:.1} µs", self.jitter_us)?;

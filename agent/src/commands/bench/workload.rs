@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use levee_shared::{Kind, Manifest, Time};
 use serde_json::{Map, Value};
 
-/// Enough that no branch predictor learns them, within what a gateway can spare.
-const MADE_UP_VALUES: usize = 1 << 16;
-const MADE_UP_ROWS_AT_LEAST: usize = 64;
+/// Too many for a branch predictor to learn, but few enough for a gateway's memory.
+const SYNTHETIC_VALUES: usize = 1 << 16;
+const MIN_SYNTHETIC_ROWS: usize = 64;
 
 pub(super) fn read_rows(path: &Path, width: usize) -> Result<Vec<f32>> {
     let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -19,15 +19,15 @@ pub(super) fn read_rows(path: &Path, width: usize) -> Result<Vec<f32>> {
     Ok(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
 }
 
-/// The model's self-tests are real rows. Each value is moved by up to a hundredth of its range.
-pub(super) fn made_up_rows(manifest: &Manifest) -> Vec<f32> {
+/// Repeats the model's self-tests, which are real rows, with noise of up to 1% of each analog signal's range.
+pub(super) fn synthetic_rows(manifest: &Manifest) -> Vec<f32> {
     let (width, signals) = (manifest.inputs(), &manifest.signals);
-    let rows = (MADE_UP_VALUES / width).max(MADE_UP_ROWS_AT_LEAST);
+    let rows = (SYNTHETIC_VALUES / width).max(MIN_SYNTHETIC_ROWS);
     let value = |position: usize| {
         let signal = &signals[position % signals.len()];
         let test = manifest.self_tests.get(position / width * manifest.self_tests.len() / rows);
         let real = test.map_or(signal.min, |test| test.input[position % width]);
-        // The fractional parts of a square times the golden ratio are as good as random.
+        // A Weyl sequence, frac(n² φ), is random enough for this.
         let noise = ((position as f64).powi(2) * 0.618_033_988_749_895).fract() as f32 - 0.5;
         if signal.kind == Kind::Analog { real + 0.02 * noise * (signal.max - signal.min) } else { real }
     };
@@ -46,8 +46,8 @@ impl<'a> Messages<'a> {
         Self { manifest, time, totals: vec![0.0; manifest.signals.len()] }
     }
 
-    /// The newest frame of `row`, one period after the message before.
-    pub fn carrying(&mut self, row: &[f32]) -> String {
+    /// The message for the newest frame of `row`, stamped one period after the previous message.
+    pub fn next_for(&mut self, row: &[f32]) -> String {
         self.time = self.time + self.manifest.period.unwrap_or(Duration::from_secs(1));
         let mut fields = Map::from_iter([("time".to_owned(), self.time.to_string().into())]);
         let frame = &row[row.len() - self.totals.len()..];

@@ -1,4 +1,4 @@
-//! Where times, names, values and qualities are in a JSON message. Each maker's format is one layout.
+//! Where times, names, values and qualities are in a JSON message. Each vendor's format is one layout.
 
 use serde::Deserialize;
 
@@ -19,7 +19,7 @@ impl<T: AsRef<str>> From<T> for Path {
 }
 
 impl Path {
-    /// What each alternative leads to, in order.
+    /// The node that each alternative leads to, in order.
     pub fn find_all<'a>(&self, from: Node<'a>) -> impl Iterator<Item = Node<'a>> {
         self.0.iter().filter_map(move |keys| keys.iter().try_fold(from, |node, key| node.child(key)))
     }
@@ -52,11 +52,11 @@ pub struct Layout {
     pub(super) records: Path,
     /// In a record: its time.
     pub(super) time: Path,
-    /// In a record: words that tell its source from others on the same topic. Every alternative counts.
+    /// In a record: values that distinguish its source from others on the same topic. Every alternative is used.
     pub(super) source: Path,
     /// In a record: its values, as an object or as a list of entries.
     pub(super) values: Path,
-    /// In a record: a key that shows that its own members are no values, as in a keep-alive.
+    /// In a record: a key which shows that the record's members are metadata and not values, as in a keep-alive.
     pub(super) header: Path,
     /// In a record: an object whose keys are the signals that could not be read.
     pub(super) errors: Path,
@@ -66,13 +66,13 @@ pub struct Layout {
     pub(super) value_time: Path,
     pub(super) quality: Path,
     pub(super) quality_codes: QualityCodes,
-    /// In the message or a record: who published it. That leads the full name, ahead of the topic.
+    /// In the message or a record: its publisher, which comes before the topic in a full name.
     #[serde(skip)]
     pub(super) publisher: Path,
     /// In a record: a status as Telegraf spells it, which holds for all its values.
     #[serde(skip)]
     pub(super) status: Path,
-    /// The only keys that an entry without a time has, where an object with others is a structure of values.
+    /// The only keys that an entry without a time may have. An object with other keys is a structure of values.
     #[serde(skip)]
     wrapping: &'static [&'static str],
 }

@@ -1,4 +1,4 @@
-//! Every JSON format: one walk over the message, guided by a [`Layout`].
+//! Decodes every JSON format with one walk over the message, guided by a [`Layout`].
 
 mod layout;
 mod scanner;
@@ -34,7 +34,7 @@ impl Decoder for Json {
         let Self { layout, tape, source, name } = self;
         let text = text_of(message.payload)?;
         if tape.refill(text).is_none() {
-            sink.forget_places();
+            sink.clear_match_cache();
             tape.parse(text)?;
         }
         name.clear();
@@ -51,7 +51,7 @@ impl Decoder for Json {
     }
 }
 
-/// What a value takes from the record or entry around it.
+/// What a value inherits from the enclosing record or entry.
 #[derive(Clone, Copy)]
 struct Details {
     time: Option<Time>,
@@ -63,7 +63,7 @@ struct Walk<'a> {
     layout: &'a Layout,
     topic: &'a str,
     source: &'a mut String,
-    /// The keys that lead to the node in hand, joined by dots.
+    /// The keys that lead to the current node, joined by dots.
     name: &'a mut String,
     sink: &'a mut Sink,
 }
@@ -111,10 +111,10 @@ impl Walk<'_> {
     fn members(&mut self, object: Node<'_>, except: Option<Node<'_>>, details: Details) -> Result<(), Refusal> {
         let is_flat = self.name.is_empty() && details.is_good;
         for member in object.children().filter(|&member| Some(member) != except) {
-            // Nearly all that flat JSON holds.
+            // Fast path: a number whose name is cached, as is nearly every member of flat JSON.
             let is_put = member
                 .number()
-                .is_some_and(|number| is_flat && self.sink.put_again(member.place(), number, details.time));
+                .is_some_and(|number| is_flat && self.sink.put_cached(member.index(), number, details.time));
             if !is_put {
                 self.member(member, is_flat, details)?;
             }
@@ -126,7 +126,7 @@ impl Walk<'_> {
     fn member(&mut self, member: Node<'_>, is_flat: bool, details: Details) -> Result<(), Refusal> {
         match member.value() {
             Some(value) if is_flat => {
-                self.sink.put_at(member.place(), member.key(), value, details.time);
+                self.sink.put_and_cache(member.index(), member.key(), value, details.time);
                 Ok(())
             }
             _ => self.under(Some(Value::Text(member.key())), |walk| walk.nested(member, details)),
@@ -164,7 +164,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Walks on with one more part to the name.
+    /// Runs `walk` with `part` appended to the name.
     fn under(
         &mut self,
         part: Option<Value<'_>>,
@@ -209,7 +209,7 @@ fn read_time(stamp: Option<Node<'_>>) -> Result<Option<Time>, Refusal> {
         Some(Some(Value::Text(text))) => text.parse().map_or_else(|_| text.parse().ok(), Time::from_unix),
         Some(None) => None,
     };
-    // OPC UA has the year 1, or 1601, where there is no time.
+    // OPC UA sends the year 1, or 1601, to mean that there is no time.
     time.map(|time| Some(time).filter(|time| time.micros() > START_OF_1602))
         .ok_or(Refusal::Malformed("its time is neither RFC 3339 nor a Unix time"))
 }

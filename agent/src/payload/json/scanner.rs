@@ -1,4 +1,4 @@
-//! The tokens of one JSON message.
+//! The tokeniser for JSON messages.
 
 use std::ops::Range;
 
@@ -40,13 +40,13 @@ pub(super) struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    /// Adds the text to `store`, and later the plain form of each of its strings that has escapes.
+    /// Appends the text to `store`. The unescaped form of each string that has escapes is appended later.
     pub fn new(text: &'a str, store: &'a mut String) -> Self {
         store.push_str(text);
         Self { text, rest: text.as_bytes(), end: store.len(), store }
     }
 
-    /// In the store.
+    /// The current offset in the store.
     #[inline(always)]
     pub fn position(&self) -> usize {
         self.end - self.rest.len()
@@ -56,7 +56,7 @@ impl<'a> Scanner<'a> {
         self.rest.is_empty()
     }
 
-    /// The next byte that is not white space, or the NUL that C firmware leaves at the end.
+    /// Skips white space, and the NUL that C firmware leaves at the end, and returns the next byte.
     #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         while let [..=b' ', rest @ ..] = self.rest {
@@ -72,7 +72,7 @@ impl<'a> Scanner<'a> {
         is_next
     }
 
-    /// Steps over the very bytes of `earlier`, if those come next.
+    /// Skips the same bytes as `earlier` has, if they come next.
     #[inline(always)]
     pub fn skip_same(&mut self, earlier: Span) -> Option<()> {
         self.rest = self.rest.strip_prefix(&self.store.as_bytes()[earlier.range()])?;
@@ -85,7 +85,7 @@ impl<'a> Scanner<'a> {
         self.skip(b':').then_some(key)
     }
 
-    /// A string, a number (`NaN` and `Infinity` included), or one of JSON's three words.
+    /// A string, a number (including `NaN` and `Infinity`), `true`, `false` or `null`.
     #[inline(always)]
     pub fn scalar(&mut self) -> Option<Content> {
         if let Some((number, length)) = short_decimal(self.rest, b'.') {

@@ -1,7 +1,8 @@
 //! JSON parsed into one reused list of nodes.
 //!
 //! serde_json would refuse the bare `NaN` that plants send, and would allocate for every message.
-//! A source sends the same form again and again, so a message is first read as the last one with new values.
+//! A source repeats one structure, so the last parsed message is kept as a template with a slot for each scalar.
+//! A new message is first matched against the template, and is parsed in full only if that fails.
 
 use std::iter;
 
@@ -11,8 +12,8 @@ use super::scanner::{Content, Scanner, Span};
 use crate::payload::{MAX_NESTING, Refusal};
 
 const NOT_JSON: Refusal = Refusal::Malformed("it is not JSON, or is cut short");
-/// Values past this many are part of the form.
-const MAX_BLANKS: usize = 1 << 15;
+/// Further values become fixed text of the template.
+const MAX_SLOTS: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -22,55 +23,55 @@ struct Entry {
     next: u32,
 }
 
-/// A place in the form where a value goes.
+/// A position in the template where a scalar goes.
 #[derive(Clone, Copy)]
-struct Blank {
-    /// All that stands between the blank before and this one.
+struct Slot {
+    /// The fixed text between the previous slot and this one.
     lead: Span,
     entry: u32,
 }
 
-/// What is left of the form after its last blank, and how much of the tape's text the form needs.
+/// The template's text after its last slot, and the length of the tape's text that belongs to the template.
 #[derive(Clone, Copy)]
-struct FormEnd {
+struct TemplateEnd {
     tail: Span,
     length: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Tape {
-    /// The message that gave the form, then the latest one that filled it in.
+    /// The template's message, followed by the latest message that matched it.
     text: String,
     entries: Vec<Entry>,
-    blanks: Vec<Blank>,
+    slots: Vec<Slot>,
     /// `None` until a message has been parsed to its end.
-    form: Option<FormEnd>,
+    template: Option<TemplateEnd>,
 }
 
 impl Tape {
-    /// Parses a message of one value, or of several as in JSON Lines, and takes it as the form.
+    /// Parses a message of one value, or of several as in JSON Lines, and makes it the template.
     pub fn parse(&mut self, text: &str) -> Result<(), Refusal> {
-        self.form = None;
+        self.template = None;
         self.text.clear();
         self.entries.clear();
-        self.blanks.clear();
+        self.slots.clear();
         let scanner = Scanner::new(text, &mut self.text);
-        let mut parser = Parser { scanner, entries: &mut self.entries, blanks: &mut self.blanks, filled: 0 };
+        let mut parser = Parser { scanner, entries: &mut self.entries, slots: &mut self.slots, filled: 0 };
         while parser.scanner.peek().is_some() {
             parser.value(Span::default(), 0)?;
         }
-        self.form = Some(FormEnd { tail: Span::new(parser.filled, text.len()), length: self.text.len() });
+        self.template = Some(TemplateEnd { tail: Span::new(parser.filled, text.len()), length: self.text.len() });
         Ok(())
     }
 
-    /// Takes the values of a message that differs from the form in nothing else. Any other needs [`Self::parse`].
+    /// Reads a message that differs from the template only in its values. Any other message needs [`Self::parse`].
     pub fn refill(&mut self, text: &str) -> Option<()> {
-        let FormEnd { tail, length } = self.form?;
+        let TemplateEnd { tail, length } = self.template?;
         self.text.truncate(length);
         let (mut scanner, entries) = (Scanner::new(text, &mut self.text), &mut self.entries[..]);
-        for blank in &self.blanks {
-            scanner.skip_same(blank.lead)?;
-            entries[blank.entry as usize].content = scanner.scalar()?;
+        for slot in &self.slots {
+            scanner.skip_same(slot.lead)?;
+            entries[slot.entry as usize].content = scanner.scalar()?;
         }
         scanner.skip_same(tail).filter(|()| scanner.is_done())
     }
@@ -105,9 +106,9 @@ impl PartialEq for Node<'_> {
 }
 
 impl<'a> Node<'a> {
-    /// The same in every message that fills in one form.
+    /// The same in every message that matches one template.
     #[inline]
-    pub fn place(self) -> usize {
+    pub fn index(self) -> usize {
         self.position as usize
     }
 
@@ -149,8 +150,8 @@ impl<'a> Node<'a> {
 struct Parser<'a> {
     scanner: Scanner<'a>,
     entries: &'a mut Vec<Entry>,
-    blanks: &'a mut Vec<Blank>,
-    /// Where the latest blank ends.
+    slots: &'a mut Vec<Slot>,
+    /// Where the latest slot ends.
     filled: usize,
 }
 
@@ -165,8 +166,8 @@ impl Parser<'_> {
         }
         let (entry, lead) = (self.entries.len() as u32, Span::new(self.filled, self.scanner.position()));
         self.entries.push(Entry { key, content: self.scanner.scalar().ok_or(NOT_JSON)?, next: entry + 1 });
-        if self.blanks.len() < MAX_BLANKS {
-            self.blanks.push(Blank { lead, entry });
+        if self.slots.len() < MAX_SLOTS {
+            self.slots.push(Slot { lead, entry });
             self.filled = self.scanner.position();
         }
         Ok(())
@@ -213,7 +214,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn filling_in_a_form_gives_what_parsing_does(messages in prop::collection::vec(message(), 20)) {
+        fn filling_in_a_template_gives_what_parsing_does(messages in prop::collection::vec(message(), 20)) {
             let mut tape = Tape::default();
             for message in messages {
                 let mut fresh = Tape::default();

@@ -1,4 +1,4 @@
-//! The names and types that a birth declares, and the reading of metrics with their help.
+//! Keeps the aliases and types that a Sparkplug birth declares, and uses them to read later metrics.
 
 use foldhash::HashMap;
 use levee_shared::{Time, Value};
@@ -12,7 +12,7 @@ const SAME_IN_EVERY_TYPE: u64 = 128;
 #[derive(Debug, Default)]
 pub(super) struct Catalog {
     names: HashMap<u64, String>,
-    /// Only the integers, since the other values tell their own type.
+    /// Only for integers, since other values carry their own type.
     types: HashMap<String, u32>,
 }
 
@@ -20,7 +20,7 @@ pub(super) struct Catalog {
 #[derive(Clone, Copy)]
 pub(super) struct Stamping {
     pub sent: Option<Time>,
-    /// A birth states what is true as it is sent, however long ago each value changed.
+    /// A birth's values are valid at the time it is sent, however long ago each one changed.
     pub is_birth: bool,
 }
 
@@ -110,7 +110,7 @@ impl Catalog {
     }
 }
 
-/// Signed integers travel in unsigned fields, sign-extended or not as the sender pleases.
+/// Signed integers are sent in unsigned fields, with or without sign extension.
 fn integer(bits: u64, declared: Option<u32>) -> Option<f64> {
     Some(match declared {
         Some(datatype::INT8) => (bits as i8).into(),

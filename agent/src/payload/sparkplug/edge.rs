@@ -1,4 +1,4 @@
-//! The messages of one edge node, with their two counters kept in step.
+//! Builds the messages of one Sparkplug edge node, and keeps its `seq` and `bdSeq` counters.
 
 use anyhow::Result;
 use levee_shared::Time;
@@ -39,13 +39,13 @@ impl EdgeNode {
         self.numbered("NDATA", time, metrics)
     }
 
-    /// The death that belongs to the present life, to publish or to leave as the last will.
+    /// The death that matches the current birth, to publish or to register as the last will.
     pub fn death(&self) -> Publication {
         let payload = Payload { metrics: vec![self.birth_number()], ..Payload::default() };
         Publication::new(self.topic("NDEATH"), payload.encode_to_vec())
     }
 
-    pub fn start_next_life(&mut self) {
+    pub fn start_next_session(&mut self) {
         self.birth_number = self.birth_number.wrapping_add(1);
     }
 

@@ -1,4 +1,4 @@
-//! From a message's bytes to its payload, which Ignition and Tahu may have compressed inside another.
+//! Decodes a Sparkplug payload, which Ignition and Tahu may have compressed inside another.
 
 use std::io::Read;
 
@@ -10,8 +10,7 @@ use crate::payload::Refusal;
 
 const COMPRESSED: &str = "SPBV1.0_COMPRESSED";
 const MAX_METRICS: usize = 30_000;
-/// In bytes.
-const MAX_INFLATED: usize = 4 << 20;
+const MAX_INFLATED_BYTES: usize = 4 << 20;
 
 pub(super) fn open(bytes: &[u8]) -> Result<Payload, Refusal> {
     let outer = parse(bytes)?;
@@ -36,8 +35,8 @@ pub(super) fn open(bytes: &[u8]) -> Result<Payload, Refusal> {
 
 fn inflate(decoder: impl Read) -> Result<Vec<u8>, Refusal> {
     let mut bytes = Vec::new();
-    match decoder.take(MAX_INFLATED as u64 + 1).read_to_end(&mut bytes) {
-        Ok(0..=MAX_INFLATED) => Ok(bytes),
+    match decoder.take(MAX_INFLATED_BYTES as u64 + 1).read_to_end(&mut bytes) {
+        Ok(0..=MAX_INFLATED_BYTES) => Ok(bytes),
         Ok(_) => Err(Refusal::Limit("4 MiB in a compressed payload")),
         Err(_) => Err(Refusal::Malformed("its compressed body is damaged")),
     }

@@ -1,4 +1,4 @@
-//! Follows edge nodes through their births, data and deaths.
+//! The Sparkplug decoder: a host application that follows edge nodes through their births, data and deaths.
 
 use std::time::Duration;
 
@@ -6,13 +6,13 @@ use foldhash::HashMap;
 use prost::Message as _;
 
 use super::catalog::{Catalog, Stamping};
-use super::order::{Order, Place, REORDER_TIMEOUT, Waiting};
+use super::order::{REORDER_TIMEOUT, ReorderBuffer, SeqStatus, Waiting};
 use super::proto::{self, Datum, Metric, Payload, datatype};
 use super::{BIRTH_NUMBER, REBIRTH, Topic, envelope, node_topic};
 use crate::payload::{Decoder, MAX_NAME_BYTES, Message, Publication, Refusal, Sink};
 
-/// In bytes, over all nodes: the messages that wait for an earlier one.
-const MAX_WAITING: usize = 2 << 20;
+/// The limit over all nodes for the messages that wait for an earlier one.
+const MAX_WAITING_BYTES: usize = 2 << 20;
 const MAX_NODES: usize = 1000;
 /// Devices, aliases and integer types, over all nodes.
 const MAX_DECLARATIONS: usize = 100_000;
@@ -23,11 +23,11 @@ const REBIRTH_INTERVAL: Duration = Duration::from_secs(30);
 struct Node {
     /// The `bdSeq` of its birth, and when that was sent.
     birth: Option<(Option<u64>, Option<u64>)>,
-    order: Order,
-    /// The uptime at a death with another `bdSeq`, if the node has not spoken since.
-    doubted: Option<Duration>,
-    /// Its values have been set aside for that.
-    is_parked: bool,
+    order: ReorderBuffer,
+    /// The uptime at a death whose `bdSeq` did not match the birth, unless the node has been heard since.
+    mismatched_death: Option<Duration>,
+    /// The node's values have been suspended because of that death.
+    is_suspended: bool,
     /// For the node itself and each of its devices, by source name.
     catalogs: HashMap<String, Catalog>,
     /// The size of the catalogs, with one more for each.
@@ -45,18 +45,18 @@ impl Node {
         *self = Self { asked: self.asked, heard: self.heard, ..Self::default() };
     }
 
-    /// Takes a node's own birth or death, and returns whether the message has values to read.
+    /// Handles a node's own birth or death, and returns whether the message has values to read.
     fn begin_or_end(&mut self, topic: Topic<'_>, payload: &Payload, sink: &mut Sink) -> Result<bool, Refusal> {
         let number = payload.metrics.iter().find(|metric| metric.name() == BIRTH_NUMBER).and_then(Metric::bits);
         let is_birth = topic.verb == "NBIRTH";
         if is_birth && payload.timestamp.is_some() && self.birth == Some((number, payload.timestamp)) {
             return Err(Refusal::Repeated);
         }
-        // It is the will of an earlier connection, or else comes from a client that numbers its deaths wrongly.
+        // A mismatched death is the will of an earlier connection, or comes from a client that numbers deaths wrongly.
         let born = self.birth.and_then(|(born, _)| born);
         if let Some((born, died)) = born.zip(number).filter(|(born, died)| !is_birth && born != died) {
-            if self.doubted.is_none() {
-                self.doubted = Some(sink.uptime);
+            if self.mismatched_death.is_none() {
+                self.mismatched_death = Some(sink.uptime);
                 let node = format!("{}/{}", topic.group, topic.node);
                 sink.warnings.push(format!(
                     "the death of {node:?} has bdSeq {died} and its birth had {born}; \
@@ -83,7 +83,7 @@ pub(in crate::payload) struct Host {
     may_ask_rebirth: bool,
     /// By `group/node`.
     nodes: HashMap<String, Node>,
-    /// As of the latest expiry, with all that has been added since.
+    /// An upper bound: the size of the waiting messages at the last expiry, plus all that have been added since.
     waiting_bytes: usize,
 }
 
@@ -114,26 +114,26 @@ impl Host {
 
     fn receive(&mut self, message: Message<'_>, topic: Topic<'_>, sink: &mut Sink) -> Result<(), Refusal> {
         let (name, payload) = (format!("{}/{}", topic.group, topic.node), envelope::open(message.payload)?);
-        let has_room = self.waiting_bytes + message.payload.len() <= MAX_WAITING;
+        let has_room = self.waiting_bytes + message.payload.len() <= MAX_WAITING_BYTES;
         let node = self.node(&name, sink);
         if matches!(topic.verb, "NBIRTH" | "NDEATH") && !node.begin_or_end(topic, &payload, sink)? {
             return Ok(());
         }
-        match node.order.place(&payload) {
-            Place::Repeated => return Err(Refusal::Repeated),
-            Place::Early if has_room => {
+        match node.order.classify(&payload) {
+            SeqStatus::Repeated => return Err(Refusal::Repeated),
+            SeqStatus::Early if has_room => {
                 let (topic, bytes, seq) = (message.topic.to_owned(), message.payload.to_vec(), payload.seq() as u8);
                 node.order.waiting.push(Waiting { topic, bytes, seq, since: sink.uptime });
                 self.waiting_bytes += message.payload.len();
                 return Ok(());
             }
-            Place::Next => {}
-            Place::Early | Place::AfterGap => self.read_waiting(&name, true, sink),
+            SeqStatus::Next => {}
+            SeqStatus::Early | SeqStatus::AfterGap => self.read_waiting(&name, true, sink),
         }
-        let outcome = self.read(&name, topic, &payload, sink);
+        let result = self.read(&name, topic, &payload, sink);
         let count = sink.count();
         self.read_waiting(&name, false, sink);
-        if sink.count() > count { Ok(()) } else { outcome }
+        if sink.count() > count { Ok(()) } else { result }
     }
 
     fn read_waiting(&mut self, name: &str, is_giving_up: bool, sink: &mut Sink) {
@@ -149,10 +149,10 @@ impl Host {
     fn read(&mut self, name: &str, topic: Topic<'_>, payload: &Payload, sink: &mut Sink) -> Result<(), Refusal> {
         let source = topic.device.map_or_else(|| name.to_owned(), |device| format!("{name}/{device}"));
         let node = self.node(name, sink);
-        let follows = node.order.place(payload) == Place::Next;
+        let follows = node.order.classify(payload) == SeqStatus::Next;
         node.order.advance(payload);
-        node.doubted = None;
-        if std::mem::take(&mut node.is_parked) {
+        node.mismatched_death = None;
+        if std::mem::take(&mut node.is_suspended) {
             node.catalogs.keys().for_each(|source| sink.enter(source));
         }
         if !follows {
@@ -163,9 +163,9 @@ impl Host {
         if is_birth || topic.verb == "DDEATH" {
             node.remove(&source, sink);
         }
-        // A late joiner lacks the values that have not changed since the birth.
-        let is_unborn = !is_birth && topic.verb != "DDEATH" && !node.catalogs.contains_key(&source);
-        if is_birth || is_unborn {
+        // Without the birth, the values that have not changed since then are unknown.
+        let lacks_birth = !is_birth && topic.verb != "DDEATH" && !node.catalogs.contains_key(&source);
+        if is_birth || lacks_birth {
             let catalog = if is_birth { Catalog::of_birth(&payload.metrics)? } else { Catalog::default() };
             self.declare(name, &source, catalog, sink)?;
         }
@@ -175,7 +175,7 @@ impl Host {
             is_complete =
                 catalog.read(&payload.metrics, Stamping { sent: proto::time(payload.timestamp), is_birth }, sink)?;
         }
-        if self.may_ask_rebirth && (is_unborn || !follows || !is_complete) {
+        if self.may_ask_rebirth && (lacks_birth || !follows || !is_complete) {
             ask_rebirth(self.node(name, sink), name, payload.timestamp, sink);
         }
         if is_complete || sink.count() > 0 { Ok(()) } else { Err(Refusal::NoBirth) }
@@ -203,7 +203,7 @@ impl Decoder for Host {
         let topic = topic.ok_or(Refusal::Malformed("its topic is not spBv1.0/GROUP/TYPE/NODE[/DEVICE]"))?;
         match (topic.verb, topic.device) {
             ("NCMD" | "DCMD", _) => Ok(()),
-            // A kept birth may declare the aliases of an earlier life.
+            // A retained birth may declare the aliases of an earlier session.
             _ if message.retained => Err(Refusal::Retained),
             ("NBIRTH" | "NDATA" | "NDEATH", None) | ("DBIRTH" | "DDATA" | "DDEATH", Some(_)) => {
                 self.receive(message, topic, sink)
@@ -220,9 +220,9 @@ impl Decoder for Host {
         self.waiting_bytes = 0;
         for (name, node) in &mut self.nodes {
             self.waiting_bytes += node.order.waiting.iter().map(|waiting| waiting.bytes.len()).sum::<usize>();
-            if !node.is_parked && node.doubted.is_some_and(|since| sink.uptime >= since + REORDER_TIMEOUT) {
-                node.is_parked = true;
-                node.catalogs.keys().for_each(|source| sink.doubt(source));
+            if !node.is_suspended && node.mismatched_death.is_some_and(|since| sink.uptime >= since + REORDER_TIMEOUT) {
+                node.is_suspended = true;
+                node.catalogs.keys().for_each(|source| sink.suspend(source));
                 if self.may_ask_rebirth {
                     ask_rebirth(node, name, node.birth.and_then(|(_, sent)| sent), sink);
                 }

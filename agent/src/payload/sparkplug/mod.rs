@@ -1,4 +1,4 @@
-//! Sparkplug B: a [`Host`] reads edge nodes, and an [`EdgeNode`] is one.
+//! Sparkplug B: [`Host`] reads the messages of edge nodes, and [`EdgeNode`] writes them.
 
 mod catalog;
 mod edge;

@@ -1,4 +1,4 @@
-//! Each format, as its makers write it.
+//! Tests of each payload format, as its vendor writes it.
 
 use clap::ValueEnum;
 use levee_shared::{Timeline, Value};
@@ -173,11 +173,8 @@ fn telegraf_s_quality_field_counts_and_a_signal_called_quality_does_not() {
         (r#""No communication. StatusBadNoCommunication (0x80310000)""#, "a=NaN"),
         ("3.5", "a=1"),
     ] {
-        reads(
-            Format::Telegraf,
-            &format!(r#"{{"name": "opcua", "fields": {{"a": 1, "Quality": {quality}}}}}"#),
-            expected,
-        );
+        let metric = format!(r#"{{"name": "opcua", "fields": {{"a": 1, "Quality": {quality}}}}}"#);
+        reads(Format::Telegraf, &metric, expected);
         reads(Format::Influx, &format!("opcua a=1,Quality={quality}"), expected);
     }
 }

@@ -39,7 +39,7 @@ fn a_flood_of_names_does_not_crowd_out_the_plant() {
     let mut plant = Plant::new(Format::Json, &["a"]);
     (0..60_000).for_each(|name| _ = plant.send("plant", format!(r#"{{"x{name}": 1}}"#)));
     assert_eq!(plant.send("plant", r#"{"a": 1}"#), "a=1");
-    assert_eq!(plant.intake.strangers().len(), 10_000);
+    assert_eq!(plant.intake.unmatched_names().len(), 10_000);
 }
 
 #[test]

@@ -34,12 +34,12 @@ impl Plant {
         self.take(Message { topic, payload: payload.as_ref(), retained: false })
     }
 
-    /// All that the message gave, such as `lost:level flow=2@5`, where 5 is the reading's second.
+    /// Describes the message's result, such as `lost:level flow=2@5`, where 5 is the reading's second.
     fn take(&mut self, message: Message<'_>) -> String {
         Self::spell(self.intake.take(message, Now::at(at(self.second))), &self.names)
     }
 
-    fn spell(taken: Taken<'_>, names: &[String]) -> String {
+    fn spell(taken: IntakeOutput<'_>, names: &[String]) -> String {
         let lost = taken.lost.iter().map(|&signal| format!("lost:{}", names[signal]));
         let readings = taken.readings.iter().map(|reading| {
             let time = reading.time.map(|time| format!("@{}", time.micros() / 1_000_000 - START));

@@ -1,4 +1,4 @@
-//! Names, stale values, and what is said when they are wrong.
+//! Tests of name matching, stale values and their diagnoses.
 
 use super::*;
 
@@ -78,7 +78,7 @@ fn the_stamp_of_an_old_change_does_not_drag_the_stream_back() {
 }
 
 #[test]
-fn by_exception_a_quiet_rival_still_contests_a_signal() {
+fn by_exception_a_name_conflict_outlasts_silence() {
     let mut plant = Plant::new(Format::Kepware, &["a"]);
     plant.send("plant", kepware(&[("PLC1.a", 1.0, 0), ("PLC2.a", 2.0, 0)]));
     plant.second = 100;
@@ -92,7 +92,7 @@ fn a_historians_backslash_is_a_separator_like_the_others() {
 }
 
 #[test]
-fn a_stray_message_contests_a_signal_only_for_a_few_frames_and_not_at_all_in_another_case() {
+fn a_stray_message_conflicts_only_for_a_few_frames_and_not_at_all_if_its_case_differs() {
     let mut plant = Plant::new(Format::Json, &["a"]);
     let mut send = |topic, name, second| plant.send(topic, format!(r#"{{"time": "{}", "{name}": 1}}"#, at(second)));
     assert_eq!(send("plant", "a", 0), "a=1@0");

@@ -15,7 +15,7 @@ fn aliased(alias: u64, value: Datum) -> Metric {
     Metric { alias: Some(alias), value: Some(value), ..Metric::default() }
 }
 
-fn life(number: u64) -> Metric {
+fn bd_seq(number: u64) -> Metric {
     Metric::named("bdSeq", datatype::INT64, Some(Datum::Long(number)))
 }
 
@@ -33,11 +33,11 @@ impl Plant {
 #[test]
 fn aliases_are_those_of_the_latest_birth_and_seq_wraps() {
     let mut plant = Plant::new(Format::Sparkplug, &["a", "b"]);
-    assert_eq!(plant.sparkplug("NBIRTH/n", 254, [life(0), declared("a", 1, 1.0)]), "a=1@0");
+    assert_eq!(plant.sparkplug("NBIRTH/n", 254, [bd_seq(0), declared("a", 1, 1.0)]), "a=1@0");
     assert_eq!(plant.sparkplug("DBIRTH/n/d", 255, [declared("b", 2, 2.0)]), "b=2@0");
     assert_eq!(plant.sparkplug("DDATA/n/d", 0, [aliased(2, Datum::Double(3.0))]), "b=3@0");
     assert_eq!(plant.sparkplug("DDATA/n/d", 0, [aliased(2, Datum::Double(3.0))]), "repeated");
-    let reborn = plant.sparkplug("NBIRTH/n", 0, [life(1), declared("a", 2, 4.0)]);
+    let reborn = plant.sparkplug("NBIRTH/n", 0, [bd_seq(1), declared("a", 2, 4.0)]);
     assert_eq!(reborn, "lost:a lost:b a=4@0");
     assert_eq!(plant.sparkplug("NDATA/n", 1, [aliased(2, Datum::Double(5.0))]), "a=5@0");
     assert_eq!(plant.sparkplug("DDATA/n/d", 2, [aliased(2, Datum::Double(6.0))]), "no_birth");
@@ -46,16 +46,16 @@ fn aliases_are_those_of_the_latest_birth_and_seq_wraps() {
 #[test]
 fn silence_means_unchanged_until_a_death_of_the_same_life_or_a_gap() {
     let mut plant = Plant::new(Format::Sparkplug, &["a", "b", "c"]);
-    plant.sparkplug("NBIRTH/n", 0, [life(7), declared("a", 1, 1.0), declared("b", 2, 2.0)]);
+    plant.sparkplug("NBIRTH/n", 0, [bd_seq(7), declared("a", 1, 1.0), declared("b", 2, 2.0)]);
     plant.sparkplug("DBIRTH/n/d", 1, [declared("c", 3, 3.0)]);
     plant.second = 9000;
     assert!(plant.expire().is_empty());
-    assert_eq!(plant.sparkplug("NDEATH/n", 99, [life(6)]), "");
+    assert_eq!(plant.sparkplug("NDEATH/n", 99, [bd_seq(6)]), "");
     assert_eq!(plant.sparkplug("DDEATH/n/d", 2, []), "lost:c");
     assert_eq!(plant.sparkplug("NDATA/n", 4, [aliased(1, Datum::Double(5.0))]), "");
     plant.second = 9002;
     assert_eq!(plant.expire(), "lost:a lost:b a=5@9000");
-    assert_eq!(plant.sparkplug("NDEATH/n", 99, [life(7)]), "lost:a");
+    assert_eq!(plant.sparkplug("NDEATH/n", 99, [bd_seq(7)]), "lost:a");
     assert_eq!(plant.send("spBv1.0/STATE/host", r#"{"online": true}"#), "");
 }
 
@@ -86,10 +86,8 @@ fn signs_nulls_quality_history_and_templates_are_understood() {
     let mut plant = Plant::new(Format::Sparkplug, &["a", "pump.amps"]);
     let pump = |is_definition, amps| {
         let metrics = vec![Metric::named("amps", datatype::INT8, Some(Datum::Int(amps)))];
-        Metric {
-            alias: Some(2),
-            ..Metric::named("pump", 19, Some(Datum::Template(Template { metrics, is_definition })))
-        }
+        let template = Datum::Template(Template { metrics, is_definition });
+        Metric { alias: Some(2), ..Metric::named("pump", 19, Some(template)) }
     };
     let short = Metric { alias: Some(1), ..Metric::named("a", datatype::INT16, Some(Datum::Int(65_449))) };
     assert_eq!(plant.sparkplug("NBIRTH/n", 0, [pump(true, 9), short, pump(false, 255)]), "a=-87@0 pump.amps=-1@0");
@@ -124,7 +122,7 @@ fn a_filter_that_would_miss_deaths_is_refused() {
 #[test]
 fn swapped_and_repeated_messages_cost_nothing() {
     let mut plant = Plant::new(Config { rebirth: true, ..Format::Sparkplug.into() }, &["a", "b"]);
-    let birth = || [life(0), declared("a", 1, 0.0), declared("b", 2, 0.0)];
+    let birth = || [bd_seq(0), declared("a", 1, 0.0), declared("b", 2, 0.0)];
     plant.sparkplug("NBIRTH/n", 0, birth());
     let mut send = |seq: u8| {
         plant.second = seq.into();
@@ -140,9 +138,9 @@ fn swapped_and_repeated_messages_cost_nothing() {
 #[test]
 fn a_death_with_the_wrong_number_is_logged_and_sets_the_values_aside_until_the_node_speaks() {
     let mut plant = Plant::new(Format::Sparkplug, &["a", "b"]);
-    plant.sparkplug("NBIRTH/n", 0, [life(1), declared("a", 1, 1.0)]);
+    plant.sparkplug("NBIRTH/n", 0, [bd_seq(1), declared("a", 1, 1.0)]);
     plant.sparkplug("DBIRTH/n/d", 1, [declared("b", 2, 2.0)]);
-    let death = Publication::new("spBv1.0/g/NDEATH/n", plant.payload(0, vec![life(0)]));
+    let death = Publication::new("spBv1.0/g/NDEATH/n", plant.payload(0, vec![bd_seq(0)]));
     assert!(plant.intake.take(death.as_message(), Now::at(at(0))).warnings[0].contains("bdSeq 0"));
     plant.second = 2;
     assert_eq!(plant.expire(), "lost:a lost:b");

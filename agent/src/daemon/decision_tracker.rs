@@ -1,4 +1,4 @@
-//! Keeps the detectors in step with the log of decisions, and logs each one.
+//! Follows the log of operators' decisions, and applies its outages and acceptances to the detectors.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::decisions::{self, Acceptance, Action, Decision, Outage, Subject};
 use crate::detector::Event;
 use crate::journal;
 
-pub(super) struct Deciding {
+pub(super) struct DecisionTracker {
     state_folder: PathBuf,
     /// The length of the log when it was last read.
     length: Option<u64>,
@@ -22,13 +22,13 @@ pub(super) struct Deciding {
     pub is_stale: bool,
 }
 
-impl Deciding {
+impl DecisionTracker {
     pub fn new(state_folder: &Path) -> Self {
         let (decisions, outages) = Default::default();
         Self { state_folder: state_folder.to_owned(), length: None, decisions, outages, is_stale: true }
     }
 
-    /// Reads what is new in the log, and starts and ends outages. A log that cannot be read changes nothing.
+    /// Rereads the log if it has changed, and starts and ends outages. An unreadable log changes nothing.
     pub fn update_outages(&mut self, now: Now, fleet: &mut Fleet) {
         let length = decisions::path(&self.state_folder).metadata().map_or(0, |file| file.len());
         let before = self.length.replace(length);
@@ -67,21 +67,20 @@ impl Deciding {
         (self.decisions, self.is_stale) = (decisions, true);
     }
 
-    /// The journal has to be up to date. Returns whether anything may have changed.
+    /// Requires the journal to be up to date. Returns whether anything may have changed.
     pub fn update_acceptances(&mut self, fleet: &mut Fleet) -> bool {
         if !std::mem::take(&mut self.is_stale) {
             return false;
         }
         let accepted = decisions::acceptances(&self.decisions);
-        fleet.for_each(|detector, outcome| {
+        fleet.for_each(|detector, output| {
             detector.retain_accepted(|id| accepted.iter().any(|(_, acceptance)| acceptance.id == id));
             for (decision, acceptance) in &accepted {
                 if decision.is_for(detector.name()) && !detector.has_accepted(&acceptance.id) {
                     let frames = self.frames_of(acceptance);
-                    if let Err(error) =
-                        frames.and_then(|frames| detector.accept(acceptance, &decision.by, &frames, outcome))
-                    {
-                        outcome.events.push(Event::Error(format!("cannot accept {:?}: {error:#}", acceptance.id)));
+                    let result = frames.and_then(|frames| detector.accept(acceptance, &decision.by, &frames, output));
+                    if let Err(error) = result {
+                        output.events.push(Event::Error(format!("cannot accept {:?}: {error:#}", acceptance.id)));
                     }
                 }
             }
@@ -92,11 +91,11 @@ impl Deciding {
     /// Tells the command that made the latest decision that it has been acted on.
     pub fn acknowledge(&self) {
         if !self.decisions.is_empty() {
-            _ = decisions::note_taken_up(&self.state_folder, self.decisions.len());
+            _ = decisions::note_applied(&self.state_folder, self.decisions.len());
         }
     }
 
-    /// The first call fixes them, so that nothing which happens later counts as accepted.
+    /// The first call saves a copy of the alarm's frames, so that later frames never count as accepted.
     fn frames_of(&self, acceptance: &Acceptance) -> Result<Vec<u8>> {
         let folder = journal::Folder::within(&self.state_folder);
         let kept = folder.accepted_frames(&acceptance.id);

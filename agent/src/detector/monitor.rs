@@ -1,4 +1,4 @@
-//! From frames to events: the part of a detector that frames and flows have in common.
+//! The stage of a detector that judges frames or flows, and turns the verdicts into events and state reports.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -8,16 +8,16 @@ use levee_shared::{Alarm, Change, Frame, Now, Time, Verdict, fails};
 
 use super::accepted::Accepted;
 use super::assessor::{Assessor, Scorer};
-use super::excerpts::Excerpts;
-use super::health::{Health, View};
+use super::excerpts::ExcerptRecorder;
+use super::health::{Coverage, Health};
 use super::incident::Incident;
 use super::{DetectorOutput, Event};
-use crate::announcer::{Announcer, Occasion, of_alarm};
+use crate::announcer::{Announcer, FrameStamp, alarm_event};
 use crate::decisions::{Outage, Subject};
 use crate::duration::micros;
 use crate::event::{AlarmEvent, EventKind, StateReport, Timing};
 
-/// Drift takes hundreds of frames, so it is looked for once in this many.
+/// Frames between tests for drift, which takes hundreds of frames to develop.
 const DRIFT_STRIDE: u64 = 32;
 
 /// The message that closed a frame: when the work on it began, and how long decoding it took.
@@ -30,47 +30,44 @@ pub(super) struct Arrival<'a> {
 }
 
 impl Arrival<'_> {
-    /// For a frame that only the passing of time has closed.
-    pub fn of_time(now: Now) -> Self {
+    /// For a frame that was closed by a timeout and not by a message.
+    pub fn of_timeout(now: Now) -> Self {
         Self { now, payload: &[], start: Instant::now(), decode: Duration::ZERO }
     }
 }
 
-pub(super) struct Watch {
+pub(super) struct Monitor {
     pub announcer: Announcer,
     pub assessor: Assessor,
     pub health: Health,
     pub accepted: Vec<Accepted>,
-    pub excerpts: Excerpts,
+    pub excerpts: ExcerptRecorder,
     pub score: Option<f32>,
-    /// Flows are independent, so their alarm comes from here and not from the judge.
+    /// For a classifier. Flows are independent, so its alarms come from here and not from the judge.
     incident: Option<Incident>,
-    /// What the judge made of the latest hostile flow.
-    last_hostile: Option<(Alarm, Occasion)>,
+    /// The judge's alarm for the latest hostile flow.
+    last_hostile: Option<(Alarm, FrameStamp)>,
     last_frame: Option<Now>,
     /// The uptime at the latest reading, whether or not it went into a frame.
     pub last_reading: Duration,
     pub frames: u64,
-    /// Advisories were about another model, and end with the next frame.
+    /// The next frame has to clear the advisories of an earlier model.
     is_new_model: bool,
 }
 
-impl Watch {
+impl Monitor {
     pub fn new(owner: String, scorer: Rc<Scorer>, incident: Option<Incident>) -> Self {
-        let (assessor, health) = (Assessor::new(scorer), Health::new());
-        let (last_hostile, last_frame, last_reading) = Default::default();
-        let announcer = Announcer::new(owner);
         Self {
-            announcer,
-            assessor,
-            health,
+            announcer: Announcer::new(owner),
+            assessor: Assessor::new(scorer),
+            health: Health::new(),
             accepted: Vec::new(),
-            excerpts: Excerpts::default(),
+            excerpts: ExcerptRecorder::default(),
             score: None,
             incident,
-            last_hostile,
-            last_frame,
-            last_reading,
+            last_hostile: None,
+            last_frame: None,
+            last_reading: Duration::ZERO,
             frames: 0,
             is_new_model: false,
         }
@@ -89,22 +86,22 @@ impl Watch {
                 }
                 None => self.assessor.resume(&latest),
             }
-            self.excerpts.follow(&latest, &self.announcer.recent, &self.assessor.manifest().signals);
+            self.excerpts.on_event(&latest, &self.announcer.recent, &self.assessor.manifest().signals);
             self.announcer.resume(latest);
         }
-        self.health.is_news = true;
+        self.health.needs_report = true;
     }
 
-    /// Open alarms and the shelves carry over, and so does the window where it fits.
+    /// Open alarms and outages carry over, and so does the window if its shape is the same.
     pub fn swap(&mut self, scorer: Rc<Scorer>, has_same_signals: bool) {
         let old = std::mem::replace(&mut self.assessor, Assessor::new(scorer));
         let is_same_model = old.scorer.model().id() == self.assessor.scorer.model().id();
         if has_same_signals && old.manifest().window == self.assessor.manifest().window {
             self.assessor.window = old.window;
         } else if self.health.has_data() {
-            self.health.set_view(View::NoDataYet);
+            self.health.set_coverage(Coverage::NoDataYet);
         }
-        // Loading the same file again must not undo what it has learnt.
+        // Reloading the same model must not reset its baselines and evidence.
         if is_same_model {
             self.assessor.judge = old.judge;
         }
@@ -121,7 +118,7 @@ impl Watch {
         (self.last_hostile, self.is_new_model) = (None, true);
         self.health.set_drifting(false);
         self.health.set_problem(None);
-        self.health.is_news = true;
+        self.health.needs_report = true;
     }
 
     pub fn set_outages(&mut self, mut outages: Vec<Outage>) {
@@ -137,9 +134,9 @@ impl Watch {
             !signals.is_empty()
         });
         is_out.into_iter().enumerate().for_each(|(signal, is_out)| self.assessor.judge.shelve(signal, is_out));
-        // The latest frame does not vouch for checks that are set aside now and put back before the next.
-        if self.health.view() == View::EveryCheck && !outages.is_empty() {
-            self.health.set_view(View::SomeChecks);
+        // Until a further frame is judged, the state must not return to normal, even if the outage ends first.
+        if self.health.coverage() == Coverage::EveryCheck && !outages.is_empty() {
+            self.health.set_coverage(Coverage::SomeChecks);
         }
         self.health.set_outages(outages);
     }
@@ -147,11 +144,11 @@ impl Watch {
     pub fn apply_acceptances(&mut self) {
         let drifts: Vec<_> = self.accepted.iter().filter_map(|accepted| accepted.drift).collect();
         self.assessor.judge.allow(self.accepted.iter().flat_map(|accepted| &accepted.allowances), &drifts);
-        self.health.is_news = true;
+        self.health.needs_report = true;
     }
 
     /// Clears an alarm or advisory that has been accepted, without waiting for a frame.
-    pub fn dismiss(&mut self, id: &str, by: &str, outcome: &mut DetectorOutput) {
+    pub fn dismiss(&mut self, id: &str, by: &str, output: &mut DetectorOutput) {
         let Some(latest) = self.announcer.open().iter().find(|open| open.id == id).cloned() else { return };
         match (latest.kind, latest.suspect_names().next().and_then(|name| self.assessor.position(name))) {
             (EventKind::Alarm, _) => self.assessor.judge.dismiss_alarm(latest.onset),
@@ -160,50 +157,50 @@ impl Watch {
         }
         let time = self.announcer.recent.frames().next_back().map_or(latest.time, |frame| frame.time.max(latest.time));
         let event = AlarmEvent { state: Change::Cleared, time, accepted_by: Some(by.to_owned()), ..latest };
-        self.excerpts.follow(&event, &self.announcer.recent, &self.assessor.manifest().signals);
-        publish(self.announcer.follow(event), &mut self.health, outcome);
+        self.excerpts.on_event(&event, &self.announcer.recent, &self.assessor.manifest().signals);
+        publish(self.announcer.track(event), &mut self.health, output);
     }
 
-    pub fn judge(&mut self, frame: &Frame<'_>, arrival: Arrival<'_>, outcome: &mut DetectorOutput) {
+    pub fn judge(&mut self, frame: &Frame<'_>, arrival: Arrival<'_>, output: &mut DetectorOutput) {
         self.last_frame = Some(arrival.now);
         self.health.set_missing(frame.values.iter().map(|value| value.is_nan()));
         match frame.skipped {
             0 => {}
             Frame::RESTART => self.announcer.restart(frame.time, arrival.now.wall),
-            skipped => _ = outcome.meter.drops.add("missed_frames", skipped.into()),
+            skipped => _ = output.meter.drops.add("missed_frames", skipped.into()),
         }
         match self.assessor.assess(frame) {
             Ok((verdict, inference)) => {
                 let end_to_end = arrival.start.elapsed();
-                outcome.meter.record_frame(inference, end_to_end);
+                output.meter.record_frame(inference, end_to_end);
                 let [decode, inference, end_to_end] = [arrival.decode, inference, end_to_end].map(micros);
-                self.act_on(verdict, frame, Timing { decode, inference, end_to_end }, arrival, outcome);
+                self.handle_verdict(verdict, frame, Timing { decode, inference, end_to_end }, arrival, output);
             }
-            Err(_) if self.health.view() == View::ModelFailed => {}
+            Err(_) if self.health.coverage() == Coverage::ModelFailed => {}
             Err(error) => {
-                self.health.set_view(View::ModelFailed);
-                outcome.events.push(Event::Error(format!("the model fails to run: {error:#}")));
+                self.health.set_coverage(Coverage::ModelFailed);
+                output.events.push(Event::Error(format!("the model fails to run: {error:#}")));
             }
         }
-        self.report_news(outcome);
+        self.report_changes(output);
     }
 
     /// `patience` is how long readings may wait for their frame.
-    pub fn advance(&mut self, now: Now, blind_after: Duration, patience: Duration, outcome: &mut DetectorOutput) {
+    pub fn advance(&mut self, now: Now, blind_after: Duration, patience: Duration, output: &mut DetectorOutput) {
         if let Some(last) = self.last_frame.take_if(|last| last.uptime + blind_after <= now.uptime) {
             let (since, is_stalled) = (last.wall, self.last_reading > last.uptime + (blind_after + patience) / 2);
-            self.health.set_view(if is_stalled { View::Stalled { since } } else { View::Silent { since } });
+            self.health.set_coverage(if is_stalled { Coverage::Stalled { since } } else { Coverage::Silent { since } });
             let lack = if is_stalled { "readings arrive, but no new frame" } else { "no data" };
-            outcome.events.push(Event::Warning(format!("blind: {lack} for {}", spell_duration(blind_after))));
+            output.events.push(Event::Warning(format!("blind: {lack} for {}", spell_duration(blind_after))));
         }
         if let Some(change) = self.incident.as_mut().and_then(|incident| incident.advance(now.uptime)) {
-            self.announce_incident(change, None, outcome);
+            self.announce_incident(change, None, output);
         }
     }
 
-    pub fn report_news(&mut self, outcome: &mut DetectorOutput) {
-        if std::mem::take(&mut self.health.is_news) {
-            outcome.events.push(Event::State(self.report()));
+    pub fn report_changes(&mut self, output: &mut DetectorOutput) {
+        if std::mem::take(&mut self.health.needs_report) {
+            output.events.push(Event::State(self.report()));
         }
     }
 
@@ -213,68 +210,68 @@ impl Watch {
         StateReport { accepted: self.accepted.iter().map(|accepted| accepted.id.clone()).collect(), ..report }
     }
 
-    fn act_on(
+    fn handle_verdict(
         &mut self,
         verdict: Verdict,
         frame: &Frame<'_>,
         timing: Timing,
         arrival: Arrival<'_>,
-        outcome: &mut DetectorOutput,
+        output: &mut DetectorOutput,
     ) {
-        self.health.set_view(match verdict {
-            Verdict { score: None, .. } => View::NoCheck,
-            Verdict { masked: 0, .. } => View::EveryCheck,
-            _ => View::SomeChecks,
+        self.health.set_coverage(match verdict {
+            Verdict { score: None, .. } => Coverage::NoCheck,
+            Verdict { masked: 0, .. } => Coverage::EveryCheck,
+            _ => Coverage::SomeChecks,
         });
-        let (occasion, is_failing) = (Occasion { time: frame.time, timing }, verdict.score.is_some_and(fails));
+        let (stamp, is_failing) = (FrameStamp { time: frame.time, timing }, verdict.score.is_some_and(fails));
         self.score = verdict.score;
         let Some(incident) = &mut self.incident else {
-            self.look_for_drift(outcome);
-            return self.announce(frame, occasion, outcome);
+            self.look_for_drift(output);
+            return self.announce(frame, stamp, output);
         };
         if verdict.masked > 0 && !is_failing {
-            outcome.meter.drops.add("incomplete", 1);
+            output.meter.drops.add("incomplete", 1);
             return;
         }
         if let Some(alarm) = self.assessor.judge.alarms().last().filter(|_| is_failing) {
-            self.last_hostile = Some((alarm.clone(), occasion));
+            self.last_hostile = Some((alarm.clone(), stamp));
         }
         if let Some(change) = incident.observe(arrival.payload, is_failing, arrival.now.uptime) {
-            self.announce_incident(change, Some((occasion, verdict.score.unwrap_or(0.0))), outcome);
+            self.announce_incident(change, Some((stamp, verdict.score.unwrap_or(0.0))), output);
         }
     }
 
-    fn announce(&mut self, frame: &Frame<'_>, occasion: Occasion, outcome: &mut DetectorOutput) {
+    fn announce(&mut self, frame: &Frame<'_>, stamp: FrameStamp, output: &mut DetectorOutput) {
         let (Assessor { judge, scorer, .. }, mut events) = (&self.assessor, Vec::new());
         if std::mem::take(&mut self.is_new_model) {
-            self.announcer.clear_advisories(scorer.model(), occasion, |event| events.push(event));
+            self.announcer.clear_advisories(scorer.model(), stamp, |event| events.push(event));
         }
-        self.announcer.announce(frame, occasion.timing, judge, scorer.model(), |event| events.push(event));
+        self.announcer.announce(frame, stamp.timing, judge, scorer.model(), |event| events.push(event));
         let signals = &scorer.model().manifest().signals;
         self.excerpts.add(frame, signals);
         for event in events {
-            self.excerpts.follow(&event, &self.announcer.recent, signals);
-            publish(event, &mut self.health, outcome);
+            self.excerpts.on_event(&event, &self.announcer.recent, signals);
+            publish(event, &mut self.health, output);
         }
     }
 
-    /// `flow` is the frame and score that caused the change, unless only time did.
-    fn announce_incident(&mut self, state: Change, flow: Option<(Occasion, f32)>, outcome: &mut DetectorOutput) {
+    /// `flow` is the stamp and score of the flow that caused the change, or `None` if a timer caused it.
+    fn announce_incident(&mut self, state: Change, flow: Option<(FrameStamp, f32)>, output: &mut DetectorOutput) {
         let Some(incident) = &self.incident else { return };
-        let (alarm, hostile) = self.last_hostile.clone().unwrap_or((Alarm::new(Time::EPOCH), Occasion::default()));
-        let (occasion, score) = flow.unwrap_or((hostile, alarm.score));
+        let (alarm, hostile) = self.last_hostile.clone().unwrap_or((Alarm::new(Time::EPOCH), FrameStamp::default()));
+        let (stamp, score) = flow.unwrap_or((hostile, alarm.score));
         let event = AlarmEvent {
-            onset: self.announcer.open().first().map_or(occasion.time, |latest| latest.onset),
+            onset: self.announcer.open().first().map_or(stamp.time, |latest| latest.onset),
             score,
             reason: format!("hostile flows: {}", incident.count()),
             count: Some(incident.count()),
             flow: incident.flow(),
-            ..of_alarm(&alarm, state, self.assessor.scorer.model(), occasion)
+            ..alarm_event(&alarm, state, self.assessor.scorer.model(), stamp)
         };
-        publish(self.announcer.follow(event), &mut self.health, outcome);
+        publish(self.announcer.track(event), &mut self.health, output);
     }
 
-    fn look_for_drift(&mut self, outcome: &mut DetectorOutput) {
+    fn look_for_drift(&mut self, output: &mut DetectorOutput) {
         self.frames += 1;
         let Assessor { judge, .. } = &self.assessor;
         if self.frames.is_multiple_of(DRIFT_STRIDE) && self.health.set_drifting(judge.creeping().next().is_some()) {
@@ -285,13 +282,13 @@ impl Watch {
             names.dedup();
             let whose = if names.is_empty() { "the model".to_owned() } else { list(&names) };
             let warning = format!("the residuals of {whose} are creeping up; retrain before false alarms follow");
-            outcome.events.push(Event::Warning(warning));
+            output.events.push(Event::Warning(warning));
         }
     }
 }
 
-fn publish(event: AlarmEvent, health: &mut Health, outcome: &mut DetectorOutput) {
-    health.is_news = true;
-    outcome.meter.counts.events += 1;
-    outcome.events.push(Event::Alarm(event));
+fn publish(event: AlarmEvent, health: &mut Health, output: &mut DetectorOutput) {
+    health.needs_report = true;
+    output.meter.counts.events += 1;
+    output.events.push(Event::Alarm(event));
 }

@@ -7,33 +7,33 @@ use anyhow::{Context, Result};
 use levee_shared::words::spreadsheet_safe;
 use levee_shared::{Emit, Frame, Kind, Now, Reading, Signal, Time, Timeline};
 
-use super::Heard;
-use crate::payload::{Config, Intake, Publication, Refusal, Taken};
+use super::Received;
+use crate::payload::{Config, Intake, IntakeOutput, Publication, Refusal};
 
 /// What a cell holds while its signal is bad, or its source is dead. An empty one would read as "unchanged".
 const MISSING: &str = "NaN";
 
 type Row = (Time, Vec<f64>);
 
-pub(super) struct Sheet<W: Write> {
+pub(super) struct Recorder<W: Write> {
     intake: Intake,
     timeline: Timeline,
-    /// The cell of a signal without a reading. If it is polled, empty cells let training learn how long it holds.
+    /// The cell for a signal with no reading. It is empty for polled signals, so that training learns their hold times.
     absent: &'static str,
     /// Closed and not yet written.
     rows: Vec<Row>,
     out: csv::Writer<W>,
     written: u64,
     unread: u64,
-    strangers: usize,
+    unmatched_names: usize,
 }
 
-impl<W: Write> Sheet<W> {
+impl<W: Write> Recorder<W> {
     pub fn new(config: &Config, signals: &[Signal], period: Duration, out: W) -> Result<Self> {
         let mut out = csv::Writer::from_writer(out);
         out.write_field("time")?;
         out.write_record(signals.iter().map(|signal| spreadsheet_safe(&signal.name).into_owned()))?;
-        // No training has said what is usual, so no reading between ticks is a stray.
+        // No usual range is known yet, so no reading between ticks may be treated as an outlier.
         let unbounded = |signal: &Signal| Signal { raw_range: Some([f32::MIN, f32::MAX]), ..signal.clone() };
         Ok(Self {
             intake: Intake::new(config, signals, Some(period))?.learning_states(),
@@ -43,13 +43,13 @@ impl<W: Write> Sheet<W> {
             out,
             written: 0,
             unread: 0,
-            strangers: 0,
+            unmatched_names: 0,
         })
     }
 
     /// Returns what to publish in answer.
-    pub fn hear(&mut self, heard: Heard<'_>, now: Now) -> Vec<Publication> {
-        let Some(message) = heard else {
+    pub fn receive(&mut self, received: Received<'_>, now: Now) -> Vec<Publication> {
+        let Some(message) = received else {
             self.intake.lose_sources();
             self.timeline.lose_sources(&mut keep(&mut self.rows));
             return Vec::new();
@@ -67,9 +67,9 @@ impl<W: Write> Sheet<W> {
         for note in self.timeline.news(self.intake.signals()).into_iter().flatten() {
             log::warn!("{}", note.text);
         }
-        let strangers = self.intake.strangers();
-        if std::mem::replace(&mut self.strangers, strangers.len()) == 0
-            && let Some(name) = strangers.keys().next()
+        let unmatched_names = self.intake.unmatched_names();
+        if std::mem::replace(&mut self.unmatched_names, unmatched_names.len()) == 0
+            && let Some(name) = unmatched_names.keys().next()
         {
             log::warn!("{name:?} came after the columns were fixed, and is not recorded; pass a longer --listen");
         }
@@ -79,12 +79,12 @@ impl<W: Write> Sheet<W> {
     pub fn finish(mut self) -> Result<()> {
         self.timeline.finish(&mut keep(&mut self.rows));
         self.write_rows().context("cannot write the recording")?;
-        let (Self { written, unread, strangers, .. }, drops) = (&self, self.timeline.drops());
+        let (Self { written, unread, unmatched_names, .. }, drops) = (&self, self.timeline.drops());
         log::info!("recorded {written} rows");
         let mistimed = drops.late + drops.far + drops.backlog;
-        if unread + mistimed > 0 || *strangers > 0 {
+        if unread + mistimed > 0 || *unmatched_names > 0 {
             log::warn!(
-                "left out: {unread} unusable messages, {mistimed} readings out of time, {strangers} late signals"
+                "left out: {unread} unusable messages, {mistimed} readings out of time, {unmatched_names} late signals"
             );
         }
         Ok(())
@@ -101,18 +101,18 @@ impl<W: Write> Sheet<W> {
     }
 }
 
-fn feed(taken: Taken<'_>, topic: &str, now: Now, timeline: &mut Timeline, rows: &mut Vec<Row>) {
+fn feed(taken: IntakeOutput<'_>, topic: &str, now: Now, timeline: &mut Timeline, rows: &mut Vec<Row>) {
     taken.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-    // Infinity tells a bad reading from none. By exception it stays NaN, since nothing stands any more.
+    // Infinity marks a bad reading, as distinct from none. By exception it stays NaN, which ends the held value.
     let marked = |&reading: &Reading| match reading.value.is_nan() && !reading.by_exception {
         true => Reading { value: f64::INFINITY, ..reading },
         false => reading,
     };
     let readings: Vec<_> = taken.readings.iter().map(marked).collect();
-    Taken { readings: &readings, ..taken }.feed(timeline, topic, now, &mut keep(rows));
+    IntakeOutput { readings: &readings, ..taken }.feed(timeline, topic, now, &mut keep(rows));
 }
 
-/// A frame's own `f32` would round a large counter.
+/// Collects the `f64` values of each frame, since its `f32` values would round a large counter.
 fn keep(rows: &mut Vec<Row>) -> impl Emit {
     |frame: &Frame<'_>, exact: &[f64]| rows.push((frame.time, exact.to_vec()))
 }
@@ -141,11 +141,11 @@ mod tests {
     fn recorded(signals: [(&str, Kind); 2], payloads: [&str; 3]) -> String {
         let signals = signals.map(|(name, kind)| Signal::new(name, kind, 0.0, 0.0));
         let mut csv = Vec::new();
-        let mut sheet = Sheet::new(&Config::default(), &signals, Duration::from_secs(1), &mut csv).unwrap();
+        let mut recorder = Recorder::new(&Config::default(), &signals, Duration::from_secs(1), &mut csv).unwrap();
         for payload in payloads {
-            sheet.hear(Some(Publication::new("plant", payload).as_message()), Now::at(Time::EPOCH));
+            recorder.receive(Some(Publication::new("plant", payload).as_message()), Now::at(Time::EPOCH));
         }
-        sheet.finish().unwrap();
+        recorder.finish().unwrap();
         String::from_utf8(csv).unwrap()
     }
 

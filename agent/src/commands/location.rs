@@ -1,4 +1,4 @@
-//! How a command finds the agent that it is about, and leaves a decision for it.
+//! Locates the agent that a command is about, and submits decisions to it.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,21 +13,21 @@ use super::Settings;
 use crate::daemon::{Fleet, state_folder};
 use crate::{Config, decisions};
 
-/// Where the package puts it.
-const USUAL_CONFIG: &str = "/etc/levee/agent.toml";
+/// Where the installed package keeps its config.
+const PACKAGED_CONFIG: &str = "/etc/levee/agent.toml";
 
 /// The settings that the agent runs with; or only its state folder; or nothing, for the packaged agent.
 #[derive(clap::Args)]
 #[command(mut_args(|arg: Arg| arg.required_unless_present(Reset)))]
-pub struct Place {
+pub struct AgentLocation {
     #[command(flatten)]
     settings: Settings,
 }
 
-impl Place {
+impl AgentLocation {
     pub fn config(&self) -> Result<Config> {
-        let is_packaged = !self.settings.names_an_agent() && Path::new(USUAL_CONFIG).exists();
-        if is_packaged { Config::read(Path::new(USUAL_CONFIG)) } else { self.settings.to_config() }
+        let is_packaged = !self.settings.names_an_agent() && Path::new(PACKAGED_CONFIG).exists();
+        if is_packaged { Config::read(Path::new(PACKAGED_CONFIG)) } else { self.settings.to_config() }
     }
 
     pub fn state_folder(&self) -> Result<PathBuf> {
@@ -52,14 +52,14 @@ impl Place {
         decisions::append(&folder, &decisions)?;
         if !state_folder::is_claimed(&folder) {
             log::info!("the agent is not running, and will act on this when it starts");
-        } else if !decisions::wait_until_taken_up(&folder)? {
+        } else if !decisions::wait_until_applied(&folder)? {
             log::warn!("the agent has not acted on this yet; see its log");
         }
         decisions.iter().try_for_each(|decision| Ok(writeln!(io::stdout(), "{}", decision.describe())?))
     }
 }
 
-/// Whether it has a name that only the models can confirm.
+/// Whether the order has a name that must be validated against the models.
 fn needs_models(order: &Order) -> bool {
     match &order.request {
         Request::Shelve { .. } => true,
@@ -69,19 +69,15 @@ fn needs_models(order: &Order) -> bool {
 }
 
 #[derive(clap::Args)]
-pub struct Signature {
+pub struct Author {
     /// Who decides, for the log [default: your login name]
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
 }
 
-impl Signature {
+impl Author {
     pub fn order(&self, detector: Option<String>, reason: &str, request: Request) -> Order {
-        Order {
-            by: self.by.clone().or_else(login_name).unwrap_or_else(|| "unknown".into()),
-            reason: reason.to_owned(),
-            detector,
-            request,
-        }
+        let by = self.by.clone().or_else(login_name).unwrap_or_else(|| "unknown".into());
+        Order { by, reason: reason.to_owned(), detector, request }
     }
 }

@@ -1,6 +1,6 @@
-//! An append-only file of checksummed postcard records.
+//! The outbox's write-ahead log: an append-only file of checksummed postcard records.
 //!
-//! Each record is COBS-encoded and so ends at the only zero in it: a torn or damaged one costs no other.
+//! Each record is COBS-encoded and ends at its only zero byte, so a torn or damaged record does not affect the others.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,15 +15,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 static CHECKSUM: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI);
-/// How far the file may outgrow twice its size at the last rewrite.
-const SLACK: usize = 1 << 20;
-const RETRY: Duration = Duration::from_secs(5);
+/// The file is compacted when it exceeds twice its size at the last rewrite by this many bytes.
+const COMPACTION_SLACK: usize = 1 << 20;
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 /// Events that come closer together than this share one flash write.
 const SYNC_PAUSE: Duration = Duration::from_millis(250);
 
-pub(super) struct Journal {
+pub(super) struct WriteAheadLog {
     path: PathBuf,
-    /// It existed when it was opened, and had missed no record.
+    /// The file existed when it was opened, and lacked no record.
     pub was_complete: bool,
     /// `None` while the file does not mirror the outbox.
     file: Option<Arc<File>>,
@@ -35,28 +35,28 @@ pub(super) struct Journal {
     synced: Receiver<io::Result<Duration>>,
 }
 
-impl Journal {
+impl WriteAheadLog {
     pub fn open<R: DeserializeOwned>(path: PathBuf) -> (Self, Vec<R>) {
         let (to_sync, synced) = spawn_syncer(path.with_file_name("."));
         let was_complete = path.exists() && !behind_marker(&path).exists();
         let (file, failed, size, size_at_rewrite, needs_sync) = Default::default();
-        let mut journal = Self { path, was_complete, file, failed, size, size_at_rewrite, needs_sync, to_sync, synced };
-        let read = open_to_append(&journal.path).and_then(|file| Ok((file, fs::read(&journal.path)?)));
-        let Ok((file, mut bytes)) = read else { return (journal, Vec::new()) };
-        journal.size = bytes.len();
+        let mut wal = Self { path, was_complete, file, failed, size, size_at_rewrite, needs_sync, to_sync, synced };
+        let read = open_to_append(&wal.path).and_then(|file| Ok((file, fs::read(&wal.path)?)));
+        let Ok((file, mut bytes)) = read else { return (wal, Vec::new()) };
+        wal.size = bytes.len();
         let is_whole = bytes.last().is_none_or(|&last| last == 0);
         let frames = bytes.split_mut(|&byte| byte == 0).filter(|frame| !frame.is_empty());
         let records: Vec<_> = frames.map(decode).collect();
         if is_whole && records.iter().all(Option::is_some) {
-            journal.file = (!behind_marker(&journal.path).exists()).then_some(file);
+            wal.file = (!behind_marker(&wal.path).exists()).then_some(file);
         } else {
-            journal.was_complete = false;
-            log::warn!("{} has a torn or damaged record; the others are kept", journal.path.display());
+            wal.was_complete = false;
+            log::warn!("{} has a torn or damaged record; the others are kept", wal.path.display());
         }
-        (journal, records.into_iter().flatten().collect())
+        (wal, records.into_iter().flatten().collect())
     }
 
-    pub fn is_sound(&self) -> bool {
+    pub fn is_writable(&self) -> bool {
         self.file.is_some()
     }
 
@@ -83,8 +83,8 @@ impl Journal {
 
     pub fn needs_rewrite(&self) -> bool {
         match self.file {
-            Some(_) => self.size > 2 * self.size_at_rewrite + SLACK,
-            None => self.failed.is_none_or(|failed| failed.elapsed() >= RETRY),
+            Some(_) => self.size > 2 * self.size_at_rewrite + COMPACTION_SLACK,
+            None => self.failed.is_none_or(|failed| failed.elapsed() >= RETRY_INTERVAL),
         }
     }
 
@@ -106,7 +106,7 @@ impl Journal {
 
     fn fail(&mut self, error: &anyhow::Error) {
         self.file = None;
-        // A second name for a file takes no room, where a new file may need more than is left.
+        // A hard link needs no free space, whereas creating a file may fail on a full disk.
         let _ =
             fs::hard_link(&self.path, behind_marker(&self.path)).or_else(|_| fs::write(behind_marker(&self.path), ""));
         if self.failed.replace(Instant::now()).is_none() {
@@ -119,7 +119,7 @@ impl Journal {
     }
 }
 
-impl Drop for Journal {
+impl Drop for WriteAheadLog {
     fn drop(&mut self) {
         if let Some(Err(error)) = self.file.as_deref().map(File::sync_data) {
             self.fail(&error.into());
@@ -127,9 +127,9 @@ impl Drop for Journal {
     }
 }
 
-/// It exists while the journal lacks records, and tells the next run so.
-fn behind_marker(journal: &Path) -> PathBuf {
-    journal.with_extension("behind")
+/// A marker file that exists while the log lacks records, so that the next run knows.
+fn behind_marker(wal: &Path) -> PathBuf {
+    wal.with_extension("behind")
 }
 
 fn open_to_append(path: &Path) -> io::Result<Arc<File>> {
@@ -146,17 +146,17 @@ pub(crate) fn decode<R: DeserializeOwned>(frame: &mut [u8]) -> Option<R> {
     (CHECKSUM.checksum(body) == checksum).then(|| postcard::from_bytes(body).ok())?
 }
 
-/// A sync can take a second on an SD card, which the scoring loop does not have.
+/// Syncs on a thread, since a sync can take a second on an SD card.
 fn spawn_syncer(folder: PathBuf) -> (SyncSender<Arc<File>>, Receiver<io::Result<Duration>>) {
     let (to_sync, files) = mpsc::sync_channel::<Arc<File>>(1);
     let (report, synced) = mpsc::channel();
     thread::spawn(move || {
-        // A new file's name is safe only once its folder is synced too. Windows cannot open a folder.
+        // A new file's name is durable only once its folder is synced too. Windows cannot open a folder.
         let mut folder = File::open(folder).ok();
         for file in files {
             let start = Instant::now();
-            let outcome = file.sync_data().and_then(|()| folder.take().map_or(Ok(()), |folder| folder.sync_all()));
-            if report.send(outcome.map(|()| start.elapsed())).is_ok() {
+            let result = file.sync_data().and_then(|()| folder.take().map_or(Ok(()), |folder| folder.sync_all()));
+            if report.send(result.map(|()| start.elapsed())).is_ok() {
                 thread::sleep(SYNC_PAUSE);
             }
         }

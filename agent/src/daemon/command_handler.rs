@@ -1,8 +1,8 @@
-//! Takes operators' commands from the broker to the log of decisions, and answers each.
+//! Verifies each operator's command from the broker, appends it to the log of decisions, and answers it.
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use levee_onnx::PublicKey;
@@ -11,15 +11,18 @@ use levee_protocol::write_atomically;
 use levee_shared::Time;
 use serde::Deserialize;
 
-use crate::decisions::{self, Guard, UsedCommands};
+use crate::decisions::{self, CommandVerifier, UsedCommands};
 use crate::detector::Detector;
 use crate::event::to_json;
 
 const USED_COMMANDS: &str = "commands.json";
 
-pub(super) struct Obeying(Guard);
+pub(super) struct CommandHandler {
+    verifier: CommandVerifier,
+    state_folder: PathBuf,
+}
 
-impl Obeying {
+impl CommandHandler {
     pub fn new(agent: &str, key: PublicKey, state_folder: &Path, now: Time) -> Self {
         let saved = match fs::read(state_folder.join(USED_COMMANDS)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Some(UsedCommands::default()),
@@ -29,11 +32,11 @@ impl Obeying {
             log::warn!("{USED_COMMANDS} cannot be read, so commands are refused for the next two minutes");
             UsedCommands::all_until(now + 2 * LIFETIME)
         });
-        Self(Guard { agent: agent.to_owned(), key, used })
+        Self { verifier: CommandVerifier { agent: agent.to_owned(), key, used }, state_folder: state_folder.to_owned() }
     }
 
-    /// `None` for a payload that names no command to answer.
-    pub fn obey(&mut self, payload: &[u8], state_folder: &Path, detectors: &[Detector], now: Time) -> Option<Answer> {
+    /// `None` if the payload has no command id to answer.
+    pub fn obey(&mut self, payload: &[u8], detectors: &[Detector], now: Time) -> Option<Answer> {
         #[derive(Deserialize)]
         struct Named {
             id: String,
@@ -44,7 +47,7 @@ impl Obeying {
             log::warn!("refused a command: it is not in the form of one");
             return None;
         };
-        Some(match self.log_decision(&signed, state_folder, detectors, now) {
+        Some(match self.log_decision(&signed, detectors, now) {
             Ok(text) => Answer { id, obeyed: true, text },
             Err(error) => {
                 let text = format!("{error:#}");
@@ -54,18 +57,12 @@ impl Obeying {
         })
     }
 
-    fn log_decision(
-        &mut self,
-        signed: &SignedCommand,
-        state_folder: &Path,
-        detectors: &[Detector],
-        now: Time,
-    ) -> Result<String> {
-        let command = self.0.admit(signed, now)?;
-        write_atomically(&state_folder.join(USED_COMMANDS), to_json(&self.0.used).as_bytes())
-            .context("it could be replayed")?;
-        let decision = crate::orders::decide(command.order, state_folder, detectors, now)?;
-        decisions::append(state_folder, std::slice::from_ref(&decision))?;
+    fn log_decision(&mut self, signed: &SignedCommand, detectors: &[Detector], now: Time) -> Result<String> {
+        let command = self.verifier.admit(signed, now)?;
+        let used = to_json(&self.verifier.used);
+        write_atomically(&self.state_folder.join(USED_COMMANDS), used.as_bytes()).context("it could be replayed")?;
+        let decision = crate::orders::decide(command.order, &self.state_folder, detectors, now)?;
+        decisions::append(&self.state_folder, std::slice::from_ref(&decision))?;
         Ok(decision.describe())
     }
 }

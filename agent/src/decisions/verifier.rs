@@ -1,4 +1,4 @@
-//! Decides whether a command from the broker is the operator's, fresh, and for this agent.
+//! Verifies that a command from the broker is signed by the operator, is for this agent, and is not stale or replayed.
 
 use anyhow::{Context, Result, ensure};
 use levee_protocol::command::{Command, LIFETIME, SignedCommand};
@@ -9,18 +9,18 @@ use serde::{Deserialize, Serialize};
 /// Far more than operators send in one [`LIFETIME`].
 const MAX_REMEMBERED: usize = 256;
 
-pub struct Guard {
+pub struct CommandVerifier {
     pub agent: String,
     pub key: PublicKey,
     pub used: UsedCommands,
 }
 
-/// It has to outlast a restart, and holds even if the clock is set back.
+/// Replay protection. It is saved across restarts, and holds even if the clock is set back.
 #[derive(Default, Serialize, Deserialize)]
 pub struct UsedCommands {
-    /// The expiry and id of each, earliest first.
+    /// The expiry and id of each recent command, earliest first.
     latest: Vec<(Time, String)>,
-    /// Whatever expires no later than this counts as used.
+    /// A command that expires no later than this counts as used.
     forgotten_until: Time,
 }
 
@@ -30,8 +30,8 @@ impl UsedCommands {
     }
 }
 
-impl Guard {
-    /// A command that passes is used up, whatever then comes of its order.
+impl CommandVerifier {
+    /// A command that passes is marked as used, even if its order then fails.
     pub fn admit(&mut self, signed: &SignedCommand, now: Time) -> Result<Command> {
         let signature = Signature::decode(&signed.signature).ok();
         let verified = signature.and_then(|it| self.key.verify(signed.command.as_bytes(), &it, false).ok());
