@@ -1,4 +1,4 @@
-//! The files that a command was given, and what the user says of them.
+//! The input files of a command, with the options, labels and time ranges that apply to all of them.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,16 +8,16 @@ use levee_shared::Time;
 
 use crate::labels::Legend;
 use crate::notes::Notes;
-use crate::sheet::Sheet;
+use crate::sheet::InputFile;
 use crate::source::{self, Source};
 use crate::spans::Spans;
-use crate::time::Dates;
+use crate::time::AmbiguousDates;
 use crate::{DateOrder, Label, Options};
 
 pub struct Files {
     pub options: Options,
-    pub sheets: Vec<Sheet>,
-    /// For each sheet. Doubt is an error only once times are needed.
+    pub sheets: Vec<InputFile>,
+    /// For each file. An ambiguous order is reported as an error only when times are needed.
     pub date_orders: Vec<Result<DateOrder>>,
     pub attacks: Option<Spans>,
     pub excluded: Spans,
@@ -32,12 +32,14 @@ impl Files {
         let labels_file = options.labels.as_ref().and_then(|path| path.canonicalize().ok());
         files.retain(|file| labels_file.is_none() || file.canonicalize().ok() != labels_file);
         ensure!(!files.is_empty(), "no history file was given");
-        let open = |file: &PathBuf| Sheet::open(file, options, &notes).with_context(|| Source::name_of(file));
+        let open = |file: &PathBuf| InputFile::open(file, options, &notes).with_context(|| Source::name_of(file));
         let sheets = files.iter().map(open).collect::<Result<Vec<_>>>()?;
 
-        let dates_of = |sheet: &Sheet| if options.date_order.is_some() { Ok(Dates::default()) } else { sheet.dates() };
+        let dates_of = |sheet: &InputFile| {
+            if options.date_order.is_some() { Ok(AmbiguousDates::default()) } else { sheet.dates() }
+        };
         let dates = sheets.iter().map(dates_of).collect::<Result<Vec<_>>>()?;
-        let mut settled = dates.iter().filter_map(Dates::settled);
+        let mut settled = dates.iter().filter_map(AmbiguousDates::settled);
         let order = options.date_order.or_else(|| settled.next().filter(|&first| settled.all(|other| other == first)));
         let read_attacks =
             |path: &PathBuf| Spans::from_file(path, options, order, &notes).with_context(|| Source::name_of(path));
@@ -57,14 +59,14 @@ impl Files {
         self.options.period.unwrap_or(Duration::from_secs(1))
     }
 
-    /// What the file of intervals says, if there is one.
+    /// The label according to the `--labels` file, if there is one.
     pub fn listed_label(&self, time: Time) -> Option<Label> {
         self.attacks.as_ref().map(|attacks| if attacks.contain(time) { Label::Attack } else { Label::Normal })
     }
 
     pub fn note_label(&self, name: &str) {
         if self.options.label.is_none() {
-            self.notes.tell(format!("{name} is recognised as the label, and is not a signal"));
+            self.notes.info(format!("{name} is recognised as the label, and is not a signal"));
         }
     }
 }

@@ -12,7 +12,7 @@ pub enum Label {
     Unknown,
 }
 
-/// Timed frames, or the independent rows of a table. Every vector has an entry for each.
+/// Timed frames, or the independent rows of a table. `times`, `skipped` and `labels` have an entry for each row.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Frames {
     /// Signals in each row.
@@ -46,7 +46,6 @@ impl Frames {
         self.labels.push(label);
     }
 
-    /// Makes room for `count` more, if there is any.
     pub fn try_reserve(&mut self, count: usize) -> Result<(), TryReserveError> {
         self.values.try_reserve_exact(count.saturating_mul(self.width))?;
         self.times.try_reserve_exact(count)?;
@@ -63,8 +62,8 @@ impl Frames {
         &mut self.values[index * self.width..][..self.width]
     }
 
-    #[inline]
     /// Whether every signal has a value in the row.
+    #[inline]
     pub fn is_complete(&self, index: usize) -> bool {
         self.row(index).iter().all(|value| value.is_finite())
     }
@@ -73,7 +72,7 @@ impl Frames {
         Frame { time: self.times[index], values: self.row(index), skipped: self.skipped[index] }
     }
 
-    /// A copy of the given rows. A row that did not follow the one before it starts afresh.
+    /// A copy of the given rows. The first row after each jump in `indices` is marked as a [`Frame::RESTART`].
     pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Self {
         let mut selected = Self::new(self.width);
         let mut next = None;

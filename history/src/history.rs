@@ -1,4 +1,4 @@
-//! Some files as one history.
+//! The crate's entry point: opens a set of files and reads them as one history.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -18,14 +18,15 @@ use crate::{Frames, Label, Options};
 pub struct History {
     pub(crate) files: Files,
     streams: OnceLock<Vec<Stream>>,
-    /// The streams as their times alone show them.
-    outline: OnceLock<Vec<Stream>>,
+    /// The streams, read with only their time columns parsed.
+    times_only: OnceLock<Vec<Stream>>,
 }
 
 impl History {
     /// Works out how each file is written. A path may be a folder, or `-` for standard input.
     pub fn open(paths: &[PathBuf], options: &Options) -> Result<Self> {
-        let history = Self { files: Files::open(paths, options)?, streams: OnceLock::new(), outline: OnceLock::new() };
+        let history =
+            Self { files: Files::open(paths, options)?, streams: OnceLock::new(), times_only: OnceLock::new() };
         history.note_columns();
         ensure!(
             options.normal_labels.is_empty() || history.has_labels(),
@@ -52,8 +53,7 @@ impl History {
         self.files.notes.all()
     }
 
-    /// With a period, visits frames in constant memory, unless rows are out of order and have to be
-    /// sorted. Without one, visits each row as it is, in the order written.
+    /// With a period, visits resampled frames in constant memory. Without one, visits each row in file order.
     pub fn for_each_frame(
         &self,
         signals: &[Signal],
@@ -64,11 +64,11 @@ impl History {
             Some(period) => self.framings(signals, period)?.iter().try_for_each(|framing| framing.run(&mut visit))?,
             None => self.for_each_encoded_record(signals, &mut visit)?,
         }
-        self.files.legend.note_kinds(&self.files.notes);
+        self.files.legend.note_attack_kinds(&self.files.notes);
         Ok(())
     }
 
-    /// What [`Self::for_each_frame`] visits, in memory.
+    /// Collects the frames that [`Self::for_each_frame`] visits.
     pub fn frames(&self, signals: &[Signal], period: Option<Duration>) -> Result<Frames> {
         let mut frames = Frames::new(signals.len());
         if let Some(period) = period {
@@ -97,24 +97,24 @@ impl History {
         self.streams.get().map_or(&[], Vec::as_slice)
     }
 
-    /// Enough of the streams to make frames. Dense files only have to prove to be in order, so their values are parsed once.
-    fn outline(&self) -> Result<&[Stream]> {
+    /// The streams for framing. Dense files need only a check of their order here, so their values are parsed once.
+    fn times_only(&self) -> Result<&[Stream]> {
         let is_dense =
             self.files.options.on_change != Some(true) && self.files.sheets.iter().all(|sheet| sheet.starts_dense);
         if is_dense && self.streams.get().is_none() {
-            self.read_once(&self.outline, Depth::Times)
+            self.read_once(&self.times_only, Depth::Times)
         } else {
             self.streams()
         }
     }
 
-    fn read_once<'a>(&self, kept: &'a OnceLock<Vec<Stream>>, depth: Depth) -> Result<&'a [Stream]> {
-        if let Some(streams) = kept.get() {
+    fn read_once<'a>(&self, cache: &'a OnceLock<Vec<Stream>>, depth: Depth) -> Result<&'a [Stream]> {
+        if let Some(streams) = cache.get() {
             return Ok(streams);
         }
         let streams = Stream::read_all(&self.files, depth)?;
         self.note_streams(&streams);
-        Ok(kept.get_or_init(|| streams))
+        Ok(cache.get_or_init(|| streams))
     }
 
     /// A file with a row for each reading has no whole rows until it is resampled.
@@ -127,6 +127,6 @@ impl History {
     }
 
     fn framings<'a>(&'a self, signals: &'a [Signal], period: Duration) -> Result<Vec<Framing<'a>>> {
-        self.outline()?.iter().map(|stream| Framing::new(&self.files, stream, signals, period)).collect()
+        self.times_only()?.iter().map(|stream| Framing::new(&self.files, stream, signals, period)).collect()
     }
 }

@@ -1,13 +1,13 @@
-//! What each column of a file is for.
+//! Assigns each column of a file its role: value, time, label, key or quality.
 
 use anyhow::{Context, Result, bail};
 use levee_shared::{Value, words};
 
-use crate::keys::Excerpt;
-use crate::long::{Columns, Long};
+use crate::keys::KeySample;
+use crate::long::{DataColumns, LongFormat};
 use crate::quality::{Quality, holds_qualities};
 use crate::text::Block;
-use crate::time::{TimeColumn, gives_times, is_time_name};
+use crate::time::{TimeColumn, holds_times, is_time_name};
 use crate::{Options, labels, names};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,12 +18,12 @@ pub enum Role {
     /// The label in use, or another one.
     Label,
     Ignored,
-    /// It says which series a row belongs to.
+    /// Says which series a row belongs to.
     Key,
-    /// It says whether another column's value is good.
+    /// Says whether another column's value is good.
     Quality,
     /// In a long file, anything but the tag, the value and its quality.
-    Spare,
+    Unused,
 }
 
 #[derive(Clone, Debug)]
@@ -32,19 +32,19 @@ pub struct Layout {
     pub roles: Vec<Role>,
     pub time: Option<TimeColumn>,
     pub label: Option<usize>,
-    pub long: Option<Long>,
+    pub long: Option<LongFormat>,
     pub qualities: Vec<Quality>,
-    /// Whether some of the names stand for fields that Zeek calls otherwise.
+    /// Whether some columns were renamed from Zeek's field names.
     pub is_zeek: bool,
 }
 
 impl Layout {
-    /// `look_further` adds to an excerpt what the rest of the file shows of its keys. The sample loses any summary.
+    /// `extend_key_sample` may add later rows of the file for finding keys. Rows of totals are removed from `sample`.
     pub fn new(
         written: &[String],
         sample: &mut Block,
         options: &Options,
-        look_further: impl FnOnce(&mut Excerpt) -> Result<()>,
+        extend_key_sample: impl FnOnce(&mut KeySample) -> Result<()>,
     ) -> Result<Self> {
         let names: Vec<_> = (0..written.len()).map(|column| name_of(column, written)).collect();
         let kept: Vec<_> = (0..names.len()).filter(|&column| !options.ignores(&names[column])).collect();
@@ -56,28 +56,28 @@ impl Layout {
         };
         if let Some(time) = time {
             time.check_clock(sample, written, &kept)?;
-            if (0..sample.rows()).any(|row| time.roughly(sample, row).is_some()) {
-                sample.remove_summary(time.column, |sample, row| time.roughly(sample, row).is_some());
+            if (0..sample.rows()).any(|row| time.approximate(sample, row).is_some()) {
+                sample.remove_summary(time.column, |sample, row| time.approximate(sample, row).is_some());
             }
         }
         let sample = &*sample;
-        let looks_like_label = |column: usize| labels::looks_like_one(&names[column], sample, column);
-        let claims = (0..names.len()).filter_map(|column| Some((labels::claim(&names[column], options)?, column)));
-        let is_open = options.label.is_none() && options.labels.is_none();
-        let likely = || kept.iter().copied().find(|&column| is_open && looks_like_label(column));
-        let label = claims.min().map(|(_, column)| column).or_else(likely);
+        let looks_like_label = |column: usize| labels::looks_like_label(&names[column], sample, column);
+        let ranked = (0..names.len()).filter_map(|column| Some((labels::priority(&names[column], options)?, column)));
+        let may_guess = options.label.is_none() && options.labels.is_none();
+        let likely = || kept.iter().copied().find(|&column| may_guess && looks_like_label(column));
+        let label = ranked.min().map(|(_, column)| column).or_else(likely);
         let role = |(column, name): (usize, &String)| match time {
             _ if labels::is_label(name, options) => Role::Label,
             _ if options.ignores(name) => Role::Ignored,
             _ if looks_like_label(column) => Role::Label,
-            Some(time) if time.columns().any(|own| own == column) || gives_times(sample, column, name) => Role::Time,
+            Some(time) if time.columns().any(|own| own == column) || holds_times(sample, column, name) => Role::Time,
             Some(_) if is_time_name(name) && name.len() > 2 => Role::Time,
             _ => Role::Value,
         };
         let is_zeek = names.iter().zip(written).any(|(name, written)| name != written && !written.is_empty());
         let roles = names.iter().enumerate().map(role).collect();
         let mut layout = Self { roles, names, time, label, long: None, qualities: Vec::new(), is_zeek };
-        layout.find_keys(written, sample, options, look_further)?;
+        layout.find_keys(written, sample, options, extend_key_sample)?;
         layout.find_qualities(sample);
         if let (Some(wanted), None) = (&options.label, &layout.long) {
             column_named(wanted, &layout.names).context("--label")?;
@@ -90,25 +90,26 @@ impl Layout {
         written: &[String],
         sample: &Block,
         options: &Options,
-        look_further: impl FnOnce(&mut Excerpt) -> Result<()>,
+        extend_key_sample: impl FnOnce(&mut KeySample) -> Result<()>,
     ) -> Result<()> {
         let kept: Vec<_> = self.columns(Role::Value).map(|(column, _)| column).collect();
-        let columns = Columns { kept: &kept, count: kept.len() + self.columns(Role::Ignored).count(), written, sample };
+        let columns =
+            DataColumns { kept: &kept, count: kept.len() + self.columns(Role::Ignored).count(), written, sample };
         self.long = match (&options.key[..], self.time) {
             ([none], _) if none == "none" => None,
             ([], None) => None,
             ([], Some(time)) if options.are_records || self.is_zeek => {
-                Long::find(&columns, &Excerpt::new(sample, time, &[], written))?
+                LongFormat::find(&columns, &KeySample::new(sample, time, &[], written))?
             }
             (_, None) => bail!("--key: it has no time by which to line its series up"),
             ([], Some(time)) => {
-                let mut excerpt = Excerpt::new(sample, time, &kept, written);
-                look_further(&mut excerpt)?;
-                Long::find(&columns, &excerpt)?
+                let mut key_sample = KeySample::new(sample, time, &kept, written);
+                extend_key_sample(&mut key_sample)?;
+                LongFormat::find(&columns, &key_sample)?
             }
             (keys, Some(_)) => {
                 let keys = keys.iter().map(|key| column_named(key, &self.names)).collect::<Result<_>>();
-                Some(Long::with_keys(keys.context("--key")?, None, &columns))
+                Some(LongFormat::with_keys(keys.context("--key")?, None, &columns))
             }
         };
         let Some(long) = &self.long else { return Ok(()) };
@@ -116,19 +117,20 @@ impl Layout {
             if long.keys.contains(&column) {
                 self.roles[column] = Role::Key;
             } else if long.value.is_some() && long.value != Some(column) {
-                self.roles[column] = Role::Spare;
+                self.roles[column] = Role::Unused;
             }
         }
         Ok(())
     }
 
-    /// In a file with a column for each signal, a quality follows its value, under a name that says so.
+    /// In a wide file, a quality column follows its value column, and has that column's name as a prefix or `qual` in
+    /// it.
     fn find_qualities(&mut self, sample: &Block) {
         self.qualities.extend(self.long.as_ref().and_then(|long| long.quality));
         for column in 1..self.names.len() {
             let (before, name) = (self.names[column - 1].to_lowercase(), self.names[column].to_lowercase());
-            let is_called_so = name.starts_with(&before) || name.contains("qual");
-            if self.roles[column - 1..=column] == [Role::Value; 2] && is_called_so && holds_qualities(sample, column) {
+            let name_fits = name.starts_with(&before) || name.contains("qual");
+            if self.roles[column - 1..=column] == [Role::Value; 2] && name_fits && holds_qualities(sample, column) {
                 self.qualities.push(Quality::new(column - 1, column, &name, sample));
             }
         }
@@ -139,7 +141,7 @@ impl Layout {
     pub fn labels_in<'a>(&self, block: &'a Block, options: &Options) -> impl Iterator<Item = Value<'a>> + Clone {
         (0..block.rows()).filter_map(move |row| {
             let tagged =
-                || self.long.as_ref().filter(|long| labels::claim(block.text(row, long.tag()), options).is_some());
+                || self.long.as_ref().filter(|long| labels::priority(block.text(row, long.tag()), options).is_some());
             block.value(row, self.label.or_else(|| tagged()?.value)?)
         })
     }

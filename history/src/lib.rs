@@ -1,14 +1,18 @@
 //! Reads plant history as historians, spreadsheets and researchers save it.
 //!
 //! ```text
-//! source     any format, as delimited text that can be read again
-//! text       blocks of cells, parsed on every core
-//! sheet      one file, with the layout of its columns and the keys of its series
-//! rows       each with its time, wide and long files alike
-//! stream     rows in order of time, with a tally of them  --> survey (signals, period)  --> framing (frames)
-//! records    rows as they were written  --> table
+//! source     converts any format to delimited text that can be read more than once
+//! text       parses that text into blocks of cells, on every core
+//! sheet      one input file: its header, the role of each column, and its key columns
+//! rows       gives each row its time
+//! stream     rows in time order, with their statistics  --> survey (signals, period)  --> framing (frames)
+//! records    rows in file order, not resampled  --> table
 //! ```
+//!
+//! A *wide* file has a column for each signal. In a *long* file, signals share columns, and a *tag* on each row names
+//! the series. The layout is inferred from the *sample*, a file's first rows, with thresholds that are heuristics.
 
+mod diagnostics;
 mod files;
 mod frames;
 mod framing;
@@ -24,7 +28,6 @@ mod notes;
 mod options;
 mod quality;
 mod records;
-mod remarks;
 mod rewrite;
 mod routes;
 mod rows;

@@ -4,15 +4,15 @@ use anyhow::{Result, ensure};
 
 pub const MAX_COLUMNS: usize = 20_000;
 pub const MAX_LINE_BYTES: usize = 4 << 20;
-/// Frames from one stream of history, when they are judged as they come.
+/// Frames from one stream, even if they are scored without being stored.
 pub const MAX_FRAMES: u64 = 200_000_000;
 /// Values that are converted from another format, or kept in memory at once.
 pub const MAX_VALUES: u64 = 1_000_000_000;
-/// Larger values are no measurement, and frames do not carry them.
+/// Values of this magnitude or more are not measurements, and are left out of frames.
 pub const MAX_VALUE: f64 = 1e15;
 
 /// Beyond this many bytes, compressed data may grow by no more than [`MAX_EXPANSION`].
-const FREELY_UNPACKED: u64 = 16 << 20;
+const EXPANSION_EXEMPT_BYTES: u64 = 16 << 20;
 const MAX_EXPANSION: u64 = 250;
 
 pub fn check_columns(columns: usize) -> Result<()> {
@@ -27,7 +27,7 @@ pub fn check_values(values: u64) -> Result<()> {
 
 pub fn check_expansion(packed: u64, unpacked: u64) -> Result<()> {
     ensure!(
-        unpacked <= FREELY_UNPACKED.max(packed.saturating_mul(MAX_EXPANSION)),
+        unpacked <= EXPANSION_EXEMPT_BYTES.max(packed.saturating_mul(MAX_EXPANSION)),
         "it unpacks to more than {MAX_EXPANSION} times its size; if it is real history, unpack it to CSV first"
     );
     Ok(())

@@ -1,63 +1,45 @@
-//! A file with several series in the same columns, and a key on each row that says which.
+//! Long files, in which several series share the same columns and a key on each row names the series.
 
 use anyhow::Result;
 
-use crate::keys::{Excerpt, holds_names};
+use crate::keys::{KeySample, holds_names};
 use crate::names::is_among;
 use crate::quality::{Quality, holds_codes, holds_qualities};
 use crate::text::{Block, Cell};
 
+#[rustfmt::skip]
 const TAG_NAMES: &[&str] = &[
-    "tagname",
-    "tag",
-    "varname",
-    "tagpath",
-    "tagid",
-    "path",
-    "name",
-    "signal",
-    "sensor",
-    "sensorid",
-    "variable",
-    "point",
-    "pointname",
-    "item",
-    "itemid",
-    "nodeid",
-    "metric",
-    "field",
-    "key",
-    "topic",
-    "id",
+    "tagname", "tag", "varname", "tagpath", "tagid", "path", "name", "signal", "sensor", "sensorid", "variable",
+    "point", "pointname", "item", "itemid", "nodeid", "metric", "field", "key", "topic", "id",
 ];
 const VALUE_NAMES: &[&str] = &["value", "varvalue", "tagvalue", "val", "v", "reading", "wert"];
 const QUALITY_NAMES: &[&str] =
     &["quality", "dataquality", "qualitycode", "validity", "q", "qc", "isgood", "isvalid", "status", "statuscode"];
 
 #[derive(Clone, Debug)]
-pub struct Long {
-    /// At least one. Once a block is [prepared](Self::prepare), the first holds them all, joined by dots.
+pub struct LongFormat {
+    /// The key columns, at least one. [`Self::prepare`] joins their cells with dots into the first, to make the tag.
     pub keys: Vec<usize>,
     /// `None` if there are several columns of values, so that a signal is named by its key and its column.
     pub value: Option<usize>,
     pub quality: Option<Quality>,
 }
 
-/// The columns that are neither times nor labels, and what the first rows show of them.
-pub struct Columns<'a> {
+/// The columns that are neither times nor labels (`kept`), with the file's header and sample.
+pub struct DataColumns<'a> {
     pub kept: &'a [usize],
-    /// With those that `--ignore` names, which must not change what the other signals are called.
+    /// Their number, including ignored columns, so that `--ignore` does not change the names of other signals.
     pub count: usize,
     pub written: &'a [String],
     pub sample: &'a Block,
 }
 
-impl Long {
-    /// By the usual names if it has them, and otherwise by its content.
-    pub fn find(columns: &Columns<'_>, excerpt: &Excerpt) -> Result<Option<Self>> {
+impl LongFormat {
+    /// Recognises a long file by the usual column names, or else by its content.
+    pub fn find(columns: &DataColumns<'_>, key_sample: &KeySample) -> Result<Option<Self>> {
         let (tag, value) = columns.tag_and_value().unzip();
         let others = columns.count - usize::from(columns.quality().is_some());
-        let keys = match (excerpt.keys(tag, others, columns.written), tag) {
+        let keys = match (key_sample.keys(tag, others, columns.written), tag) {
             (Ok(keys), _) if !keys.is_empty() => keys,
             (_, Some(tag)) => vec![tag],
             (found, None) => return found.map(|_| None),
@@ -65,7 +47,7 @@ impl Long {
         Ok(Some(Self::with_keys(keys, value, columns)))
     }
 
-    pub fn with_keys(keys: Vec<usize>, value: Option<usize>, columns: &Columns<'_>) -> Self {
+    pub fn with_keys(keys: Vec<usize>, value: Option<usize>, columns: &DataColumns<'_>) -> Self {
         let quality = columns.quality();
         let mut rest = columns.kept.iter().copied().filter(|&it| !keys.contains(&it) && Some(it) != quality);
         let is_narrow = columns.count == keys.len() + 1 + usize::from(quality.is_some());
@@ -84,7 +66,7 @@ impl Long {
     pub fn prepare(&self, block: &mut Block) {
         for row in 0..block.rows() {
             if self.keys.len() > 1 {
-                let key = self.keys.iter().map(|&column| block.spelling(row, column)).collect::<Vec<_>>().join(".");
+                let key = self.keys.iter().map(|&column| block.display(row, column)).collect::<Vec<_>>().join(".");
                 block.set_text(row, self.tag(), &key);
             }
             if let Some(value) = self.value.filter(|&value| block.value(row, value).is_none()) {
@@ -94,7 +76,7 @@ impl Long {
     }
 }
 
-impl Columns<'_> {
+impl DataColumns<'_> {
     fn named(&self, names: &[&str], fits: impl Fn(usize) -> bool) -> Option<usize> {
         let called = |name| self.kept.iter().copied().find(|&it| is_among(&[name], &self.written[it]) && fits(it));
         names.iter().copied().find_map(called)
@@ -116,10 +98,10 @@ impl Columns<'_> {
 
     fn quality(&self) -> Option<usize> {
         let is_quality = |&&column: &&usize| {
-            let is_called_so = self.written[column].to_lowercase().contains("qualit");
-            (is_called_so && holds_codes(self.sample, column)) || holds_qualities(self.sample, column)
+            let name_fits = self.written[column].to_lowercase().contains("qualit");
+            (name_fits && holds_codes(self.sample, column)) || holds_qualities(self.sample, column)
         };
-        // Beside columns of measurements, Q is a flow and Status a pump's.
+        // Trust these names only beside a value column. In a wide file, `Q` is a flow and `Status` is a pump's.
         let named = self.value().and_then(|_| self.named(QUALITY_NAMES, |_| true));
         named.or_else(|| self.kept.iter().find(is_quality).copied())
     }

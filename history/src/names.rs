@@ -1,4 +1,4 @@
-//! Finds columns and tags by what they are called.
+//! Matches the names of columns and tags to signals and to what the user typed.
 
 use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
@@ -32,7 +32,7 @@ pub fn as_written(name: &str, is_zeek: bool) -> String {
     if is_zeek && flow_field(&field) == name { field } else { name.to_owned() }
 }
 
-/// A name that was not found, with those that it may have meant.
+/// For messages: a name that was not found, followed by the most similar names.
 pub fn with_nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     match nearest_names(wanted, names).as_slice() {
         [] => wanted.to_owned(),
@@ -54,7 +54,7 @@ pub fn find_signals(names: &[String], signals: &[Signal]) -> Result<Vec<usize>> 
     Ok(found)
 }
 
-/// Which of a model's signals each of a file's names stands for. Every measured signal must have one.
+/// Maps a file's column or tag names to the model's signals. Fails if a measured signal has no match.
 pub fn match_signals<'a>(
     names: &[&'a str],
     signals: &[Signal],
@@ -87,7 +87,7 @@ pub fn match_signals<'a>(
     let unused: Vec<_> = unused.map(|name| as_written(name, is_zeek)).collect();
     let lacking = signals.iter().zip(&sources).filter(|(signal, source)| signal.is_measured() && source.is_none());
     let lacking: Vec<_> = lacking.map(|(signal, _)| as_written(&signal.name, is_zeek)).collect();
-    // Only the first few are shown, and looking for near names is slow.
+    // `list` shows only the first 6 names, and the search for similar names is slow.
     let describe = |(rank, name): (usize, &String)| {
         if rank < 6 { with_nearest(name, unused.iter().map(String::as_str)) } else { String::new() }
     };

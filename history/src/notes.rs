@@ -1,4 +1,4 @@
-//! What the user should know about how the files were read, each said once.
+//! Notes and warnings about how the files were read, each logged once.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -6,14 +6,14 @@ use std::sync::{Mutex, PoisonError};
 
 use log::Level;
 
-/// A command may open the same files, or files like them, several times.
+/// Global, because a command may open the same or similar files several times.
 static LOGGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 #[derive(Debug, Default)]
 pub struct Notes(Mutex<Vec<(Level, String)>>);
 
 impl Notes {
-    pub fn tell(&self, note: String) {
+    pub fn info(&self, note: String) {
         self.add(Level::Info, note);
     }
 
@@ -26,12 +26,12 @@ impl Notes {
     }
 
     fn add(&self, level: Level, note: String) {
-        let mut said = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if said.iter().all(|(_, earlier)| *earlier != note) {
+        let mut notes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if notes.iter().all(|(_, earlier)| *earlier != note) {
             if LOGGED.lock().unwrap_or_else(PoisonError::into_inner).insert(note.clone()) {
                 log::log!(level, "{note}");
             }
-            said.push((level, note));
+            notes.push((level, note));
         }
     }
 }

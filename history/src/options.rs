@@ -1,4 +1,4 @@
-//! What a user can say about files that the files do not say themselves.
+//! The command-line options for reading history.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -100,7 +100,7 @@ pub enum DecimalMark {
     Comma,
 }
 
-/// Two times as the user spelled them. Only the files can say how to read them.
+/// Two times as typed. They are parsed later, once the files have shown the order of day and month.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TimeRange {
     pub from: String,

@@ -10,7 +10,7 @@ const OPC_GOOD: f64 = 192.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Quality {
-    /// The column of values, and that of their quality.
+    /// The column of values. `column` holds their quality.
     pub value: usize,
     pub column: usize,
     pub good: GoodCodes,
@@ -20,14 +20,14 @@ pub struct Quality {
 pub enum GoodCodes {
     /// 1 in WinCC's validity, 100 in GE's percentage, 128 in Siemens' codes and from 192 in OPC's.
     Positive,
-    /// As OPC UA's status codes.
+    /// 0 is good too, as in OPC UA's status codes.
     AlsoZero,
-    /// As in Wonderware, where 1 is bad.
+    /// 0 is good and 1 is bad, as in Wonderware.
     ZeroButNotOne,
 }
 
 impl Quality {
-    /// Most readings are good, so if most that have a value have the code 0, and none has a usual good one, 0 is good.
+    /// Most readings are good, so 0 is taken as good if over 80% of the values have it and no code reaches 100.
     pub fn new(value: usize, column: usize, name: &str, sample: &Block) -> Self {
         let has_number = |&row: &usize| matches!(sample.value(row, value), Some(Value::Number(_)));
         let codes: Vec<_> =
@@ -73,7 +73,7 @@ pub fn holds_qualities(sample: &Block, column: usize) -> bool {
     holds_codes(sample, column) && 2 * cells().filter(is_good).count() > cells().count()
 }
 
-/// Whether the column has no fractions, as a measurement of water quality would.
+/// Whether the column has no fractions. A measurement named `quality`, such as that of water, would have some.
 pub fn holds_codes(sample: &Block, column: usize) -> bool {
     (0..sample.rows()).all(|row| !matches!(sample.value(row, column), Some(Value::Number(code)) if code.fract() != 0.0))
 }

@@ -6,11 +6,11 @@ use levee_shared::{Frame, Kind, Signal, Time, Value};
 
 use crate::layout::Role;
 use crate::rows::{Row, Timing};
-use crate::sheet::Sheet;
+use crate::sheet::InputFile;
 use crate::{History, Label, Options, names};
 
 impl History {
-    /// Visits the rows of one sheet that are not excluded. `start` is the time of the next row that has none.
+    /// Visits one file's rows that are not excluded. Rows without a time are counted on from `start`, which advances.
     pub(crate) fn for_each_record(
         &self,
         sheet: usize,
@@ -70,8 +70,8 @@ impl History {
     }
 }
 
-/// The column of each signal that is measured.
-pub fn columns_of(sheet: &Sheet, signals: &[Signal], options: &Options) -> Result<Vec<Option<usize>>> {
+/// For each signal, its column in the file. `None` for a signal that is not measured.
+pub fn columns_of(sheet: &InputFile, signals: &[Signal], options: &Options) -> Result<Vec<Option<usize>>> {
     let usable = || sheet.layout.columns(Role::Value).chain(sheet.layout.columns(Role::Time));
     let names: Vec<_> = usable().map(|(_, name)| name).collect();
     let slots = names::match_signals(&names, signals, sheet.layout.is_zeek, &options.map)

@@ -13,24 +13,24 @@ use levee_shared::{Kind, Signal, Time, Value};
 use crate::framing::Framing;
 use crate::records::columns_of;
 use crate::routes::Router;
-use crate::sheet::Sheet;
+use crate::sheet::InputFile;
 use crate::text::{Chunks, Cursor, as_cell};
 use crate::{Frames, History, counted};
 
-/// What goes in a line and column.
+/// The new text of each changed cell, by line and column.
 type Edits = BTreeMap<(u64, usize), String>;
 
 /// The frames of one file before and after a change.
 struct Change<'a> {
-    sheet: &'a Sheet,
+    sheet: &'a InputFile,
     signals: &'a [Signal],
     original: &'a Frames,
     changed: &'a Frames,
 }
 
 impl History {
-    /// Writes the file with the cells replaced in which `changed` differs from `original`, which
-    /// [`Self::frames`] gave. A file that was not text becomes CSV.
+    /// Writes a copy of the file, replacing the cells in which `changed` differs from `original`, the result of
+    /// [`Self::frames`]. A file that was not text becomes CSV.
     pub fn rewrite(
         &self,
         signals: &[Signal],
@@ -60,7 +60,7 @@ impl History {
             let frame = frames.next().context("the file has grown since it was read")?;
             for (signal, column) in columns.iter().enumerate().filter_map(|(signal, &column)| Some((signal, column?))) {
                 if change.differs(frame, signal) {
-                    edits.insert((row.line(), column), change.spell(frame, signal));
+                    edits.insert((row.line(), column), change.format_value(frame, signal));
                 }
             }
             Ok(())
@@ -84,15 +84,16 @@ impl History {
             (summed..=frame).for_each(|frame| change.add_increases(frame, &mut added));
             summed = frame + 1;
             for &(column, signal) in &router.routes(&row, &self.files, |name| framing.slots.get(name).copied()).slots {
-                // Where values hold, the true one has to be said again once a change ends.
+                // A value that is reported by exception holds, so the original must be written again when a change
+                // ends.
                 let resumes = framing.by_exception[signal] && frame > 0 && change.differs(frame - 1, signal);
                 let text = match (change.signals[signal].kind, row.value(column)) {
                     (Kind::Counter, Some(Value::Number(total))) if added[signal] != 0.0 => {
-                        change.with_mark(total + added[signal])
+                        change.format_number(total + added[signal])
                     }
                     (Kind::Counter, _) => continue,
                     (_, value) if change.differs(frame, signal) || (resumes && value.is_none()) => {
-                        change.spell(frame, signal)
+                        change.format_value(frame, signal)
                     }
                     _ => continue,
                 };
@@ -130,7 +131,7 @@ impl Change<'_> {
         }
     }
 
-    fn spell(&self, frame: usize, signal: usize) -> String {
+    fn format_value(&self, frame: usize, signal: usize) -> String {
         let (value, signal) = (self.changed.row(frame)[signal], &self.signals[signal]);
         match signal.kind {
             _ if value.is_nan() => "NaN".into(),
@@ -140,11 +141,11 @@ impl Change<'_> {
                     signal.states.get(value.round() as usize).filter(|_| value > -0.5).map_or("unseen", String::as_str);
                 self.quote(spreadsheet_safe(state).into_owned())
             }
-            _ => self.with_mark(value),
+            _ => self.format_number(value),
         }
     }
 
-    fn with_mark(&self, number: impl ToString) -> String {
+    fn format_number(&self, number: impl ToString) -> String {
         let mark = self.sheet.dialect.decimal.unwrap_or_default().symbol();
         self.quote(number.to_string().replace('.', &mark.to_string()))
     }
@@ -154,7 +155,7 @@ impl Change<'_> {
     }
 }
 
-fn write(sheet: &Sheet, edits: &Edits, out: &Path) -> Result<()> {
+fn write(sheet: &InputFile, edits: &Edits, out: &Path) -> Result<()> {
     let (mut text, mut out) = (sheet.source.text()?, BufWriter::new(File::create(out)?));
     let mut head = Vec::new();
     text.by_ref().take(sheet.start.0).read_to_end(&mut head)?;
@@ -166,7 +167,7 @@ fn write(sheet: &Sheet, edits: &Edits, out: &Path) -> Result<()> {
     Ok(out.flush()?)
 }
 
-/// Copies whole lines with their edits, and with no cell left as a formula. Returns how many lines there were.
+/// Copies whole lines, applying edits and escaping spreadsheet formulas. Returns the number of lines.
 fn copy_cells(lines: &[u8], separator: u8, first_line: u64, edits: &Edits, out: &mut impl Write) -> io::Result<u64> {
     let mut cursor = Cursor::new(lines, separator);
     let (mut copied, mut place) = (0, (first_line, 0));
@@ -190,7 +191,7 @@ fn copy_cells(lines: &[u8], separator: u8, first_line: u64, edits: &Edits, out: 
     Ok(cursor.lines)
 }
 
-/// A signed number, a lone dash and `-inf` can call nothing, and stay as they are.
+/// A signed number, a lone dash and `-inf` are harmless in a spreadsheet, so they are not escaped.
 fn is_formula(cell: &str) -> bool {
     let is_number = cell.trim_end_matches('"').trim().parse::<f64>().is_ok()
         || cell.chars().all(|letter| letter.is_ascii_digit() || "+-.,eE \"".contains(letter));

@@ -1,4 +1,4 @@
-//! Makes wide and long files alike: a row is some columns, each with a place to go.
+//! Maps the columns of a row to signals, so that callers can treat wide and long files alike.
 
 use std::collections::BTreeSet;
 
@@ -8,10 +8,10 @@ use crate::files::Files;
 use crate::labels;
 use crate::layout::Role;
 use crate::rows::Row;
-use crate::sheet::Sheet;
+use crate::sheet::InputFile;
 
 pub struct Routes {
-    /// Columns, each with a position among whatever the reader collects.
+    /// Pairs of a column and the caller's index for the signal in it.
     pub slots: Vec<(usize, usize)>,
     /// The column that holds the row's label.
     pub label: Option<usize>,
@@ -19,41 +19,41 @@ pub struct Routes {
 
 #[derive(Default)]
 pub struct Router {
-    sheets: Vec<Known>,
+    sheets: Vec<RouteCache>,
     routes: Vec<Routes>,
     /// The tags and signals of long files that `--ignore` has left out.
     pub ignored: BTreeSet<String>,
 }
 
-/// Where the routes of one sheet are: all its rows' if it is wide, and each tag's if it is long.
+/// One file's indices into `Router::routes`: a single one for a wide file, or one for each tag of a long file.
 #[derive(Default)]
-struct Known {
+struct RouteCache {
     wide: Option<usize>,
     tags: HashMap<String, usize>,
 }
 
 impl Router {
-    /// `slot_of` is asked once about each signal's name.
+    /// `slot_of` gives the caller's index for a signal's name. Its results are cached.
     #[inline]
     pub fn routes(&mut self, row: &Row<'_>, files: &Files, slot_of: impl FnMut(&str) -> Option<usize>) -> &Routes {
-        self.sheets.resize_with(files.sheets.len(), Known::default);
-        let known = &mut self.sheets[row.sheet_number()];
+        self.sheets.resize_with(files.sheets.len(), RouteCache::default);
+        let cache = &mut self.sheets[row.sheet_number()];
         let add = |tag| {
-            self.routes.push(plan(row.sheet, tag, files, &mut self.ignored, slot_of));
+            self.routes.push(build_routes(row.sheet, tag, files, &mut self.ignored, slot_of));
             self.routes.len() - 1
         };
         let position = match row.tag() {
-            None => *known.wide.get_or_insert_with(|| add("")),
+            None => *cache.wide.get_or_insert_with(|| add("")),
             Some(tag) => {
-                known.tags.get(tag).copied().unwrap_or_else(|| *known.tags.entry(tag.to_owned()).or_insert(add(tag)))
+                cache.tags.get(tag).copied().unwrap_or_else(|| *cache.tags.entry(tag.to_owned()).or_insert(add(tag)))
             }
         };
         &self.routes[position]
     }
 }
 
-fn plan(
-    sheet: &Sheet,
+fn build_routes(
+    sheet: &InputFile,
     tag: &str,
     files: &Files,
     ignored: &mut BTreeSet<String>,
@@ -67,7 +67,7 @@ fn plan(
     };
     let slots = match layout.long.as_ref().map(|long| long.value) {
         None => layout.columns(Role::Value).filter_map(|(column, name)| route(column, name)).collect(),
-        Some(Some(value)) if layout.label.is_none() && labels::claim(tag, options).is_some() => {
+        Some(Some(value)) if layout.label.is_none() && labels::priority(tag, options).is_some() => {
             files.note_label(tag);
             return Routes { slots: Vec::new(), label: Some(value) };
         }

@@ -9,12 +9,12 @@ use levee_shared::{Kind, Signal, Time, Value, words};
 use crate::files::Files;
 use crate::labels::Legend;
 use crate::notes::quoted;
-use crate::sheet::{Depth, Sheet};
+use crate::sheet::{Depth, InputFile};
 use crate::text::{Block, Cell, number};
 use crate::time::WallClock;
 use crate::{DateOrder, Label};
 
-/// A block of one of the history's sheets, with a time for each row.
+/// A block of one input file, with a time for each row.
 pub struct TimedBlock {
     pub sheet: usize,
     pub block: Block,
@@ -23,7 +23,7 @@ pub struct TimedBlock {
 
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    pub sheet: &'a Sheet,
+    pub sheet: &'a InputFile,
     pub time: Time,
     block: &'a TimedBlock,
     index: usize,
@@ -35,7 +35,7 @@ pub struct Timing {
     /// Without a time of their own, rows come a period apart from `start`.
     pub start: Time,
     pub period: Duration,
-    /// Whether a time that cannot be read is an error. Independent rows can do without.
+    /// Whether an unreadable time is an error. Independent records do not need times.
     pub is_strict: bool,
 }
 
@@ -56,7 +56,7 @@ impl Files {
         let read_stamps =
             |block: &Block| (0..block.rows()).map(|row| column?.read(block, row, order)).collect::<Vec<_>>();
         let mut clock = WallClock::new(sheet.zone.clone());
-        let mut counted = timing.start;
+        let mut fallback_time = timing.start;
         let (mut summary, mut has_rows) = (None, false);
         sheet.for_each_block(depth, read_stamps, |mut block, mut stamps| {
             has_rows |= stamps.iter().any(Option::is_some);
@@ -78,14 +78,14 @@ impl Files {
                             failure.and_then(Result::err).unwrap_or_else(|| not_a_time(block.value(row, time.column)));
                         return Err(cause.context(sheet.place(block.line(row), time.column)));
                     }
-                    _ => counted,
+                    _ => fallback_time,
                 });
-                counted = counted + timing.period;
+                fallback_time = fallback_time + timing.period;
             }
             visit(TimedBlock { sheet: number, block, times })
         })?;
         if let Some(line) = summary {
-            self.notes.tell(format!("{}: skipped as a footer: from line {line} on", sheet.source.name));
+            self.notes.info(format!("{}: skipped as a footer: from line {line} on", sheet.source.name));
         }
         Ok(())
     }
@@ -111,7 +111,7 @@ impl<'a> Row<'a> {
         self.block.block.line(self.index)
     }
 
-    /// The position of its sheet among the history's.
+    /// The index of the row's file.
     pub fn sheet_number(&self) -> usize {
         self.block.sheet
     }
@@ -141,14 +141,14 @@ impl<'a> Row<'a> {
         self.value(column).map(|value| legend.meaning(value)).transpose().with_context(|| self.place(column))
     }
 
-    /// The number that `value`, from `column`, gives a signal. Text that means nothing to it is an error.
+    /// Converts `value`, from `column`, to the signal's number. Text that the signal cannot hold is an error.
     #[inline]
     pub fn encode(&self, value: Value<'_>, column: usize, signal: &Signal) -> Result<f64> {
         match value {
             Value::Number(number) if signal.kind != Kind::Category => Ok(number),
-            Value::Text(text) if signal.kind != Kind::Category && !is_understood(text) => {
+            Value::Text(text) if signal.kind != Kind::Category && !is_state_or_absence(text) => {
                 let is_measurement = matches!(signal.kind, Kind::Analog | Kind::Counter);
-                if is_measurement && is_remark(text) {
+                if is_measurement && is_annotation(text) {
                     Ok(f64::NAN)
                 } else {
                     Err(not_a_number(text, &self.place(column)))
@@ -166,13 +166,14 @@ pub fn is_absence(text: &str) -> bool {
         || (text.len() > 1 && text.bytes().all(|byte| b"?-*#".contains(&byte)))
 }
 
-/// Words in place of a measurement, perhaps after a code in brackets. Text with other digits may be a damaged number.
-pub fn is_remark(text: &str) -> bool {
+/// Whether the text is words in place of a measurement, as in `[-11059] No Good Data`. Digits outside the brackets
+/// suggest a damaged number instead.
+pub fn is_annotation(text: &str) -> bool {
     let words = text.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or(text, |(_, words)| words);
     words.contains(char::is_alphabetic) && !words.contains(char::is_numeric)
 }
 
-fn is_understood(text: &str) -> bool {
+fn is_state_or_absence(text: &str) -> bool {
     words::digital_state(text).is_some() || is_absence(text)
 }
 
@@ -180,14 +181,14 @@ pub fn not_a_number(text: &str, place: &str) -> anyhow::Error {
     if number::split_unit(text).is_some() {
         return anyhow!("{place}: {} is in another unit than its column; export the column in one unit", quoted(text));
     }
-    let (is_doubtful, text) = (number::could_be(text), quoted(text));
-    match is_doubtful {
-        true => anyhow!(
-            "{place}: cannot tell what the marks in {text} mean; pass --decimal comma or point, and keep to one"
-        ),
-        false => anyhow!(
-            "{place}: {text} is not a number; if it stands for no value pass --missing {text}, or else correct it or --ignore the column"
-        ),
+    let (is_ambiguous, text) = (number::is_number(text), quoted(text));
+    if is_ambiguous {
+        anyhow!("{place}: cannot tell what the marks in {text} mean; pass --decimal comma or point, and keep to one")
+    } else {
+        anyhow!(
+            "{place}: {text} is not a number; if it stands for no value pass --missing {text}, or else correct it or \
+             --ignore the column"
+        )
     }
 }
 
@@ -198,6 +199,7 @@ fn not_a_time(value: Option<Value<'_>>) -> anyhow::Error {
         _ => "an empty cell".into(),
     };
     anyhow!(
-        "{text} is not a time such as 2026-03-04 15:00:00; correct or remove the row, or check --date-order and --time-column"
+        "{text} is not a time such as 2026-03-04 15:00:00; correct or remove the row, or check --date-order and \
+         --time-column"
     )
 }

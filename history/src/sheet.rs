@@ -1,4 +1,4 @@
-//! One file of history, read block by block on every core.
+//! One input file: detects its dialect and layout, and parses its blocks in parallel.
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;
@@ -9,20 +9,20 @@ use jiff::tz::TimeZone;
 use levee_shared::words::list;
 use rayon::prelude::*;
 
-use crate::head::{Head, Record, SAMPLE_ROWS};
-use crate::keys::Excerpt;
-use crate::labels::Normal;
+use crate::head::{Head, SAMPLE_ROWS, SplitLine};
+use crate::keys::KeySample;
+use crate::labels::NormalSpelling;
 use crate::layout::{Layout, Role};
-use crate::long::Long;
+use crate::long::LongFormat;
 use crate::notes::{Notes, counted};
 use crate::source::{Format, Source};
 use crate::text::{Block, Chunks, Dialect};
-use crate::time::{Dates, zone_in};
-use crate::unstack::Tag;
+use crate::time::{AmbiguousDates, zone_in};
+use crate::unstack::TagColumns;
 use crate::{DateOrder, DecimalMark, Options, names, unstack};
 
-/// How many blocks each thread parses while the last ones are being used.
-const BLOCKS_A_THREAD: usize = 8;
+/// How many blocks each thread parses ahead while the previous batch is being visited.
+const BLOCKS_PER_THREAD: usize = 8;
 
 /// How much of each row a pass needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,25 +31,24 @@ pub enum Depth {
     Values,
 }
 
-pub struct Sheet {
+pub struct InputFile {
     pub source: Source,
     pub dialect: Dialect,
     pub layout: Layout,
     /// The bytes and the lines before the first row of data.
     pub start: (u64, u64),
-    /// Whether each of the first rows has every value, as no export on change does.
+    /// Whether the sample is *dense*: it has no empty value cells, unlike an export on change.
     pub starts_dense: bool,
-    /// Whether the first rows have dates such as 03/04/26.
-    has_doubtful_dates: bool,
-    /// The order of those that another column bears out.
+    /// Whether the sample has dates such as 03/04/26.
+    has_ambiguous_dates: bool,
+    /// The order of day and month, if another column confirms it.
     stated_order: Option<DateOrder>,
-    /// The zone of its times that name none, as the file or the user states it.
+    /// The zone for times without an offset, from the file's headings or `--time-zone`.
     pub zone: Option<TimeZone>,
-    /// How the first rows spell normal running.
-    pub normal: Normal,
+    pub normal: NormalSpelling,
 }
 
-impl Sheet {
+impl InputFile {
     pub fn open(path: &Path, options: &Options, notes: &Notes) -> Result<Self> {
         Self::of(Source::open(path, notes)?, options, notes)
     }
@@ -58,53 +57,53 @@ impl Sheet {
         let Head { mut dialect, names, renamed, start, skipped_lines, above, sample } = Head::read(&source, options)?;
         let mut sample = Block::parse(&sample, &dialect, dialect.width);
         let sampled = sample.rows();
-        let look_further = |excerpt: &mut Excerpt| extend(excerpt, &source, start.0, &dialect, sampled);
-        let layout = Layout::new(&names, &mut sample, options, look_further)?;
-        dialect.verbatim = layout.long.as_ref().map(Long::tag);
+        let extend_key_sample = |key_sample: &mut KeySample| extend(key_sample, &source, start.0, &dialect, sampled);
+        let layout = Layout::new(&names, &mut sample, options, extend_key_sample)?;
+        dialect.verbatim = layout.long.as_ref().map(LongFormat::tag);
         if !renamed.is_empty() {
             notes.warn(format!("some columns repeat the name of another, and are called {}", list(renamed)));
         }
         if skipped_lines > 0 {
-            notes.tell(format!("skipped as titles or units: {} above the data", counted(skipped_lines, "line")));
+            notes.info(format!("skipped as titles or units: {} above the data", counted(skipped_lines, "line")));
         }
         if names.iter().all(String::is_empty) {
-            notes.tell(format!("no header: the columns are named column_1 to column_{}", names.len()));
+            notes.info(format!("no header: the columns are named column_1 to column_{}", names.len()));
         }
-        let mut dates = (0..sample.rows()).filter_map(|row| layout.time?.spelled(&sample, row)?.date);
-        let has_doubtful_dates = dates.any(|date| date.order.is_none());
-        // A nameless column without values comes of a separator at the end of each line.
-        let has_holes = |column: usize| {
+        let mut dates = (0..sample.rows()).filter_map(|row| layout.time?.parsed(&sample, row)?.date);
+        let has_ambiguous_dates = dates.any(|date| date.order.is_none());
+        // A trailing separator on each line produces an empty column without a name, which does not count.
+        let is_sparse = |column: usize| {
             sample.has_empty_cell_in(column) && (!names[column].is_empty() || sample.value(0, column).is_some())
         };
-        let starts_dense = layout.long.is_none() && !layout.columns(Role::Value).any(|(column, _)| has_holes(column));
-        let normal = Normal::among(layout.labels_in(&sample, options));
-        let stated_order = layout.time.filter(|_| has_doubtful_dates).and_then(|time| time.stated_order(&sample));
+        let starts_dense = layout.long.is_none() && !layout.columns(Role::Value).any(|(column, _)| is_sparse(column));
+        let normal = NormalSpelling::among(layout.labels_in(&sample, options));
+        let stated_order = layout.time.filter(|_| has_ambiguous_dates).and_then(|time| time.stated_order(&sample));
         let headings = time_headings(&layout, &names, &above);
         let zone = zone_in(&Vec::from_iter(headings.iter().map(String::as_str)), options.time_zone.as_ref());
         if let Some(name) = zone.as_ref().filter(|_| options.time_zone.is_none()).and_then(TimeZone::iana_name) {
-            notes.tell(format!("times are read in the zone {name}, which the file names (see --time-zone)"));
+            notes.info(format!("times are read in the zone {name}, which the file names (see --time-zone)"));
         }
         let tags =
             unstack::tags(&layout, &names, &sample).filter(|tags| !tags.is_empty() && options.time_column.is_none());
         let sheet =
-            Self { source, dialect, layout, start, starts_dense, has_doubtful_dates, stated_order, zone, normal };
+            Self { source, dialect, layout, start, starts_dense, has_ambiguous_dates, stated_order, zone, normal };
         match tags {
             Some(tags) => Ok(Self { zone: sheet.zone.clone(), ..Self::of(unstacked(&sheet, &tags)?, options, notes)? }),
             None => Ok(sheet),
         }
     }
 
-    /// Reads dates only until they prove their order, which most files do in their first block.
-    pub fn dates(&self) -> Result<Dates> {
-        let mut dates = Dates::stated(self.stated_order);
-        if let Some(time) = self.layout.time.filter(|_| self.has_doubtful_dates && self.stated_order.is_none()) {
+    /// Collects ambiguous dates until they prove the order of day and month, usually within the first block.
+    pub fn dates(&self) -> Result<AmbiguousDates> {
+        let mut dates = AmbiguousDates::stated(self.stated_order);
+        if let Some(time) = self.layout.time.filter(|_| self.has_ambiguous_dates && self.stated_order.is_none()) {
             self.for_each_block(
                 Depth::Times,
                 |_| (),
                 |block, ()| {
                     for row in 0..block.rows() {
-                        if let Some(spelled) = time.spelled(&block, row) {
-                            dates.add(spelled, block.line(row), block.text(row, time.column));
+                        if let Some(parsed) = time.parsed(&block, row) {
+                            dates.add(parsed, block.line(row), block.text(row, time.column));
                         }
                     }
                     Ok(if dates.proven().is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
@@ -114,7 +113,7 @@ impl Sheet {
         Ok(dates)
     }
 
-    /// Visits blocks in order, each with what `prepare` made of it on another thread.
+    /// Visits blocks in order, each with the result of `prepare`, which runs on a worker thread.
     pub fn for_each_block<T: Send>(
         &self,
         depth: Depth,
@@ -127,7 +126,7 @@ impl Sheet {
         let mut batch = self.parse_next(&mut chunks, 1, width, &prepare)?;
         while !batch.is_empty() {
             let (mut next, size) =
-                (Ok(Vec::new()), (4 * batch.len()).min(BLOCKS_A_THREAD * rayon::current_num_threads()));
+                (Ok(Vec::new()), (4 * batch.len()).min(BLOCKS_PER_THREAD * rayon::current_num_threads()));
             let flow = rayon::in_place_scope(|scope| {
                 scope.spawn(|_| next = self.parse_next(&mut chunks, size, width, &prepare));
                 for (mut block, prepared) in batch {
@@ -213,16 +212,17 @@ impl Sheet {
     }
 }
 
-/// The file written again with a row for each reading.
-fn unstacked(sheet: &Sheet, tags: &[Tag]) -> Result<Source> {
+/// Converts a file with a time column for each tag to a long file.
+fn unstacked(sheet: &InputFile, tags: &[TagColumns]) -> Result<Source> {
     sheet.source.converted(Format::TimeForEachTag, |_, csv| {
         csv.write_record(["time", "tag", "value"])?;
         let write = |block: Block, ()| {
             for row in 0..block.rows() {
-                for Tag { name, value, times } in tags.iter().filter(|tag| block.value(row, tag.value).is_some()) {
-                    let time = times.iter().map(|&column| block.spelling(row, column)).collect::<Vec<_>>().join(" ");
+                for TagColumns { name, value, times } in tags.iter().filter(|tag| block.value(row, tag.value).is_some())
+                {
+                    let time = times.iter().map(|&column| block.display(row, column)).collect::<Vec<_>>().join(" ");
                     ensure!(!time.trim().is_empty(), "{} has no time", sheet.place(block.line(row), *value));
-                    csv.write_record([&time, name, &*block.spelling(row, *value)])?;
+                    csv.write_record([&time, name, &*block.display(row, *value)])?;
                 }
             }
             Ok(ControlFlow::Continue(()))
@@ -232,7 +232,7 @@ fn unstacked(sheet: &Sheet, tags: &[Tag]) -> Result<Source> {
 }
 
 /// Where a file may state its zone: in the names of its time columns, in their units, and in a title about the zone.
-fn time_headings(layout: &Layout, names: &[String], above: &[Record]) -> Vec<String> {
+fn time_headings(layout: &Layout, names: &[String], above: &[SplitLine]) -> Vec<String> {
     let columns = layout.time.iter().flat_map(|time| time.columns());
     let units = above.last().filter(|line| line.cells.len() == names.len());
     let of_columns = columns
@@ -251,31 +251,34 @@ fn chunks_from(source: &Source, start: u64) -> Result<Chunks<impl Read + Send + 
     Ok(Chunks::new(text))
 }
 
-/// The first rows may have only one key, in a file that is sorted by them, or only one time, in a file with many.
-/// Adds the rows where the next key begins, or those of the next few times.
-fn extend(excerpt: &mut Excerpt, source: &Source, start: u64, dialect: &Dialect, sampled: usize) -> Result<()> {
-    let (mut unchanged, mut wanted, mut to_skip) = (excerpt.unchanged(), 0, sampled);
+/// Adds later rows where the sample cannot reveal the key: a file sorted by key starts with one key, and a file with
+/// many series starts with one time. Adds the rows where the next key begins, or those of the next few times.
+fn extend(key_sample: &mut KeySample, source: &Source, start: u64, dialect: &Dialect, sampled: usize) -> Result<()> {
+    let (mut unchanged, mut wanted, mut to_skip) = (key_sample.unchanged(), 0, sampled);
     let mut chunks = chunks_from(source, start)?;
-    while (!unchanged.is_empty() || wanted > 0 || excerpt.is_crowded())
+    while (!unchanged.is_empty() || wanted > 0 || key_sample.needs_more_times())
         && let Some(chunk) = chunks.next()
     {
-        let (chunk, is_crowded) = (chunk?, excerpt.is_crowded());
-        // A column that never changes, such as the site's name, must not cost a pass over every cell.
+        let (chunk, needs_more_times) = (chunk?, key_sample.needs_more_times());
+        // Check the chunk's last line first, so that a constant column, such as a site, does not force a full parse.
         let last_line = &chunk[memchr::memrchr(b'\n', chunk.trim_ascii_end()).map_or(0, |end| end + 1)..];
         let last = Block::parse(last_line, dialect, dialect.width);
         let ends_unchanged =
-            last.rows() == 1 && unchanged.iter().all(|(column, first)| last.spelling(0, *column) == *first);
-        if ends_unchanged && to_skip == 0 && wanted == 0 && !is_crowded {
+            last.rows() == 1 && unchanged.iter().all(|(column, first)| last.display(0, *column) == *first);
+        if ends_unchanged && to_skip == 0 && wanted == 0 && !needs_more_times {
             continue;
         }
         let block = Block::parse(&chunk, dialect, dialect.width);
-        let is_wanted = |&row: &usize| {
-            let before = unchanged.len();
-            unchanged.retain(|(column, first)| block.spelling(row, *column) == *first);
-            wanted = if unchanged.len() < before { SAMPLE_ROWS } else { usize::saturating_sub(wanted, 1) };
-            wanted > 0 || is_crowded
-        };
-        excerpt.add(&block, (to_skip..block.rows()).filter(is_wanted));
+        let mut rows = Vec::new();
+        for row in to_skip..block.rows() {
+            let count_before = unchanged.len();
+            unchanged.retain(|(column, first)| block.display(row, *column) == *first);
+            wanted = if unchanged.len() < count_before { SAMPLE_ROWS } else { usize::saturating_sub(wanted, 1) };
+            if wanted > 0 || needs_more_times {
+                rows.push(row);
+            }
+        }
+        key_sample.add(&block, rows.into_iter());
         to_skip = to_skip.saturating_sub(block.rows());
     }
     Ok(())

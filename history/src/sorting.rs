@@ -29,18 +29,18 @@ const MAX_BYTES_IN_MEMORY: usize = 8 << 20;
 
 pub struct SortedRows {
     file: Mutex<SpooledTempFile>,
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
 }
 
-/// Rows of one sheet, in order of time.
-struct Run {
+/// Rows of one file, in time order.
+struct SortedRun {
     sheet: usize,
-    /// Where the bytes of each page are.
+    /// The byte range of each page in the temporary file.
     pages: Vec<Range<u64>>,
 }
 
-/// How far a merge has come in one run.
-struct Position {
+/// The merge's position in one run.
+struct RunCursor {
     page: TimedBlock,
     page_number: usize,
     row: usize,
@@ -106,11 +106,11 @@ impl SortedRows {
             file.write_all(&bytes).context("cannot write a temporary file; set TMPDIR to a folder with room")?;
             pages.push(start..start + bytes.len() as u64);
         }
-        self.runs.extend((!pages.is_empty()).then_some(Run { sheet, pages }));
+        self.runs.extend((!pages.is_empty()).then_some(SortedRun { sheet, pages }));
         Ok(())
     }
 
-    fn start_of_page(&self, run: &Run, page_number: usize) -> Result<Position> {
+    fn start_of_page(&self, run: &SortedRun, page_number: usize) -> Result<RunCursor> {
         let Range { start, end } = run.pages[page_number];
         let (mut file, mut bytes) =
             (self.file.lock().unwrap_or_else(PoisonError::into_inner), vec![0; (end - start) as usize]);
@@ -118,6 +118,6 @@ impl SortedRows {
         file.read_exact(&mut bytes)?;
         let (times, block): (Vec<i64>, Block) = postcard::from_bytes(&bytes)?;
         let times = times.into_iter().map(Time::from_micros).collect();
-        Ok(Position { page: TimedBlock { sheet: run.sheet, block, times }, page_number, row: 0 })
+        Ok(RunCursor { page: TimedBlock { sheet: run.sheet, block, times }, page_number, row: 0 })
     }
 }

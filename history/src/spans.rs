@@ -1,22 +1,22 @@
-//! Stretches of time that the user names: attacks in a file of intervals, and ranges to leave out.
+//! Time ranges that the user gives: the attacks of `--labels` and the ranges of `--exclude`.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use levee_shared::Time;
 
-use crate::head::{self, Record};
+use crate::head::{self, SplitLine};
 use crate::notes::{Notes, quoted};
 use crate::source::Source;
-use crate::time::{DAY, Dates, Spelled, WallClock};
+use crate::time::{AmbiguousDates, DAY, ParsedTime, WallClock};
 use crate::{DateOrder, Options};
 
-/// In order and apart from each other, ends included.
+/// Sorted, disjoint ranges that include both ends.
 #[derive(Clone, Debug, Default)]
 pub struct Spans(Vec<(Time, Time)>);
 
-/// A line and the two times written on it.
-type Written<'a> = (u64, [&'a str; 2]);
+/// A line number, and the text of the start and the end on that line.
+type SpanText<'a> = (u64, [&'a str; 2]);
 
 impl Spans {
     /// The ranges of `--exclude`. `order` is that of the history's own dates.
@@ -28,7 +28,7 @@ impl Spans {
     /// The first two times on each line of a file, or the numbers under names such as `start` and `end`.
     pub fn from_file(path: &Path, options: &Options, order: Option<DateOrder>, notes: &Notes) -> Result<Self> {
         let source = Source::open(path, notes)?;
-        let records = head::records(&source)?;
+        let records = head::all_lines(&source)?;
         let records: Vec<_> = records.iter().filter(|record| !record.is_comment()).collect();
         let named = records.first().and_then(|header| named_columns(header));
         let mut written = Vec::new();
@@ -52,21 +52,23 @@ impl Spans {
     }
 
     pub fn contain(&self, time: Time) -> bool {
-        self.meet(time, time)
+        self.overlap(time, time)
     }
 
     /// Whether any time from `start` to `end` is in a span.
-    pub fn meet(&self, start: Time, end: Time) -> bool {
+    pub fn overlap(&self, start: Time, end: Time) -> bool {
         self.0.get(self.0.partition_point(|&(_, last)| last < start)).is_some_and(|&(first, _)| first <= end)
     }
 
-    fn new(written: &[Written<'_>], options: &Options, elsewhere: Option<DateOrder>) -> Result<Self> {
-        let mut dates = Dates::default();
+    fn new(written: &[SpanText<'_>], options: &Options, fallback: Option<DateOrder>) -> Result<Self> {
+        let mut dates = AmbiguousDates::default();
         for (line, text) in written.iter().flat_map(|&(line, times)| times.map(|text| (line, text))) {
-            // A few scattered times prove nothing by falling either side of a midnight.
-            Spelled::parse(text).into_iter().for_each(|time| dates.add(Spelled { clock: None, ..time }, line, text));
+            // Drop the time of day: a few scattered times on either side of a midnight do not prove the date order.
+            ParsedTime::parse(text)
+                .into_iter()
+                .for_each(|time| dates.add(ParsedTime { clock: None, ..time }, line, text));
         }
-        let order = options.date_order.map_or_else(|| dates.order(elsewhere), Ok)?;
+        let order = options.date_order.map_or_else(|| dates.order(fallback), Ok)?;
         let mut spans = Vec::new();
         for &(_, [from, to]) in written {
             let (start, end) = (instant(from, 0, order, options)?, instant(to, DAY - 1, order, options)?);
@@ -84,21 +86,22 @@ impl Spans {
 }
 
 fn is_dated(cell: &str) -> bool {
-    cell.parse::<f64>().is_err() && Spelled::parse(cell).is_some_and(|time| time.date.is_some())
+    cell.parse::<f64>().is_err() && ParsedTime::parse(cell).is_some_and(|time| time.date.is_some())
 }
 
-fn named_columns(header: &Record) -> Option<[usize; 2]> {
+fn named_columns(header: &SplitLine) -> Option<[usize; 2]> {
     let find = |starts: [&str; 3]| {
         header.cells.iter().position(|name| starts.iter().any(|start| name.to_ascii_lowercase().starts_with(start)))
     };
     Some([find(["start", "begin", "from"])?, find(["end", "stop", "to"])?])
 }
 
-fn times_in(record: &Record, named: Option<[usize; 2]>) -> Option<[&str; 2]> {
+fn times_in(record: &SplitLine, named: Option<[usize; 2]>) -> Option<[&str; 2]> {
     let mut dated = record.cells.iter().map(String::as_str).filter(|cell| is_dated(cell));
     let number =
         |column: usize| record.cells.get(column).map(String::as_str).filter(|cell| cell.parse::<f64>().is_ok());
-    let has_lone_clock = record.cells.iter().any(|cell| Spelled::parse(cell).is_some_and(|time| time.date.is_none()));
+    let has_lone_clock =
+        record.cells.iter().any(|cell| ParsedTime::parse(cell).is_some_and(|time| time.date.is_none()));
     match (dated.next(), dated.next()) {
         // Without their times of day, the dates would mark whole days.
         (Some(start), Some(end)) => (!has_lone_clock || start.contains(':')).then_some([start, end]),
@@ -108,8 +111,8 @@ fn times_in(record: &Record, named: Option<[usize; 2]>) -> Option<[&str; 2]> {
 
 /// A date alone stands for `default_clock` on that day, and a number for Unix time.
 fn instant(text: &str, default_clock: i64, order: DateOrder, options: &Options) -> Result<Time> {
-    let spelled = Spelled::parse(text).filter(|time| time.date.is_some());
-    match spelled.and_then(|time| Spelled { clock: time.clock.or(Some(default_clock)), ..time }.stamp(order)) {
+    let parsed = ParsedTime::parse(text).filter(|time| time.date.is_some());
+    match parsed.and_then(|time| ParsedTime { clock: time.clock.or(Some(default_clock)), ..time }.stamp(order)) {
         Some(stamp) => WallClock::new(options.time_zone.clone()).next(stamp, ""),
         None => text
             .parse()

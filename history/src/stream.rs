@@ -1,4 +1,4 @@
-//! Rows in order of time: one file, or several that cover the same time with different signals.
+//! A stream is a sequence of rows in time order: one file, or several that are joined by time.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -14,18 +14,18 @@ use crate::notes::quoted;
 use crate::rows::{Row, Timing};
 use crate::sheet::Depth;
 use crate::sorting::SortedRows;
-use crate::tally::{Counting, Series, Tally};
+use crate::tally::{Series, Tally, TallyBuilder};
 
 pub struct Stream {
     pub sheets: Vec<usize>,
-    /// As messages name it.
+    /// The name for messages.
     pub name: String,
     pub tally: Tally,
     /// Whether the tally has seen the values, or only the times.
     pub depth: Depth,
-    /// The rows of the files before, if this one has no times of its own.
+    /// The number of rows in earlier files, from which a file without times counts on.
     rows_before: u64,
-    /// `None` if its one file is in order of time.
+    /// `None` if the stream is a single file that is already in time order.
     sorted: Option<SortedRows>,
 }
 
@@ -55,7 +55,7 @@ impl Stream {
         Self::merge_overlaps(streams, files)
     }
 
-    /// Exports of one plant agree where they overlap. Those that do not are separate runs, and stay so.
+    /// Merges overlapping streams whose values agree, as exports of one plant do. The others remain separate runs.
     fn merge_overlaps(streams: Vec<Self>, files: &Files) -> Result<Vec<Self>> {
         let (mut groups, mut end): (Vec<Vec<Self>>, _) = (Vec::new(), Time::MIN);
         for stream in streams {
@@ -70,7 +70,7 @@ impl Stream {
         for group in groups {
             let sheets: Vec<_> = group.iter().flat_map(|stream| stream.sheets.clone()).collect();
             match (group.len() > 1).then(|| Self::sorted(files, sheets, 0)).transpose()? {
-                Some(whole) if whole.tally.repeats_agree() => merged.push(whole.noted(files)?),
+                Some(whole) if whole.tally.repeats_agree() => merged.push(whole.validated(files)?),
                 _ => merged.extend(group),
             }
         }
@@ -94,7 +94,7 @@ impl Stream {
         files.sheets[self.sheets[0]].layout.time.is_some()
     }
 
-    /// Says what was wrong with the values of these signals, and what was done about it.
+    /// Warns of missing, infinite and conflicting values in these signals, and says how they were treated.
     pub fn note_faults(&self, files: &Files, signals: &[Signal]) {
         let (name, tally) = (&self.name, &self.tally);
         let index = SignalIndex::new(signals);
@@ -109,7 +109,7 @@ impl Stream {
         let is_counter = |series: &Series| index.find(&series.name).is_some_and(|it| signals[it].kind == Kind::Counter);
         for series in tally.series.iter().filter(|series| is_counter(series)) {
             if let Some(place) = &series.first_fall {
-                files.notes.tell(format!("{place}: the total falls, so its increase there counts as missing"));
+                files.notes.info(format!("{place}: the total falls, so its increase there counts as missing"));
             }
         }
         warn(&|series| series.numbers.infinite, "values that are infinite or beyond 1e15");
@@ -117,12 +117,12 @@ impl Stream {
             &|series| series.overwritten,
             "times that come again with another value keep the last (local time may need --time-zone)",
         );
-        for series in tally.series.iter().filter(|series| series.remarks > 0 && series.has_only_remarks()) {
+        for series in tally.series.iter().filter(|series| series.annotations > 0 && series.has_only_annotations()) {
             let words = series.states.iter().filter(|state| words::digital_state(state).is_none());
             files.notes.warn(format!("{}: {} stand for no value", series.name, list(words.map(|word| quoted(word)))));
         }
         if tally.is_on_change() {
-            files.notes.tell(format!("{name}: exported on change, so a value holds until its next (see --on-change)"));
+            files.notes.info(format!("{name}: exported on change, so a value holds until its next (see --on-change)"));
         } else if self.sheets.iter().all(|&sheet| files.sheets[sheet].layout.long.is_none()) {
             warn(
                 &|series| tally.times() - series.readings,
@@ -143,23 +143,23 @@ impl Stream {
             Some(tally) => Self { name: name_of(&sheets, files), sheets, tally, depth, rows_before, sorted: None },
             None => Self::sorted(files, sheets, rows_before)?,
         }
-        .noted(files)
+        .validated(files)
     }
 
     fn sorted(files: &Files, sheets: Vec<usize>, rows_before: u64) -> Result<Self> {
         let sorted = SortedRows::of(files, &sheets, timing(rows_before, files.row_period()))?;
         let (name, depth) = (name_of(&sheets, files), Depth::Values);
-        let mut counting = Counting::new(files, depth);
-        sorted.for_each_row(files, |row| counting.add(&row))?;
-        Ok(Self { sheets, name, tally: counting.finish(), depth, rows_before, sorted: Some(sorted) })
+        let mut builder = TallyBuilder::new(files, depth);
+        sorted.for_each_row(files, |row| builder.add(&row))?;
+        Ok(Self { sheets, name, tally: builder.finish(), depth, rows_before, sorted: Some(sorted) })
     }
 
-    /// Says how it was read, and refuses it if that cannot have been meant.
-    fn noted(self, files: &Files) -> Result<Self> {
+    /// Notes any sorting or joining. Fails if series are mixed, or if `--label` matches nothing.
+    fn validated(self, files: &Files) -> Result<Self> {
         let Self { sheets, name, tally, .. } = &self;
         if self.sorted.is_some() {
             let how = if sheets.len() > 1 { "joined by time" } else { "not in order of time, so it is sorted" };
-            files.notes.tell(format!("{name}: {how}"));
+            files.notes.info(format!("{name}: {how}"));
         }
         if sheets.len() == 1 && files.options.key != ["none"] {
             self.refuse_mixed_series(files)?;
@@ -172,23 +172,24 @@ impl Stream {
         Ok(self)
     }
 
-    /// Most times may have several values because a key was not found, or only because the times lack their seconds.
-    /// In the second case the rows are in order, and no column takes turns.
+    /// Fails if most times have several values because a key was missed. Times that merely lack their seconds also
+    /// repeat, but then the rows are in order and no column alternates.
     fn refuse_mixed_series(&self, files: &Files) -> Result<()> {
         let (layout, tally) = (&files.sheets[self.sheets[0]].layout, &self.tally);
-        if layout.is_zeek || tally.holds_records() || !tally.has_rival_series() {
+        if layout.is_zeek || tally.may_hold_records() || !tally.has_conflicting_values() {
             return Ok(());
         }
         let has_series = |column: &str, is_wanted: fn(&Series) -> bool| {
-            let is_its = |name: &str| name.strip_suffix(column).is_some_and(|key| key.is_empty() || key.ends_with('.'));
-            tally.series.iter().any(|series| is_wanted(series) && is_its(&series.name))
+            let is_match =
+                |name: &str| name.strip_suffix(column).is_some_and(|key| key.is_empty() || key.ends_with('.'));
+            tally.series.iter().any(|series| is_wanted(series) && is_match(&series.name))
         };
         let values = layout.columns(Role::Value).filter(|(_, name)| has_series(name, Series::may_be_key));
-        let untried: Vec<_> = layout.columns(Role::Spare).chain(values).map(|(_, name)| name).collect();
-        let takes_turns = |name: &&str| layout.long.is_some() || has_series(name, Series::takes_turns);
+        let untried: Vec<_> = layout.columns(Role::Unused).chain(values).map(|(_, name)| name).collect();
+        let alternates = |name: &&str| layout.long.is_some() || has_series(name, Series::alternates);
         let candidates = list(layout.columns(Role::Key).map(|(_, name)| name).chain(untried.iter().copied()));
         ensure!(
-            self.sorted.is_none() && !untried.iter().any(takes_turns),
+            self.sorted.is_none() && !untried.iter().any(alternates),
             "{}: it goes over the same times more than once, with other values; pass --key with the columns that \
              name each series (candidates: {}), or --key none to keep the last values",
             self.name,
@@ -197,7 +198,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Whether the two have different signals for the same time, as exports tag by tag do.
+    /// Whether the streams overlap in time and share no signal, as when each tag is exported to its own file.
     fn complements(&self, other: &Self, files: &Files) -> bool {
         let overlaps =
             self.tally.span.zip(other.tally.span).is_some_and(|(own, other)| own.0 <= other.1 && other.0 <= own.1);
@@ -223,7 +224,7 @@ fn timing(rows_before: u64, period: Duration) -> Timing {
 
 /// `None` as soon as a row is out of order.
 fn tally_in_order(files: &Files, sheet: usize, timing: Timing, depth: Depth) -> Result<Option<Tally>> {
-    let mut counting = Counting::new(files, depth);
+    let mut builder = TallyBuilder::new(files, depth);
     let (mut latest, mut is_in_order) = (Time::MIN, true);
     files.for_each_timed_block(sheet, timing, depth, |block| {
         is_in_order = std::iter::once(&latest).chain(&block.times).is_sorted();
@@ -231,7 +232,7 @@ fn tally_in_order(files: &Files, sheet: usize, timing: Timing, depth: Depth) -> 
             return Ok(ControlFlow::Break(()));
         }
         latest = block.times.last().copied().unwrap_or(latest);
-        (0..block.times.len()).try_for_each(|index| counting.add(&files.row(&block, index))).map(ControlFlow::Continue)
+        (0..block.times.len()).try_for_each(|index| builder.add(&files.row(&block, index))).map(ControlFlow::Continue)
     })?;
-    Ok(is_in_order.then(|| counting.finish()))
+    Ok(is_in_order.then(|| builder.finish()))
 }

@@ -9,7 +9,7 @@ use crate::layout::Role;
 use crate::rows::{is_absence, not_a_number};
 use crate::{History, Label, limits};
 
-/// Every column but labels and those ignored. An unset cell is NaN among numbers, and keeps its spelling among texts.
+/// All columns except labels and ignored ones. An unset cell is NaN in a numeric column, and keeps its text otherwise.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Table {
     pub columns: Vec<Column>,
@@ -39,7 +39,7 @@ pub enum Values {
 impl History {
     /// Every row in the order written. Files may have different columns; a row is unset in those that its file lacks.
     pub fn table(&self) -> Result<Table> {
-        let (mut builders, mut labels, mut start) = (Vec::<Builder>::new(), Vec::new(), Time::EPOCH);
+        let (mut builders, mut labels, mut start) = (Vec::<ColumnBuilder>::new(), Vec::new(), Time::EPOCH);
         for (number, sheet) in self.files.sheets.iter().enumerate() {
             let (name, layout) = (&sheet.source.name, &sheet.layout);
             ensure!(
@@ -51,7 +51,7 @@ impl History {
             let mut slots = Vec::new();
             for &(column, name) in &columns {
                 let slot = builders.iter().position(|builder| builder.name == name).unwrap_or_else(|| {
-                    builders.push(Builder { name: name.to_owned(), ..Builder::default() });
+                    builders.push(ColumnBuilder { name: name.to_owned(), ..ColumnBuilder::default() });
                     builders.len() - 1
                 });
                 builders[slot].pad_to(labels.len());
@@ -64,7 +64,7 @@ impl History {
             })?;
         }
         ensure!(!labels.is_empty(), "no rows are left to read; check --exclude");
-        self.files.legend.note_kinds(&self.files.notes);
+        self.files.legend.note_attack_kinds(&self.files.notes);
         builders.iter_mut().for_each(|builder| builder.pad_to(labels.len()));
         let with_status =
             list(builders.iter().filter(|builder| builder.has_status_among_numbers()).map(|builder| &builder.name));
@@ -73,7 +73,7 @@ impl History {
         }
         let layout = &self.files.sheets[0].layout;
         Ok(Table {
-            columns: builders.into_iter().map(Builder::finish).collect::<Result<_>>()?,
+            columns: builders.into_iter().map(ColumnBuilder::finish).collect::<Result<_>>()?,
             labels,
             label_column: layout.label.map(|column| layout.names[column].clone()),
             time_column: layout.time.map(|time| layout.names[time.column].clone()),
@@ -83,11 +83,11 @@ impl History {
 
 /// A column whose type is not known until its last row.
 #[derive(Default)]
-struct Builder {
+struct ColumnBuilder {
     name: String,
     /// NaN where the row has text. Empty until there is a number.
     numbers: Vec<f64>,
-    /// The text of each row without a number.
+    /// For each row without a number, the index of its text in `words`.
     codes: Vec<u32>,
     words: Vec<String>,
     positions: HashMap<String, u32>,
@@ -95,7 +95,7 @@ struct Builder {
     first_word: Option<(String, String)>,
 }
 
-impl Builder {
+impl ColumnBuilder {
     fn push(&mut self, value: Option<Value<'_>>, place: impl FnOnce() -> String) {
         let text = match value {
             Some(Value::Number(number)) => {
@@ -124,7 +124,7 @@ impl Builder {
     }
 
     fn code_of(&mut self, text: &str) -> u32 {
-        // Most rows of a flow log say what the row before did.
+        // Most rows of a flow log repeat the previous row's text, so try that before hashing.
         let last = self.codes.last().copied().filter(|&last| self.words[last as usize] == text);
         last.or_else(|| self.positions.get(text).copied()).unwrap_or_else(|| {
             self.positions.insert(text.to_owned(), self.words.len() as u32);
@@ -144,7 +144,8 @@ impl Builder {
             _ if self.numbers.is_empty() => Values::Texts { words: self.words, codes: self.codes },
             None => Values::Numbers(self.numbers),
             Some((place, text)) => {
-                // One slip among numbers must not turn them all into categories.
+                // A few typing errors (a tenth of the numbers, or fewer) must not turn a numeric column into
+                // categories.
                 let is_word: Vec<_> = self.words.iter().map(|word| !is_absence(word)).collect();
                 let words = self.codes.iter().filter(|&&code| is_word[code as usize]).count();
                 ensure!(words * 10 > self.numbers.len() - self.codes.len(), not_a_number(&text, &place));

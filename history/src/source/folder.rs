@@ -1,4 +1,4 @@
-//! The history files in a folder.
+//! Finds the history files in a folder.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ pub fn files_in(paths: &[PathBuf], notes: &Notes) -> Result<Vec<PathBuf>> {
         let (history, others): (Vec<_>, Vec<_>) = walk(path)?.into_iter().partition(|file| is_history(file));
         ensure!(!history.is_empty(), "{} has no file that ends in .{}", path.display(), EXTENSIONS.join(", ."));
         if !others.is_empty() {
-            notes.tell(format!("not read as history: {}", list(others.iter().map(|file| file.display()))));
+            notes.info(format!("not read as history: {}", list(others.iter().map(|file| file.display()))));
         }
         files.extend(history);
     }

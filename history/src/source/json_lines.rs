@@ -1,4 +1,4 @@
-//! JSON Lines: a column for each key that any line has, with nested keys joined by dots.
+//! Converts JSON Lines to CSV, with a column for each key that any line has. Nested keys are joined by dots.
 
 use std::borrow::Cow;
 use std::io::{BufRead, BufReader, Read};

@@ -1,4 +1,4 @@
-//! Where bytes come from. Every format leaves here as delimited text that can be read more than once.
+//! Opens a file or a pipe of any supported format, and presents it as delimited text that can be read more than once.
 
 mod folder;
 mod json_lines;
@@ -24,19 +24,19 @@ pub enum Format {
     JsonLines,
     Parquet,
     Workbook,
-    /// Any of those with a time column for each tag.
+    /// A file that had a time column for each tag, and has been converted to a long file.
     TimeForEachTag,
 }
 
 pub struct Source {
-    /// As messages name it.
+    /// The name for messages.
     pub name: String,
     pub format: Format,
-    place: Place,
+    storage: Storage,
     is_gzipped: bool,
 }
 
-enum Place {
+enum Storage {
     Path(PathBuf),
     /// A nameless temporary file, for what came through a pipe or was converted.
     Spool(Arc<Mutex<File>>),
@@ -49,15 +49,15 @@ impl Source {
         if path == "-" { "standard input".into() } else { path.display().to_string() }
     }
 
-    /// Tells the format by the content, whatever the file is called.
+    /// Detects the format from the content, not from the file's name.
     pub fn open(path: &Path, notes: &Notes) -> Result<Self> {
-        let place = match path {
-            _ if path == "-" => Place::copy_of(io::stdin())?,
-            _ if path.is_file() => Place::Path(path.into()),
-            _ => Place::copy_of(File::open(path)?)?,
+        let storage = match path {
+            _ if path == "-" => Storage::copy_of(io::stdin())?,
+            _ if path.is_file() => Storage::Path(path.into()),
+            _ => Storage::copy_of(File::open(path)?)?,
         };
-        let is_gzipped = start_of(place.bytes()?)?.starts_with(b"\x1f\x8b");
-        let source = Self { name: Self::name_of(path), format: Format::Text, place, is_gzipped };
+        let is_gzipped = start_of(storage.bytes()?)?.starts_with(b"\x1f\x8b");
+        let source = Self { name: Self::name_of(path), format: Format::Text, storage, is_gzipped };
         match start_of(source.text()?)?.trim_ascii_start() {
             [b'P', b'A', b'R', b'1', 0x15, ..] => {
                 source.converted(Format::Parquet, |source, csv| parquet::convert(source.file()?, csv))
@@ -77,7 +77,7 @@ impl Source {
         }
     }
 
-    /// From the start, unpacked, and as UTF-8 if a byte-order mark says that it is UTF-16.
+    /// A new reader of the text, decompressed, and converted to UTF-8 if a byte-order mark indicates UTF-16.
     pub fn text(&self) -> Result<impl Read + Send + use<>> {
         Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(self.unpacked()?))
     }
@@ -88,7 +88,7 @@ impl Source {
     }
 
     fn unpacked(&self) -> Result<Box<dyn Read + Send>> {
-        let bytes = self.place.bytes()?;
+        let bytes = self.storage.bytes()?;
         Ok(match self.is_gzipped {
             true => {
                 Box::new(Unpacker { decoder: MultiGzDecoder::new(BufReader::new(bytes.take(u64::MAX))), unpacked: 0 })
@@ -97,10 +97,10 @@ impl Source {
         })
     }
 
-    /// For the formats that are not read from start to end.
+    /// A seekable file, for the formats that need random access.
     fn file(&self) -> Result<File> {
-        match &self.place {
-            Place::Path(path) if !self.is_gzipped => Ok(File::open(path)?),
+        match &self.storage {
+            Storage::Path(path) if !self.is_gzipped => Ok(File::open(path)?),
             _ => spool(self.unpacked()?),
         }
     }
@@ -111,11 +111,11 @@ impl Source {
         convert(self, &mut csv)?;
         csv.flush()?;
         drop(csv);
-        Ok(Self { format, place: Place::Spool(Arc::new(file.into())), is_gzipped: false, name: self.name.clone() })
+        Ok(Self { format, storage: Storage::Spool(Arc::new(file.into())), is_gzipped: false, name: self.name.clone() })
     }
 }
 
-impl Place {
+impl Storage {
     fn copy_of(bytes: impl Read) -> Result<Self> {
         Ok(Self::Spool(Arc::new(spool(bytes)?.into())))
     }
@@ -159,8 +159,9 @@ impl Read for SpoolReader {
     }
 }
 
+/// A gzip decoder that enforces the limit on expansion.
 struct Unpacker<R> {
-    /// The `Take` is there to count packed bytes.
+    /// The `Take` only counts compressed bytes.
     decoder: MultiGzDecoder<BufReader<io::Take<R>>>,
     unpacked: u64,
 }

@@ -1,4 +1,4 @@
-//! Parquet: a column for each top-level field.
+//! Converts Parquet to CSV, with a column for each top-level field.
 
 use std::fmt::Write;
 use std::fs::File;
@@ -34,14 +34,14 @@ pub fn convert(file: File, csv: &mut Csv<'_>) -> Result<()> {
     csv.write_record(columns.iter().map(|column| column.name()))?;
     let pandas = metadata.key_value_metadata().into_iter().flatten().find(|entry| entry.key == "pandas");
     let pandas: Value = pandas.and_then(|entry| serde_json::from_str(entry.value.as_ref()?).ok()).unwrap_or_default();
-    let elapsed: Vec<_> = columns.iter().map(|column| elapsed_unit(&pandas, column.name())).collect();
+    let elapsed: Vec<_> = columns.iter().map(|column| ticks_per_second(&pandas, column.name())).collect();
     let mut cell = String::new();
     for row in reader.get_row_iter(None).context(DAMAGED)? {
         for (((_, field), column), elapsed) in row.context(DAMAGED)?.get_column_iter().zip(columns).zip(&elapsed) {
             cell.clear();
             match (field, elapsed) {
                 (&Field::Long(count), Some(unit)) => write!(cell, "{}", count as f64 / unit)?,
-                _ => spell(field, column, &mut cell)?,
+                _ => write_cell(field, column, &mut cell)?,
             }
             csv.write_field(&cell)?;
         }
@@ -50,16 +50,16 @@ pub fn convert(file: File, csv: &mut Csv<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Parquet has no type for a span of time, so only pandas' own notes tell. Returns how many of its counts make a second.
-fn elapsed_unit(pandas: &Value, name: &str) -> Option<f64> {
+/// The ticks per second of a duration column. Parquet has no duration type, so this comes from pandas' metadata.
+fn ticks_per_second(pandas: &Value, name: &str) -> Option<f64> {
     let column = pandas["columns"].as_array()?.iter().find(|column| column["field_name"] == name)?;
     let unit = column["numpy_type"].as_str()?.strip_prefix("timedelta64[")?;
     [("s]", 1.0), ("ms]", 1e3), ("us]", 1e6), ("ns]", 1e9)]
         .into_iter()
-        .find_map(|(it, count)| (it == unit).then_some(count))
+        .find_map(|(suffix, count)| (suffix == unit).then_some(count))
 }
 
-fn spell(field: &Field, column: &Type, cell: &mut String) -> Result<()> {
+fn write_cell(field: &Field, column: &Type, cell: &mut String) -> Result<()> {
     let stamp = match column.get_basic_info().logical_type_ref() {
         Some(LogicalType::Timestamp(stamp)) => Some(stamp),
         _ => None,

@@ -1,4 +1,4 @@
-//! Excel workbooks: the sheet with the most numbers, a line for each of its rows.
+//! Converts an Excel workbook to CSV. Only the worksheet with the most numbers is read.
 
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
@@ -41,13 +41,13 @@ pub fn convert(mut file: File, csv: &mut Csv<'_>, notes: &Notes) -> Result<()> {
             csv.write_record(row.iter_mut().map(std::mem::take))?;
             written += 1;
         }
-        row[column] = spell(cell);
+        row[column] = format_cell(cell);
         Ok(())
     })?;
     Ok(csv.write_record(&row)?)
 }
 
-/// What the zip directory at the end of the file declares.
+/// The total uncompressed size, as declared in the zip file's central directory.
 fn unpacked_size(file: &mut File) -> Result<u64> {
     let mut tail = Vec::new();
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
@@ -84,7 +84,7 @@ fn for_each_cell(
     Ok(())
 }
 
-fn spell(cell: &DataRef<'_>) -> String {
+fn format_cell(cell: &DataRef<'_>) -> String {
     match cell {
         DataRef::Int(number) => number.to_string(),
         DataRef::Float(number) => number.to_string(),

@@ -1,4 +1,4 @@
-//! What an engineer should look at before training.
+//! Finds signals that need attention before training: dead, frozen, duplicated, mostly missing or with placeholders.
 
 use std::hash::{DefaultHasher, Hasher};
 
@@ -26,9 +26,9 @@ pub struct Concern {
     pub text: String,
 }
 
-/// What a signal's frames have shown.
+/// A hash of a signal's values, to find duplicates, and its longest run of one non-zero value.
 #[derive(Clone, Default)]
-struct Trace {
+struct FrameStats {
     digest: DefaultHasher,
     /// A value, and for how many frames in a row.
     run: (f32, u32),
@@ -38,14 +38,14 @@ struct Trace {
 impl History {
     /// Reads the files once more.
     pub fn concerns(&self, survey: &Survey) -> Result<Vec<Concern>> {
-        let (mut traces, mut frames) = (vec![Trace::default(); survey.signals.len()], 0.0);
+        let (mut all_stats, mut frames) = (vec![FrameStats::default(); survey.signals.len()], 0.0);
         self.for_each_frame(&survey.signals, Some(survey.period), |frame, _| {
-            traces.iter_mut().zip(frame.values).for_each(|(trace, &value)| trace.add(value));
+            all_stats.iter_mut().zip(frame.values).for_each(|(stats, &value)| stats.add(value));
             frames += 1.0;
             Ok(())
         })?;
         let (mut concerns, mut originals) = (Vec::new(), HashMap::default());
-        for ((signal, trace), missing) in survey.signals.iter().zip(traces).zip(&survey.missing) {
+        for ((signal, stats), missing) in survey.signals.iter().zip(all_stats).zip(&survey.missing) {
             let Signal { name, min, max, .. } = signal;
             let mut note = |kind, text| concerns.push(Concern { signal: name.clone(), kind, text });
             if *missing > MOSTLY_MISSING {
@@ -58,12 +58,12 @@ impl History {
                 note("dead", format!("it is always {}", signal.spell(*min)));
                 continue;
             }
-            let (value, length) = trace.longest_run;
+            let (value, length) = stats.longest_run;
             if signal.kind == Kind::Analog && length >= MIN_FROZEN_FRAMES && f64::from(length) > FROZEN_SHARE * frames {
                 let time = spell_duration(survey.period.saturating_mul(length));
                 note("frozen", format!("it stays at {} for {time}", signal.spell(value)));
             }
-            let original = *originals.entry(trace.digest.finish()).or_insert(name);
+            let original = *originals.entry(stats.digest.finish()).or_insert(name);
             if original != name {
                 note("duplicate", format!("it is the same as {original} in every frame"));
             }
@@ -72,7 +72,7 @@ impl History {
     }
 }
 
-impl Trace {
+impl FrameStats {
     fn add(&mut self, value: f32) {
         self.digest.write_u32(value.to_bits());
         self.run = (value, if value == self.run.0 { self.run.1 + 1 } else { 1 });

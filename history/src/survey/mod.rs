@@ -1,4 +1,4 @@
-//! What history holds: its signals, its period and its gaps.
+//! Summarises a history: its signals and their kinds, its period and its gaps.
 
 mod concerns;
 mod kind;
@@ -10,14 +10,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 pub use concerns::Concern;
 use foldhash::HashMap;
-use kind::Verdict;
+use kind::Usage;
 use levee_shared::manifest::{MAX_PERIOD, MAX_SIGNALS};
 use levee_shared::words::list;
 use levee_shared::{Kind, Signal, Time};
 
 use crate::layout::Role;
 use crate::stream::Stream;
-use crate::tally::{Numbers, Series, Tally, Waits};
+use crate::tally::{Intervals, LISTED_GAPS, NumberStats, Series, Tally};
 use crate::{History, counted, labels};
 
 const IGNORED: &str = "--ignore names it";
@@ -31,7 +31,7 @@ pub struct Survey {
     /// The columns that are not signals, and why.
     pub dropped: Vec<(String, &'static str)>,
     pub parts: Vec<Part>,
-    /// Silences of every signal within a file, and the ends of the few longest.
+    /// The number of gaps, in which no signal of a file has a reading. `longest_gaps` has the start and end of a few.
     pub gaps: u64,
     pub longest_gaps: Vec<(Time, Time)>,
     /// How many different times have a row, and how many of those are labelled as attacks.
@@ -53,16 +53,16 @@ pub struct Part {
 }
 
 /// One signal across all streams.
-struct Pooled {
+struct PooledSeries {
     series: Series,
-    /// The waits between its readings, where it is polled.
-    polled: Waits,
+    /// The intervals between its readings, in the streams where it is polled.
+    polled: Intervals,
     /// How many readings there would be if none were absent.
     expected: f64,
 }
 
 impl History {
-    /// Reads the files once, in constant memory if they are in order of time.
+    /// Reads the files and infers their signals and period, in constant memory.
     pub fn survey(&self) -> Result<Survey> {
         let streams = self.streams()?;
         let native = native_period(streams);
@@ -71,7 +71,7 @@ impl History {
             signals: Vec::new(),
             period,
             missing: Vec::new(),
-            dropped: self.columns_set_aside(),
+            dropped: self.non_signal_columns(),
             parts: streams.iter().map(|stream| self.part(stream)).collect(),
             gaps: 0,
             longest_gaps: Vec::new(),
@@ -82,12 +82,13 @@ impl History {
         let ignored: BTreeSet<_> = streams.iter().flat_map(|stream| &stream.tally.ignored_names).collect();
         survey.dropped.extend(ignored.into_iter().map(|tag| (tag.clone(), IGNORED)));
         survey.find_gaps(streams, native);
-        for Pooled { series, polled, expected } in pool(streams, native) {
-            let is_event =
-                series.states.len() == 1 && series.strange >= series.readings && 20 * series.readings < survey.times;
-            match if is_event { Verdict::Dropped("it only marks a few events") } else { kind::judge(&series)? } {
-                Verdict::Signal(mut signal) => {
-                    if survey.attacks.is_none() && labels::may_be_one(&signal) {
+        for PooledSeries { series, polled, expected } in pool(streams, native) {
+            let has_one_word = series.states.len() == 1 && series.unknown_words >= series.readings;
+            let is_event = has_one_word && 20 * series.readings < survey.times;
+            let usage = if is_event { Usage::Dropped("it only marks a few events") } else { kind::classify(&series)? };
+            match usage {
+                Usage::Signal(mut signal) => {
+                    if survey.attacks.is_none() && labels::may_be_label(&signal) {
                         self.files
                             .notes
                             .warn(format!("{0} is a signal; if it marks attacks, pass --label {0}", signal.name));
@@ -100,11 +101,10 @@ impl History {
                     let has_readings_between_ticks = native < period * 3 / 4 && signal.kind == Kind::Analog;
                     let raw_range = has_readings_between_ticks.then_some([signal.min, signal.max]);
                     survey.signals.push(Signal { hold: hold(&polled, period), raw_range, ..signal });
-                    survey.missing.push(
-                        (1.0 - series.readings.saturating_sub(series.absences()) as f64 / expected).clamp(0.0, 1.0),
-                    );
+                    let good_readings = series.readings.saturating_sub(series.absences());
+                    survey.missing.push((1.0 - good_readings as f64 / expected).clamp(0.0, 1.0));
                 }
-                Verdict::Dropped(reason) => {
+                Usage::Dropped(reason) => {
                     self.files.notes.warn(format!("{} is not a signal: {reason}", series.name));
                     survey.dropped.push((series.name, reason));
                 }
@@ -127,55 +127,52 @@ impl History {
         Ok(survey)
     }
 
-    /// As its cells give it.
+    /// The unit that follows the numbers in the signal's cells.
     fn unit_of(&self, name: &str) -> Option<String> {
         let mut columns =
             self.files.sheets.iter().flat_map(|sheet| sheet.dialect.units.iter().zip(&sheet.layout.names));
         columns.find_map(|(unit, own)| unit.clone().filter(|_| own == name))
     }
 
-    fn columns_set_aside(&self) -> Vec<(String, &'static str)> {
-        let mut aside = Vec::new();
+    fn non_signal_columns(&self) -> Vec<(String, &'static str)> {
+        let mut columns = Vec::new();
         for (role, reason) in [
             (Role::Time, "it holds times"),
             (Role::Quality, "it gives a quality"),
             (Role::Label, "it is a label"),
             (Role::Ignored, IGNORED),
-            (Role::Spare, "only one column of a long file holds values"),
+            (Role::Unused, "only one column of a long file holds values"),
         ] {
             for (_, name) in self.files.sheets.iter().flat_map(|sheet| sheet.layout.columns(role)) {
-                if aside.iter().all(|(other, _)| other != name) {
-                    aside.push((name.to_owned(), reason));
+                if columns.iter().all(|(other, _)| other != name) {
+                    columns.push((name.to_owned(), reason));
                 }
             }
         }
-        aside
+        columns
     }
 
     fn part(&self, stream: &Stream) -> Part {
         let span = stream.tally.span.filter(|_| stream.is_timed(&self.files));
-        Part {
-            name: stream.name.clone(),
-            form: self.files.sheets[stream.sheets[0]].form(),
-            rows: stream.tally.rows,
-            span,
-        }
+        let form = self.files.sheets[stream.sheets[0]].form();
+        Part { name: stream.name.clone(), form, rows: stream.tally.rows, span }
     }
 
-    /// Frames carry a counter's increase, which only making them shows.
+    /// Sets each counter's range to that of its increase per frame, which takes another pass over the files.
     fn measure_counters(&self, signals: &mut [Signal], period: Duration) -> Result<()> {
         let counters: Vec<_> = signals.iter().filter(|signal| signal.kind == Kind::Counter).cloned().collect();
         if counters.is_empty() {
             return Ok(());
         }
-        let (mut increases, mut waiting) = (vec![Numbers::default(); counters.len()], vec![f32::NAN; counters.len()]);
-        // An increase just before a fall may be a misreading, so each waits for the next.
+        let (mut increases, mut pending) =
+            (vec![NumberStats::default(); counters.len()], vec![f32::NAN; counters.len()]);
+        // An increase just before a fall may be a misreading, so it counts only if the next frame has a value.
         let mut confirm = |next: &[f32]| {
-            for ((increases, waiting), &next) in increases.iter_mut().zip(&mut waiting).zip(next) {
-                if !(*waiting + next).is_nan() {
-                    increases.add((*waiting).into());
+            for ((increases, pending), &next) in increases.iter_mut().zip(&mut pending).zip(next) {
+                if !(*pending + next).is_nan() {
+                    increases.add((*pending).into());
                 }
-                *waiting = next;
+                *pending = next;
             }
         };
         self.for_each_frame(&counters, Some(period), |frame, _| {
@@ -199,16 +196,16 @@ impl Survey {
             self.longest_gaps.extend(tally.longest_steps.iter().filter(|(from, to)| to.since(*from) > longest));
         }
         self.longest_gaps.sort_by_key(|(from, to)| Reverse(to.since(*from)));
-        self.longest_gaps.truncate(5);
+        self.longest_gaps.truncate(LISTED_GAPS);
     }
 }
 
-/// The usual wait between two readings of a signal. Changes skip ticks, so there the shorter waits show it.
+/// The median interval between a signal's readings. An export on change skips ticks, so it uses the 10th percentile.
 fn native_period(streams: &[Stream]) -> Duration {
-    let mut waits = Waits::default();
-    streams.iter().flat_map(|stream| &stream.tally.series).for_each(|series| waits.merge(&series.waits));
+    let mut intervals = Intervals::default();
+    streams.iter().flat_map(|stream| &stream.tally.series).for_each(|series| intervals.merge(&series.intervals));
     let share = if streams.iter().any(|stream| stream.tally.is_on_change()) { 0.1 } else { 0.5 };
-    waits.period(share).unwrap_or(Duration::from_secs(1)).min(MAX_PERIOD)
+    intervals.period(share).unwrap_or(Duration::from_secs(1)).min(MAX_PERIOD)
 }
 
 /// The longest step between rows that is not a gap.
@@ -216,8 +213,8 @@ fn longest_step(tally: &Tally, native: Duration) -> Duration {
     if tally.is_on_change() { tally.longest_silence(native) } else { native * 3 / 2 }
 }
 
-fn pool(streams: &[Stream], native: Duration) -> Vec<Pooled> {
-    let mut pooled: Vec<Pooled> = Vec::new();
+fn pool(streams: &[Stream], native: Duration) -> Vec<PooledSeries> {
+    let mut pooled: Vec<PooledSeries> = Vec::new();
     let mut positions = HashMap::default();
     for Stream { tally, .. } in streams {
         let longest = longest_step(tally, native);
@@ -227,25 +224,28 @@ fn pool(streams: &[Stream], native: Duration) -> Vec<Pooled> {
         for (series, &by_exception) in tally.series.iter().zip(&tally.by_exception) {
             let position = *positions.entry(&series.name).or_insert(pooled.len());
             if position == pooled.len() {
-                pooled.push(Pooled { series: Series::new(&series.name), polled: Waits::default(), expected: 0.0 });
+                let series = Series::new(&series.name);
+                pooled.push(PooledSeries { series, polled: Intervals::default(), expected: 0.0 });
             }
             let pooled = &mut pooled[position];
             pooled.series.merge(series);
             if by_exception {
                 pooled.expected += series.readings as f64;
             } else {
-                pooled.polled.merge(&series.waits);
+                pooled.polled.merge(&series.intervals);
                 pooled.expected +=
-                    (seconds / series.waits.period(0.5).unwrap_or(native).as_secs_f64()).round().max(1.0);
+                    (seconds / series.intervals.period(0.5).unwrap_or(native).as_secs_f64()).round().max(1.0);
             }
         }
     }
     pooled
 }
 
-/// Only a signal that routinely comes slower than the period is held, and then for a little over its longest routine wait.
-fn hold(waits: &Waits, period: Duration) -> Option<Duration> {
-    let usual = waits.quantile(0.5).filter(|&usual| usual > period * 6 / 5)?;
-    let longest = if waits.are_regular() { waits.period(0.5)? } else { waits.quantile(0.98)?.min(usual * 20) };
+/// How long a reading stays valid: a little over the longest routine interval. `None` unless the signal is routinely
+/// polled more slowly than the period.
+fn hold(intervals: &Intervals, period: Duration) -> Option<Duration> {
+    let usual = intervals.quantile(0.5).filter(|&usual| usual > period * 6 / 5)?;
+    let longest =
+        if intervals.is_regular() { intervals.period(0.5)? } else { intervals.quantile(0.98)?.min(usual * 20) };
     Some((longest * 5 / 4 + period / 4).min(MAX_PERIOD))
 }

@@ -1,8 +1,8 @@
-//! One pass over a stream's rows, in constant memory.
+//! Statistics of a stream's rows and of each series in it, gathered in one pass and in constant memory.
 
+mod intervals;
 mod on_change;
 mod series;
-mod waits;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -12,15 +12,15 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use levee_shared::Time;
 
-pub use self::series::{MAX_STATES, Numbers, Series};
-pub use self::waits::Waits;
+pub use self::intervals::Intervals;
+pub use self::series::{MAX_STATES, NumberStats, Series};
 use crate::files::Files;
 use crate::routes::Router;
 use crate::rows::Row;
 use crate::sheet::Depth;
 use crate::{Label, limits};
 
-const LISTED_GAPS: usize = 5;
+pub const LISTED_GAPS: usize = 5;
 
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -28,9 +28,9 @@ pub struct Tally {
     pub excluded: u64,
     /// The first time and the last, of the rows that are not excluded.
     pub span: Option<(Time, Time)>,
-    /// From each time to the next.
-    pub steps: Waits,
-    /// The ends of the few longest steps.
+    /// The intervals between consecutive distinct times.
+    pub steps: Intervals,
+    /// The start and end of the longest steps.
     pub longest_steps: Vec<(Time, Time)>,
     pub series: Vec<Series>,
     /// For each series, whether its values hold until the next.
@@ -56,13 +56,13 @@ impl Tally {
         10 * sum(|series| series.overwritten) <= sum(|series| series.repeated)
     }
 
-    /// Whether its rows may be independent, as network flows are, which share times by chance.
-    pub fn holds_records(&self) -> bool {
+    /// Whether the rows may be independent records, such as network flows, which share times by chance.
+    pub fn may_hold_records(&self) -> bool {
         self.has_labels || self.series.iter().any(|series| series.states.len() > MAX_STATES)
     }
 
-    /// Whether some signal has another value for most of its times.
-    pub fn has_rival_series(&self) -> bool {
+    /// Whether some series has conflicting values at most of its times.
+    pub fn has_conflicting_values(&self) -> bool {
         self.series.iter().any(|series| series.overwritten >= 10 && 2 * series.overwritten > series.readings)
     }
 
@@ -76,7 +76,7 @@ impl Tally {
     }
 }
 
-pub struct Counting<'a> {
+pub struct TallyBuilder<'a> {
     files: &'a Files,
     depth: Depth,
     /// Whether every row so far is from a file that starts dense.
@@ -89,7 +89,7 @@ pub struct Counting<'a> {
     unlabelled: u64,
 }
 
-impl<'a> Counting<'a> {
+impl<'a> TallyBuilder<'a> {
     pub fn new(files: &'a Files, depth: Depth) -> Self {
         Self {
             files,
@@ -142,8 +142,8 @@ impl<'a> Counting<'a> {
     pub fn finish(self) -> Tally {
         let mut tally = self.tally;
         tally.ignored_names = self.router.ignored;
-        tally.steps.settle();
-        tally.series.iter_mut().for_each(|series| series.waits.settle());
+        tally.steps.flush();
+        tally.series.iter_mut().for_each(|series| series.intervals.flush());
         tally.by_exception = match self.files.options.on_change {
             Some(is_on_change) => vec![is_on_change; tally.series.len()],
             None if self.is_dense => vec![false; tally.series.len()],

@@ -1,20 +1,20 @@
-//! What one column or tag has shown so far.
+//! Running statistics of one column or tag.
 
 use levee_shared::decimal::POWERS_OF_TEN;
 use levee_shared::{Time, Value, words};
 
-use super::waits::Waits;
+use super::intervals::Intervals;
 use crate::limits::MAX_VALUE;
-use crate::rows::{is_absence, is_remark};
+use crate::rows::{is_absence, is_annotation};
 
 /// A column with more different words than this is free text.
 pub const MAX_STATES: usize = 32;
 /// Controllers code a pump as 1 and 2, and add 0 for a valve that is travelling or 3 for one in fault.
 const MAX_CODE: f64 = 3.0;
-/// A status may have this many values that are none of its codes, if it has this many codes for each.
+/// A status may have this many values that are not codes, but only one for every `CODES_PER_ODD_VALUE` readings.
 const MAX_ODD_VALUES: u64 = 2;
-const CODES_AN_ODD_VALUE: u64 = 20;
-/// More decimals than this are no sign of rounding.
+const CODES_PER_ODD_VALUE: u64 = 20;
+/// Values with more decimals than this are taken as not rounded.
 const MAX_DECIMALS: usize = 6;
 
 #[derive(Clone, Debug, Default)]
@@ -22,24 +22,24 @@ pub struct Series {
     pub name: String,
     /// Readings at different times, good or not.
     pub readings: u64,
-    pub waits: Waits,
-    pub numbers: Numbers,
-    pub moves: Moves,
+    pub intervals: Intervals,
+    pub numbers: NumberStats,
+    pub changes: ChangeCounts,
     /// Status text, and values of bad quality.
     pub bad: u64,
     /// The words seen, up to one more than [`MAX_STATES`].
     pub states: Vec<String>,
-    /// Words that stand for neither a number nor its absence.
-    pub strange: u64,
-    /// The place and the text of the first, or of the first that is no remark.
-    pub first_strange: Option<(String, String)>,
-    /// Those of them that are [remarks](is_remark).
-    pub remarks: u64,
-    /// Readings for a time that already had one, and those that gave another value.
+    /// Readings whose text is neither a digital state nor a known way to say "no value".
+    pub unknown_words: u64,
+    /// The place and text of the first of those, preferring one that is not an annotation.
+    pub first_unknown_word: Option<(String, String)>,
+    /// The unknown words that are [annotations](is_annotation).
+    pub annotations: u64,
+    /// Readings at a time that already had one. `overwritten` counts those with a different value.
     pub repeated: u64,
     pub overwritten: u64,
     pub first_time: Option<Time>,
-    /// The place where its number first went down.
+    /// The place of the first decrease, for messages.
     pub first_fall: Option<String>,
     time: Time,
     /// The latest two values, the latest first.
@@ -47,12 +47,12 @@ pub struct Series {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Numbers {
+pub struct NumberStats {
     pub count: u64,
     pub infinite: u64,
     pub min: f64,
     pub max: f64,
-    /// A bit for each of the codes 0 to [`MAX_CODE`] that it has had, and how many other values, up to one more than
+    /// A bit for each of the codes 0 to [`MAX_CODE`] that has occurred. `odd` counts other values, up to one more than
     /// [`MAX_ODD_VALUES`].
     codes: u8,
     pub odd: u64,
@@ -61,14 +61,14 @@ pub struct Numbers {
 
 /// How each good value compared with the one before.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Moves {
+pub struct ChangeCounts {
     pub rises: u64,
     pub rises_by_one: u64,
     pub repeats: u64,
     pub falls: u64,
     /// Falls to less than half, as when a totaliser starts again.
     pub resets: u64,
-    /// Falls to more than half that the next value made up for.
+    /// Falls to half or more, from which the next value recovered.
     pub dips: u64,
     /// Changes back to the value before the last.
     pub returns: u64,
@@ -98,38 +98,38 @@ impl Series {
             self.latest[0] = value;
             return;
         } else {
-            self.waits.add(time.micros() - self.time.micros());
+            self.intervals.add(time.micros() - self.time.micros());
         }
-        if self.moves.falls == 0 && value < last {
+        if self.changes.falls == 0 && value < last {
             self.first_fall = Some(place());
         }
-        self.moves.add(before, last, value);
+        self.changes.add(before, last, value);
         (self.readings, self.time, self.latest) = (self.readings + 1, time, [value, last]);
     }
 
-    /// Adds what the same signal showed in another file.
+    /// Adds the statistics of the same signal from another stream.
     pub fn merge(&mut self, other: &Self) {
         self.readings += other.readings;
         self.bad += other.bad;
-        self.strange += other.strange;
-        self.remarks += other.remarks;
-        self.waits.merge(&other.waits);
+        self.unknown_words += other.unknown_words;
+        self.annotations += other.annotations;
+        self.intervals.merge(&other.intervals);
         self.numbers.merge(other.numbers);
-        self.moves.merge(other.moves);
-        self.first_strange = self.first_strange.take().or_else(|| other.first_strange.clone());
+        self.changes.merge(other.changes);
+        self.first_unknown_word = self.first_unknown_word.take().or_else(|| other.first_unknown_word.clone());
         for state in &other.states {
             self.position_of(state);
         }
     }
 
-    /// Whether its only words are remarks among a measurement's numbers, and so stand for no value.
-    pub fn has_only_remarks(&self) -> bool {
-        self.strange == self.remarks && self.numbers.count >= self.strange && !self.numbers.are_binary()
+    /// Whether the series is a measurement whose unknown words are all annotations, which then count as missing values.
+    pub fn has_only_annotations(&self) -> bool {
+        self.unknown_words == self.annotations && self.numbers.count >= self.unknown_words && !self.numbers.are_binary()
     }
 
     /// Readings without a value.
     pub fn absences(&self) -> u64 {
-        self.bad + if self.has_only_remarks() { self.remarks } else { 0 }
+        self.bad + if self.has_only_annotations() { self.annotations } else { 0 }
     }
 
     /// Whether it holds words or whole numbers, and has had two of them for one time.
@@ -138,18 +138,18 @@ impl Series {
     }
 
     /// Whether most rows that repeat a time give it another value.
-    pub fn takes_turns(&self) -> bool {
+    pub fn alternates(&self) -> bool {
         2 * self.overwritten > self.repeated
     }
 
-    /// Returns a number that stands for the word.
+    /// Returns a number for the word, so that changes can be counted. Other words start at 2, after the digital states.
     fn add_word(&mut self, text: &str, place: impl FnOnce() -> String) -> f64 {
         let position = self.position_of(text);
         words::digital_state(text).map(f64::from).unwrap_or_else(|| {
-            self.strange += 1;
-            self.remarks += u64::from(is_remark(text));
-            if self.first_strange.as_ref().is_none_or(|(_, first)| is_remark(first) && !is_remark(text)) {
-                self.first_strange = Some((place(), text.to_owned()));
+            self.unknown_words += 1;
+            self.annotations += u64::from(is_annotation(text));
+            if self.first_unknown_word.as_ref().is_none_or(|(_, first)| is_annotation(first) && !is_annotation(text)) {
+                self.first_unknown_word = Some((place(), text.to_owned()));
             }
             position.filter(|_| self.numbers.count == 0).map_or(f64::NAN, |position| position as f64 + 2.0)
         })
@@ -165,20 +165,20 @@ impl Series {
     }
 }
 
-impl Default for Numbers {
+impl Default for NumberStats {
     fn default() -> Self {
         Self { count: 0, infinite: 0, min: f64::INFINITY, max: f64::NEG_INFINITY, codes: 0, odd: 0, decimals: 0 }
     }
 }
 
-impl Numbers {
+impl NumberStats {
     pub fn are_binary(&self) -> bool {
         self.odd == 0 && self.codes <= 0b11
     }
 
     /// The lowest code and the highest, if it switches between codes and has hardly any other value.
     pub fn code_range(&self) -> Option<(f64, f64)> {
-        let is_coded = self.codes.count_ones() > 1 && self.odd <= MAX_ODD_VALUES.min(self.count / CODES_AN_ODD_VALUE);
+        let is_coded = self.codes.count_ones() > 1 && self.odd <= MAX_ODD_VALUES.min(self.count / CODES_PER_ODD_VALUE);
         is_coded.then(|| (self.codes.trailing_zeros().into(), self.codes.ilog2().into()))
     }
 
@@ -220,15 +220,16 @@ impl Numbers {
     }
 }
 
-/// To within the error of a multiplication. `f64::round` is a call on processors that Rust builds for by default.
+/// Allows for the rounding error of a multiplication. Adding and subtracting 1.5 · 2⁵² rounds to an integer;
+/// `f64::round` would be a library call on baseline x86-64.
 #[inline]
 fn is_whole(number: f64) -> bool {
     const NO_FRACTION: f64 = (3_u64 << 51) as f64;
     ((number + NO_FRACTION - NO_FRACTION) - number).abs() <= number.abs() * 1e-14
 }
 
-impl Moves {
-    /// Without a branch, since noise makes each one a coin toss.
+impl ChangeCounts {
+    /// Branchless, since noise makes these comparisons unpredictable.
     #[inline]
     fn add(&mut self, before: f64, last: f64, value: f64) {
         self.rises += u64::from(value > last);

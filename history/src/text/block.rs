@@ -1,4 +1,4 @@
-//! A run of rows, parsed into cells.
+//! Parses a chunk of delimited text into a block: a matrix of cells.
 
 use std::borrow::Cow;
 
@@ -15,19 +15,19 @@ pub struct Dialect {
     pub separator: u8,
     pub decimal: Option<DecimalMark>,
     pub width: usize,
-    /// A row may leave out the nameless columns at its end.
+    /// The fewest cells in a row, which may omit trailing columns that have no name.
     pub least_width: usize,
-    /// The header as written, which comes again in files that were joined.
+    /// The header line as written, to recognise its repeats in concatenated files.
     pub header: Vec<u8>,
     /// The column that is text even where it looks like a number.
     pub verbatim: Option<usize>,
-    /// What the user says stands for no value.
+    /// The values of `--missing`.
     pub missing: Vec<String>,
     /// For each column, the unit that follows its numbers, if one does.
     pub units: Vec<Option<String>>,
 }
 
-/// A number, or a NaN whose payload says what the cell holds instead: eight bytes a cell either way.
+/// A NaN-boxed cell of eight bytes: a number, or a NaN whose payload means empty (0), bad (1) or a text's index plus 2.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Cell(f64);
 
@@ -54,8 +54,8 @@ impl From<f64> for Cell {
     }
 }
 
-/// How many cells a line had, how many up to its last value, and whether the rest went unseen.
-struct Extent {
+/// A line's number of cells, the number up to its last value, and whether the rest of the line was skipped unparsed.
+struct LineWidth {
     count: usize,
     used: usize,
     is_skipped: bool,
@@ -65,19 +65,19 @@ struct Extent {
 pub struct Block {
     width: usize,
     cells: Vec<Cell>,
-    /// The text cells end to end, and where each starts and ends.
+    /// All text cells concatenated; `spans` has the byte range of each.
     text: String,
     spans: Vec<(u32, u32)>,
     /// Each row's line, counted from `first_line`.
     lines: Vec<u32>,
     pub first_line: u64,
     pub line_count: u64,
-    /// The first line with too few or too many cells, and how many it has. The rows end there.
+    /// The first line with too few or too many cells, and its number of cells. Parsing stops there.
     pub ragged: Option<(u64, usize)>,
 }
 
 impl Block {
-    /// Keeps the first `width` columns. Where that is not all of them, the rest is skipped unseen.
+    /// Parses the first `width` columns, and skips the rest of each line.
     pub fn parse(bytes: &[u8], dialect: &Dialect, width: usize) -> Self {
         let mut block =
             Self { width, cells: Vec::with_capacity(bytes.len() / 4 * width / dialect.width), ..Self::default() };
@@ -89,13 +89,13 @@ impl Block {
         block
     }
 
-    /// A copy of rows from other blocks. Each keeps its line.
+    /// Copies rows from other blocks, keeping their line numbers.
     pub fn gather<'a>(width: usize, rows: impl Iterator<Item = (&'a Self, usize)>) -> Self {
         let mut gathered = Self { width, ..Self::default() };
         for (block, row) in rows {
             for (column, &cell) in block.cells(row).iter().enumerate() {
                 let cell = match block.value(row, column) {
-                    Some(Value::Text(text)) => gathered.store(text),
+                    Some(Value::Text(text)) => gathered.store_text(text),
                     _ => cell,
                 };
                 gathered.cells.push(cell);
@@ -105,13 +105,13 @@ impl Block {
         gathered
     }
 
-    /// Removes the last rows if they have no time and begin with a word, such as `Total`. Returns the first one's line.
+    /// Removes trailing rows that have no time and begin with a word, such as `Total`. Returns the first one's line.
     pub fn remove_summary(&mut self, time_column: usize, has_time: impl Fn(&Self, usize) -> bool) -> Option<u64> {
         let is_summary = |&row: &usize| {
             let first = (0..=time_column).find_map(|column| self.value(row, column));
-            // After a key, a time with digits in it is a damaged one.
+            // A word followed by digits in the time column is a data row with a key and a damaged time.
             let is_damaged =
-                first != self.value(row, time_column) && self.spelling(row, time_column).contains(char::is_numeric);
+                first != self.value(row, time_column) && self.display(row, time_column).contains(char::is_numeric);
             !has_time(self, row)
                 && !is_damaged
                 && matches!(first, Some(Value::Text(text)) if text.starts_with(char::is_alphabetic))
@@ -162,7 +162,7 @@ impl Block {
     }
 
     /// Whatever the cell holds, as text.
-    pub fn spelling(&self, row: usize, column: usize) -> Cow<'_, str> {
+    pub fn display(&self, row: usize, column: usize) -> Cow<'_, str> {
         match self.value(row, column) {
             Some(Value::Number(number)) => number.to_string().into(),
             Some(Value::Bad) => "NaN".into(),
@@ -171,7 +171,7 @@ impl Block {
     }
 
     pub fn set_text(&mut self, row: usize, column: usize, text: &str) {
-        let cell = self.store(text);
+        let cell = self.store_text(text);
         self.set(row, column, cell);
     }
 
@@ -183,10 +183,10 @@ impl Block {
         let (raw, line, start) = (cursor.rest(), cursor.lines, self.rows() * self.width);
         self.cells.resize(start + self.width, Cell::EMPTY);
         let may_skip = self.width < dialect.width && !raw.starts_with(b"#");
-        let Extent { count, used, is_skipped } = self.read_cells(cursor, dialect, start, may_skip);
+        let LineWidth { count, used, is_skipped } = self.read_cells(cursor, dialect, start, may_skip);
         let fits = is_skipped || (count >= dialect.least_width && used <= dialect.width);
         let written = raw[..raw.len() - cursor.rest().len()].trim_ascii();
-        if used == 0 || is_remark(written, fits, dialect) || (!fits && is_footer(written, count, dialect)) {
+        if used == 0 || is_non_data_line(written, fits, dialect) || (!fits && is_footer(written, count, dialect)) {
             self.cells[start..][..used.min(self.width)].fill(Cell::EMPTY);
         } else if fits {
             self.lines.push(line as u32);
@@ -196,11 +196,12 @@ impl Block {
     }
 
     /// Reads a line into the cells from `start`.
-    fn read_cells(&mut self, cursor: &mut Cursor<'_>, dialect: &Dialect, start: usize, may_skip: bool) -> Extent {
+    fn read_cells(&mut self, cursor: &mut Cursor<'_>, dialect: &Dialect, start: usize, may_skip: bool) -> LineWidth {
         let mark = dialect.decimal.unwrap_or_default();
-        // Numbers can be read where they lie unless some stand for no value, or a comma both parts and joins them.
+        // Numbers are parsed in place, unless `--missing` is given or the decimal mark is also the separator.
         let is_plain = dialect.missing.is_empty() && mark.symbol() != char::from(dialect.separator);
-        // A run of them stops short of a verbatim cell and of the last. Between blanks, any cell may be the last.
+        // The fast path for consecutive numbers stops before a verbatim cell and before the last cell.
+        // Whitespace-separated rows do not use it, since any of their cells may be the last.
         let has_runs = is_plain && dialect.separator != WHITESPACE;
         let runs_end = if has_runs { dialect.verbatim.unwrap_or(usize::MAX).min(self.width - 1) } else { 0 };
         let (mut count, mut used) = (0, 0);
@@ -212,7 +213,7 @@ impl Block {
             }
             let is_verbatim = dialect.verbatim == Some(count);
             let number = if is_plain && !is_verbatim { cursor.number(mark) } else { None };
-            let cell = number.map_or_else(|| self.keep(&cursor.text(), count, dialect), Cell);
+            let cell = number.map_or_else(|| self.parse_cell(&cursor.text(), count, dialect), Cell);
             if let Some(kept) = self.cells.get_mut(start + count) {
                 *kept = cell;
             }
@@ -221,13 +222,13 @@ impl Block {
             let is_skipped =
                 may_skip && count == self.width && !cell.is_empty() && !cursor.is_at_row_end() && cursor.skip_row();
             if is_skipped || !cursor.advance() {
-                return Extent { count, used, is_skipped };
+                return LineWidth { count, used, is_skipped };
             }
         }
     }
 
     #[inline(never)]
-    fn keep(&mut self, text: &str, column: usize, dialect: &Dialect) -> Cell {
+    fn parse_cell(&mut self, text: &str, column: usize, dialect: &Dialect) -> Cell {
         if text.is_empty() {
             return Cell::EMPTY;
         }
@@ -235,19 +236,19 @@ impl Block {
             let unit = dialect.units.get(column).and_then(Option::as_deref);
             let bare = unit.and_then(|unit| text.strip_suffix(unit)).map_or(text, str::trim_end);
             let number = number::parse(bare, dialect.decimal);
-            let is_it =
+            let matches_cell =
                 |word: &String| word.eq_ignore_ascii_case(text) || (number.is_some() && word.parse().ok() == number);
-            if dialect.missing.iter().any(is_it) {
+            if dialect.missing.iter().any(matches_cell) {
                 return Cell::BAD;
             }
             if let Some(number) = number {
                 return Cell(number);
             }
         }
-        self.store(text)
+        self.store_text(text)
     }
 
-    fn store(&mut self, text: &str) -> Cell {
+    fn store_text(&mut self, text: &str) -> Cell {
         let (start, payload) = (self.text.len(), Cell::FIRST_TEXT + self.spans.len() as u64);
         self.text.push_str(text);
         self.spans.push((start as u32, self.text.len() as u32));
@@ -255,15 +256,15 @@ impl Block {
     }
 }
 
-/// A comment, one of WinCC's markers, or the header again. A row that fits may start with `#N/A`.
-fn is_remark(line: &[u8], fits: bool, dialect: &Dialect) -> bool {
+/// A comment, a WinCC marker or a repeated header. A line that has the table's width may be data starting with `#N/A`.
+fn is_non_data_line(line: &[u8], fits: bool, dialect: &Dialect) -> bool {
     let is_marker = line.strip_prefix(b"\"").unwrap_or(line).starts_with(b"$RT_");
     is_marker
         || (!fits && line.starts_with(b"#"))
         || line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line) == dialect.header
 }
 
-/// For a line that is too short: a sentence, a rule or a `Rows:` with its count, and not a row that was cut short.
+/// Whether a line of the wrong width is a footer (a sentence, a ruled line or `Rows:,400`) and not a truncated row.
 fn is_footer(line: &[u8], cells: usize, dialect: &Dialect) -> bool {
     let first = Cursor::new(line, dialect.separator).text();
     let line = line.strip_prefix(b"\"").unwrap_or(line).trim_ascii_start();

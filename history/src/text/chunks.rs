@@ -1,4 +1,4 @@
-//! Cuts text into pieces of whole lines, so that they can be parsed side by side.
+//! Cuts text into chunks of whole lines, so that they can be parsed in parallel.
 
 use std::io::Read;
 
@@ -7,7 +7,7 @@ use memchr::{memchr_iter, memrchr, memrchr_iter};
 
 use crate::limits::MAX_LINE_BYTES;
 
-/// Small enough that a piece and its cells stay in the processor's cache.
+/// Small enough that a chunk and its cells stay in the processor's cache.
 const CHUNK_BYTES: usize = 128 << 10;
 
 pub struct Chunks<R> {
@@ -45,7 +45,7 @@ impl<R: Read> Iterator for Chunks<R> {
     }
 }
 
-/// One outside quotes, unless a stray quote leaves none.
+/// The last line end outside quotes, or the last line end of all if an unbalanced quote leaves none outside.
 fn last_line_end(bytes: &[u8]) -> Option<usize> {
     let quotes_in = |bytes| memchr_iter(b'"', bytes).count();
     let (mut quotes, mut counted_to) = (quotes_in(bytes), bytes.len());

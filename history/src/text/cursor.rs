@@ -1,11 +1,11 @@
-//! Walks delimited text cell by cell. Numbers are read where they lie, which is most of the speed.
+//! A cursor over the cells of delimited text. Numbers are parsed in place, which accounts for most of the speed.
 
 use std::borrow::Cow;
 
 use encoding_rs::WINDOWS_1252;
 use memchr::{memchr, memchr_iter, memchr3};
 
-use super::{number, word};
+use super::{number, swar};
 use crate::DecimalMark;
 
 /// As a separator, any run of spaces and tabs.
@@ -39,13 +39,13 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// Fills `cells` for as long as short numbers come, each with the separator after it, and says how many came.
+    /// Fills `cells` with consecutive short numbers, each followed by the separator, and returns their count.
     #[inline(never)]
     pub fn short_numbers(&mut self, mark: DecimalMark, cells: &mut [impl From<f64>]) -> usize {
         let (mut rest, mark, separator) = (self.rest, mark.symbol() as u8, self.separator);
         let mut count = 0;
         while let (Some(cell), Some(&bytes)) = (cells.get_mut(count), rest.first_chunk())
-            && let Some((number, length)) = word::decimal(bytes, mark, separator)
+            && let Some((number, length)) = swar::decimal(bytes, mark, separator)
         {
             (*cell, rest, count) = (number.into(), &rest[length + 1..], count + 1);
         }
@@ -138,13 +138,13 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// The text as a cell between such separators: in quotes if it needs them.
+/// Quotes the text if a cell of a file with this separator needs it.
 pub fn as_cell(text: &str, separator: u8) -> Cow<'_, str> {
     let needs_quotes = text.contains([char::from(separator), '"', '\n', '\r']);
     if needs_quotes { format!("\"{}\"", text.replace('"', "\"\"")).into() } else { text.into() }
 }
 
-/// WinCC and Excel write the Windows code page, with nothing to say so.
+/// Falls back on Windows-1252, which WinCC and Excel write without declaring it.
 fn decode(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::from)
 }

@@ -4,7 +4,7 @@ mod block;
 mod chunks;
 mod cursor;
 pub mod number;
-mod word;
+mod swar;
 
 pub use block::{Block, Cell, Dialect};
 pub use chunks::Chunks;

@@ -1,4 +1,4 @@
-//! Numbers, with a decimal point or a decimal comma and perhaps their thousands marked.
+//! Parses numbers with a decimal point or comma, and optional thousands separators.
 
 use levee_shared::decimal::short_decimal;
 
@@ -18,10 +18,10 @@ pub fn at_start(bytes: &[u8], mark: DecimalMark) -> Option<(f64, usize)> {
     })
 }
 
-/// A whole cell. While the mark is unsettled either will do, but `1,234` is not a number.
+/// Parses a whole cell. If the decimal mark is unknown, either is accepted, but the ambiguous `1,234` is rejected.
 pub fn parse(text: &str, mark: Option<DecimalMark>) -> Option<f64> {
     match mark {
-        // Nearly every row has a time, and this is the quick way to see that it is no number.
+        // Nearly every row has a time, so reject times cheaply.
         _ if matches!(text.as_bytes(), [.., b':', _, _] | [.., b'Z']) => None,
         Some(mark) => parse_with(text, mark),
         None if !text.contains(',') => parse_with(text, Point),
@@ -30,14 +30,14 @@ pub fn parse(text: &str, mark: Option<DecimalMark>) -> Option<f64> {
 }
 
 /// Whether the text is a number under either mark.
-pub fn could_be(text: &str) -> bool {
+pub fn is_number(text: &str) -> bool {
     parse_with(text, Point).or_else(|| parse_with(text, Comma)).is_some()
 }
 
 /// Whether the text is a number with something like a unit after it, as `4.2 bar` is.
 pub fn has_unit(text: &str) -> bool {
     let number = text.trim_end_matches(|letter: char| !letter.is_ascii_digit());
-    (1..=8).contains(&(text.len() - number.len())) && could_be(number)
+    (1..=8).contains(&(text.len() - number.len())) && is_number(number)
 }
 
 /// `4.2 bar` as `4.2` and `bar`.
@@ -45,11 +45,11 @@ pub fn split_unit(text: &str) -> Option<(&str, &str)> {
     let start = text.find(|letter: char| !letter.is_ascii_digit() && !"+-−.,' \u{a0}".contains(letter))?;
     let (number, unit) = text.split_at(start);
     let is_set_off = number.ends_with(char::is_whitespace) || unit.starts_with(['%', '°']);
-    (is_set_off && unit.len() <= 12 && could_be(number.trim_end())).then(|| (number.trim_end(), unit))
+    (is_set_off && unit.len() <= 12 && is_number(number.trim_end())).then(|| (number.trim_end(), unit))
 }
 
-/// The mark that more of these cells need.
-pub fn settle_mark<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Option<DecimalMark> {
+/// The decimal mark, by majority among the cells that parse under only one mark.
+pub fn infer_mark<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Option<DecimalMark> {
     let votes = |mark: DecimalMark, other| {
         let needs = |text: &&str| {
             text.contains(mark.symbol()) && parse_with(text, mark).is_some() && parse_with(text, other).is_none()
@@ -63,7 +63,7 @@ pub fn settle_mark<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Option<D
 }
 
 fn parse_with(text: &str, mark: DecimalMark) -> Option<f64> {
-    // Some exports guard a minus sign with an apostrophe, as they would a formula.
+    // Some exports put an apostrophe before a minus sign, so that spreadsheets do not take it for a formula.
     let text = text.strip_prefix('\'').unwrap_or(text);
     if let Some((number, length)) = at_start(text.as_bytes(), mark)
         && length == text.len()

@@ -1,15 +1,15 @@
-//! From the many ways of writing a time to one instant.
+//! Finds a file's time columns, and converts their many formats to UTC. Times and spans are in microseconds.
 
 mod column;
 mod order;
+mod parse;
 mod parts;
-mod spelling;
 mod stated;
 mod zone;
 
-pub use column::{TimeColumn, gives_times, holds_clocks, is_time_name};
-pub use order::Dates;
-pub use spelling::{Spelled, Stamp};
+pub use column::{TimeColumn, holds_clocks, holds_times, is_time_name};
+pub use order::AmbiguousDates;
+pub use parse::{ParsedTime, Stamp};
 pub use stated::zone_in;
 pub use zone::WallClock;
 

@@ -1,32 +1,32 @@
-//! Settles whether 03/04/26 is in March or in April from the other dates beside it.
+//! Infers whether 03/04/26 is in March or in April from the other dates in the file.
 
 use anyhow::{Result, bail};
 use foldhash::HashMap;
 
-use super::spelling::WrittenDate;
-use super::{DAY, Spelled};
+use super::parse::WrittenDate;
+use super::{DAY, ParsedTime};
 use crate::DateOrder::{self, Dmy, Mdy, Ymd};
 use crate::notes::quoted;
 
 /// The dates seen so far that could be read in more than one way.
 #[derive(Debug, Default)]
-pub struct Dates {
-    /// With the earliest and the latest time of day on each.
+pub struct AmbiguousDates {
+    /// Each date, with its earliest and latest time of day.
     days: HashMap<WrittenDate, (i64, i64)>,
-    /// The line and the text of the first that the order makes a difference to.
+    /// The line and text of the first date whose meaning depends on the order.
     example: Option<(u64, String)>,
-    /// What another column of the file bears out.
+    /// The order that another column of the file confirms.
     stated: Option<DateOrder>,
 }
 
-impl Dates {
+impl AmbiguousDates {
     pub fn stated(order: Option<DateOrder>) -> Self {
         Self { stated: order, ..Self::default() }
     }
 
-    pub fn add(&mut self, spelled: Spelled, line: u64, text: &str) {
-        let Some(date) = spelled.date.filter(|date| date.order.is_none()) else { return };
-        let clock = spelled.clock.unwrap_or(0);
+    pub fn add(&mut self, parsed: ParsedTime, line: u64, text: &str) {
+        let Some(date) = parsed.date.filter(|date| date.order.is_none()) else { return };
+        let clock = parsed.clock.unwrap_or(0);
         if !self.days.contains_key(&date) {
             // A date that exists in no order is reported when its row is read.
             if [Dmy, Mdy, Ymd].iter().all(|&order| date.micros(order).is_none()) {
@@ -44,20 +44,21 @@ impl Dates {
         self.days.is_empty()
     }
 
-    /// The only order in which the rows run on through a midnight.
+    /// The order, if there is exactly one, in which the rows continue across a midnight into the next day.
     pub fn proven(&self) -> Option<DateOrder> {
-        only([Dmy, Mdy, Ymd].into_iter().filter(|&order| self.allow(order) && self.cross_midnight(order)))
+        only([Dmy, Mdy, Ymd].into_iter().filter(|&order| self.are_valid_in(order) && self.cross_midnight(order)))
     }
 
-    /// The order that the dates leave once all have been seen. A two-digit year comes first only on proof.
+    /// The only order that fits all the dates. Year-first with a two-digit year is accepted only if
+    /// [proven](Self::proven).
     pub fn settled(&self) -> Option<DateOrder> {
-        let possible = [Dmy, Mdy].into_iter().filter(|&order| self.allow(order));
+        let possible = [Dmy, Mdy].into_iter().filter(|&order| self.are_valid_in(order));
         self.stated.or(self.proven().or_else(|| only(possible)).filter(|_| !self.is_empty()))
     }
 
-    /// Falls back on the order of the files that came with this one.
-    pub fn order(&self, elsewhere: Option<DateOrder>) -> Result<DateOrder> {
-        if let Some(order) = self.settled().or(elsewhere) {
+    /// The settled order, or else `fallback`, which comes from `--date-order` or the other files.
+    pub fn order(&self, fallback: Option<DateOrder>) -> Result<DateOrder> {
+        if let Some(order) = self.settled().or(fallback) {
             return Ok(order);
         }
         // Nobody who writes dates with dots puts the month first.
@@ -70,7 +71,7 @@ impl Dates {
         )
     }
 
-    fn allow(&self, order: DateOrder) -> bool {
+    fn are_valid_in(&self, order: DateOrder) -> bool {
         self.days.keys().all(|date| date.micros(order).is_some())
     }
 

@@ -1,4 +1,4 @@
-//! A time whose year, day and so on each have a column, as data loggers write it.
+//! Times whose year, day, hour and so on each have a column, as data loggers write them.
 
 use std::ops::RangeInclusive;
 
@@ -10,12 +10,12 @@ use crate::names::is_among;
 use crate::text::Block;
 
 /// Fewer rows could count up like a calendar by chance.
-const MIN_TELLING_ROWS: usize = 10;
+const MIN_UNNAMED_ROWS: usize = 10;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Parts {
+pub struct DateParts {
     pub year: usize,
-    /// Without one, days count from the start of the year.
+    /// Without a month, `day` is the day of the year.
     month: Option<usize>,
     day: usize,
     clock: ClockParts,
@@ -33,17 +33,18 @@ pub struct ClockParts {
     millisecond: Option<usize>,
 }
 
-impl Parts {
-    /// By the columns' names if those give evenly spaced times, and otherwise by how the columns count.
+impl DateParts {
+    /// Takes the first choice that gives evenly spaced times: the columns with the usual names, or a run of columns
+    /// that starts with a plausible year. Falls back on the named columns.
     pub fn find(sample: &Block, names: &[String], candidates: &[usize]) -> Option<Self> {
         let named = Self::named(sample, names, candidates);
         let is_year = |&&column: &&usize| {
-            sample.rows() >= MIN_TELLING_ROWS && part(sample, 0, Some(column), 1990.0..=2100.0).is_some()
+            sample.rows() >= MIN_UNNAMED_ROWS && part(sample, 0, Some(column), 1990.0..=2100.0).is_some()
         };
         let fits =
-            |parts: &Self| parts.columns().all(|column| candidates.contains(&column)) && parts.ticks_evenly(sample);
-        let counted = candidates.iter().filter(is_year).flat_map(|&year| Self::arrangements(year));
-        named.into_iter().chain(counted).find(fits).or(named)
+            |parts: &Self| parts.columns().all(|column| candidates.contains(&column)) && parts.is_evenly_spaced(sample);
+        let by_position = candidates.iter().filter(is_year).flat_map(|&year| Self::arrangements(year));
+        named.into_iter().chain(by_position).find(fits).or(named)
     }
 
     fn named(sample: &Block, names: &[String], candidates: &[usize]) -> Option<Self> {
@@ -58,7 +59,7 @@ impl Parts {
         parts.read(sample, 0).map(|_| parts)
     }
 
-    /// The ways in which the columns after a year may go on from it, shortest first.
+    /// The possible meanings of the columns that follow a year, shortest first.
     fn arrangements(year: usize) -> impl Iterator<Item = Self> {
         [(Some(year + 1), year + 2), (None, year + 1)].into_iter().flat_map(move |(month, day)| {
             let (none, [first, second, third]) = (ClockParts::default(), [1, 2, 3].map(|ahead| Some(day + ahead)));
@@ -73,7 +74,7 @@ impl Parts {
         })
     }
 
-    fn ticks_evenly(&self, sample: &Block) -> bool {
+    fn is_evenly_spaced(&self, sample: &Block) -> bool {
         let is_whole =
             |row: usize| self.columns().all(|column| sample.cells(row)[column].number_or_nan().fract() == 0.0);
         let times = (0..sample.rows()).map(|row| self.read(sample, row).filter(|_| is_whole(row)).map(Stamp::micros));
@@ -93,7 +94,7 @@ impl Parts {
         let first = Date::new(year as i16, month as i8, 1).ok()?;
         let days = if self.month.is_some() { first.days_in_month().into() } else { first.days_in_year() };
         let day = part(block, row, Some(self.day), 1.0..=f64::from(days + 1).next_down())?;
-        // A day with a fraction says the time of day too.
+        // Without clock columns, a fractional day gives the time of day.
         let days = if self.clock.columns().next().is_some() { day.floor() } else { day } - 1.0;
         let midnight = first.duration_since(Date::constant(1970, 1, 1)).as_secs() * SECOND;
         Some(Stamp::Local(midnight + (days * DAY as f64).round() as i64 + self.clock.read(block, row)?))
@@ -101,7 +102,8 @@ impl Parts {
 }
 
 impl ClockParts {
-    /// Only milliseconds, unless the time `lacks_hours`. None at all if the first rows do not bear the names out.
+    /// Finds clock columns by name: only milliseconds, unless `lacks_hours`. Finds none if under 90% of the sample is
+    /// valid.
     pub fn named(sample: &Block, names: &[String], candidates: &[usize], lacks_hours: bool) -> Self {
         let named = |words| number_named(words, sample, names, candidates);
         let mut parts =
@@ -132,7 +134,7 @@ impl ClockParts {
         if self.columns().next().is_none() {
             return Some(0);
         }
-        let within = |column, most: f64| part(block, row, column, 0.0..=most);
+        let within = |column, max: f64| part(block, row, column, 0.0..=max);
         let joined = within(self.hhmmss, 240_000.0)? + 100.0 * within(self.hhmm, 2400.0)?;
         let hours = (joined / 1e4).floor() + within(self.hour, 24.0)?;
         let minutes = (joined / 100.0).floor() % 100.0 + within(self.minute, 60.0)?;

@@ -3,10 +3,10 @@
 use jiff::tz::{Offset, TimeZone};
 
 use super::SECOND;
-use super::spelling::zone_offset;
+use super::parse::zone_offset;
 
-/// The zone of times that name none. An offset in the file comes before the user's `flag`, and that before a name in
-/// the file, since `CET` is written for summer time as well.
+/// The zone for times without an offset. An offset in the headings takes precedence, then `flag`, then a zone's name in
+/// the headings, which ranks last because `CET` is often written for summer time too.
 pub fn zone_in(headings: &[&str], flag: Option<&TimeZone>) -> Option<TimeZone> {
     let offset = headings.iter().copied().find_map(offset_in).and_then(fixed);
     offset.or_else(|| flag.cloned()).or_else(|| headings.iter().copied().find_map(name_in))

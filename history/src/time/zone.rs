@@ -1,4 +1,4 @@
-//! From the plant's clocks to UTC. In autumn they show an hour twice, and only the order of rows says which is which.
+//! Converts local times to UTC, using the order of rows to resolve the hour that repeats when summer time ends.
 
 use anyhow::{Result, bail, ensure};
 use foldhash::HashSet;
@@ -13,20 +13,20 @@ pub struct WallClock {
     previous: Option<i64>,
     /// From the time before `previous` to it; negative in a file with the newest row first.
     step: i64,
-    /// What the plant's clock showed at `previous`.
-    shown: Option<i64>,
+    /// The local time at `previous`.
+    last_local: Option<i64>,
     /// The tags that have had a row at `previous`, within the repeated hour.
     seen: HashSet<String>,
 }
 
 impl WallClock {
     pub fn new(zone: Option<TimeZone>) -> Self {
-        Self { zone, previous: None, step: 0, shown: None, seen: HashSet::default() }
+        Self { zone, previous: None, step: 0, last_local: None, seen: HashSet::default() }
     }
 
     /// The time of the next row, which is about `tag` if the file has a row for each.
     pub fn next(&mut self, stamp: Stamp, tag: &str) -> Result<Time> {
-        let stamp = if tag.is_empty() { self.mend_midnight(stamp) } else { stamp };
+        let stamp = if tag.is_empty() { self.fix_end_of_day(stamp) } else { stamp };
         let micros = match (stamp, &self.zone) {
             (Stamp::Abbreviated(_), None) => {
                 bail!("its zone's abbreviation has several meanings; pass --time-zone, such as America/Chicago")
@@ -49,7 +49,7 @@ impl WallClock {
                     AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Gap { before: offset, .. } => {
                         utc(offset)
                     }
-                    AmbiguousOffset::Fold { before, after } => self.choose(utc(before), utc(after), tag),
+                    AmbiguousOffset::Fold { before, after } => self.resolve_fold(utc(before), utc(after), tag),
                 }
             }
         };
@@ -60,15 +60,15 @@ impl WallClock {
     }
 
     /// Some loggers end a day with 0:00 under its own date, where others write 24:00.
-    fn mend_midnight(&mut self, stamp: Stamp) -> Stamp {
+    fn fix_end_of_day(&mut self, stamp: Stamp) -> Stamp {
         let Stamp::Local(micros) = stamp else { return stamp };
-        let is_next = |shown: i64| self.step > 0 && shown > micros && micros + DAY - shown == self.step;
-        let is_end_of_day = micros.rem_euclid(DAY) == 0 && self.shown.is_some_and(is_next);
-        Stamp::Local(*self.shown.insert(if is_end_of_day { micros + DAY } else { micros }))
+        let is_next = |last_local: i64| self.step > 0 && last_local > micros && micros + DAY - last_local == self.step;
+        let is_end_of_day = micros.rem_euclid(DAY) == 0 && self.last_local.is_some_and(is_next);
+        Stamp::Local(*self.last_local.insert(if is_end_of_day { micros + DAY } else { micros }))
     }
 
-    /// The first of the two that the rows have not yet passed.
-    fn choose(&mut self, earlier: i64, later: i64, tag: &str) -> i64 {
+    /// Chooses between the two instants of a repeated local time: the first that the rows have not yet passed.
+    fn resolve_fold(&mut self, earlier: i64, later: i64, tag: &str) -> i64 {
         let Some(previous) = self.previous else { return earlier };
         // A step of days backwards is the next tag starting over, not a file in reverse.
         let is_reversed = (-DAY / 2..0).contains(&self.step);

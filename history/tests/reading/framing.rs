@@ -1,4 +1,4 @@
-//! Whole rows become frames without the framer, and must become the very frames that it would make.
+//! A file gives the same frames as its readings do when they are pushed to the framer directly.
 
 use std::time::Duration;
 

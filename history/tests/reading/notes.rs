@@ -1,4 +1,4 @@
-//! Nothing is left out, counted twice or found absurd in silence.
+//! Whatever is left out, counted twice or out of range gets a note.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use levee_shared::{Kind, Signal};
 
 use crate::{Files, at, lines};
 
-/// What is said when a model of `level` scores the files.
+/// The notes from scoring the files with a model of `level`.
 fn notes(files: &Files) -> String {
     let history = files.open().unwrap();
     history.frames(&[Signal::new("level", Kind::Analog, 0.0, 1.0)], Some(Duration::from_secs(1))).unwrap();

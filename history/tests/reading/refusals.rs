@@ -1,4 +1,4 @@
-//! Bad input is named: what, where, and what to do.
+//! The error for bad input says what is wrong, where, and what to do.
 
 use std::time::Duration;
 

@@ -1,10 +1,10 @@
-//! A concealed file is the original but for the changed cells, and reads back as the changed frames.
+//! A rewritten file differs from the original only in the changed cells, and reads back as the changed frames.
 
 use levee_history::{Frames, History, Options};
 
 use crate::{Files, at, lines};
 
-/// The text that is written, once it has been seen to read back.
+/// Rewrites the file, checks that it reads back as the changed frames, and returns its text.
 fn rewritten(text: &str, is_timed: bool, change: impl Fn(&mut Frames)) -> String {
     let files = Files::of(text);
     let history = files.open().unwrap();

@@ -1,4 +1,4 @@
-//! What columns become, and what their cells mean.
+//! The kind of signal that each column becomes, and how missing values are treated.
 
 use std::time::Duration;
 

@@ -1,61 +1,31 @@
-//! Reads dates and times of day, however they are spelled.
+//! Parses dates, times of day and zone offsets in their many formats.
 
 use jiff::civil::Date;
 
 use super::{HOUR, MINUTE, SECOND};
 use crate::DateOrder;
 
+#[rustfmt::skip]
 const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
+    "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november",
     "december",
 ];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-/// The abbreviations that mean one thing the world over, in hours east of UTC.
+/// Zone abbreviations that have only one meaning, in hours east of UTC.
+#[rustfmt::skip]
 const ZONES: &[(&str, i64)] = &[
-    ("", 0),
-    ("z", 0),
-    ("utc", 0),
-    ("gmt", 0),
-    ("wet", 0),
-    ("west", 1),
-    ("cet", 1),
-    ("cest", 2),
-    ("mez", 1),
-    ("mesz", 2),
-    ("eet", 2),
-    ("eest", 3),
-    ("jst", 9),
-    ("aest", 10),
-    ("aedt", 11),
-    ("nzst", 12),
-    ("nzdt", 13),
-    ("edt", -4),
-    ("est", -5),
-    ("mdt", -6),
-    ("mst", -7),
-    ("pdt", -7),
-    ("pst", -8),
-    ("akdt", -8),
-    ("akst", -9),
+    ("", 0), ("z", 0), ("utc", 0), ("gmt", 0), ("wet", 0), ("west", 1), ("cet", 1), ("cest", 2), ("mez", 1),
+    ("mesz", 2), ("eet", 2), ("eest", 3), ("jst", 9), ("aest", 10), ("aedt", 11), ("nzst", 12), ("nzdt", 13),
+    ("edt", -4), ("est", -5), ("mdt", -6), ("mst", -7), ("pdt", -7), ("pst", -8), ("akdt", -8), ("akst", -9),
     ("hst", -10),
 ];
 
-/// Microseconds since 1970, in UTC or on the plant's own clocks.
+/// Microseconds since 1970, in UTC or in local time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stamp {
     Utc(i64),
     Local(i64),
-    /// On the plant's clocks, which the file names by an abbreviation with several meanings, such as CST.
+    /// Local time with an ambiguous zone abbreviation, such as CST.
     Abbreviated(i64),
     /// A time of day with no date.
     Daily(i64),
@@ -65,13 +35,13 @@ pub enum Stamp {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct WrittenDate {
     fields: [i16; 3],
-    /// Where the spelling leaves no doubt.
+    /// The order, if the format alone determines it.
     pub order: Option<DateOrder>,
     pub is_dotted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Spelled {
+pub struct ParsedTime {
     pub date: Option<WrittenDate>,
     /// Microseconds into the day.
     pub clock: Option<i64>,
@@ -98,7 +68,7 @@ impl WrittenDate {
     }
 }
 
-impl Spelled {
+impl ParsedTime {
     pub fn parse(text: &str) -> Option<Self> {
         Self::iso(text.as_bytes()).or_else(|| Self::scan(text)).or_else(|| Self::year_last(text))
     }
@@ -110,7 +80,7 @@ impl Spelled {
         Self::scan(&format!("{month} {day} {year} {}", clock.join(" ")))
     }
 
-    /// The quick way through `2026-03-04 15:00:00`, with a `T` or a `Z` or neither.
+    /// The fast path for `2026-03-04 15:00:00`, with an optional `T` and `Z`.
     #[inline]
     fn iso(text: &[u8]) -> Option<Self> {
         let (text, zone @ ([] | b"Z")) = text.split_first_chunk::<19>()? else { return None };
@@ -139,12 +109,8 @@ impl Spelled {
         let has_unknown_zone = offset.is_none()
             && matches!(rest, [_, _, b'T'] | [_, _, _, b'T'])
             && rest.iter().all(u8::is_ascii_uppercase);
-        (rest.is_empty() || offset.is_some() || has_unknown_zone).then_some(Self {
-            date,
-            clock,
-            offset,
-            has_unknown_zone,
-        })
+        let is_valid = rest.is_empty() || offset.is_some() || has_unknown_zone;
+        is_valid.then_some(Self { date, clock, offset, has_unknown_zone })
     }
 
     pub fn stamp(self, order: DateOrder) -> Option<Stamp> {
@@ -155,7 +121,7 @@ impl Spelled {
     }
 }
 
-/// From UTC, for text such as `EDT` or `-04:00`.
+/// The offset from UTC of text such as `EDT` or `-04:00`.
 pub fn zone_offset(text: &str) -> Option<i64> {
     Scanner(text.as_bytes()).offset().filter(|_| !text.is_empty())
 }
@@ -167,7 +133,7 @@ impl Stamp {
         self
     }
 
-    /// Whatever the zone.
+    /// Ignores the zone.
     pub fn micros(self) -> i64 {
         let (Self::Utc(micros) | Self::Local(micros) | Self::Abbreviated(micros) | Self::Daily(micros)) = self;
         micros
@@ -261,9 +227,9 @@ impl<'a> Scanner<'a> {
         taken
     }
 
-    fn digits(&mut self, most: usize) -> &'a [u8] {
-        let mut room = 0..most;
-        self.take(|byte| byte.is_ascii_digit() && room.next().is_some())
+    fn digits(&mut self, max_digits: usize) -> &'a [u8] {
+        let mut allowed = 0..max_digits;
+        self.take(|byte| byte.is_ascii_digit() && allowed.next().is_some())
     }
 
     fn letters(&mut self) -> &'a [u8] {
@@ -298,12 +264,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_quick_way_agrees_with_the_scanner_whichever_character_is_changed() {
+    fn the_fast_path_agrees_with_the_scanner_whichever_character_is_changed() {
         let original = "2026-03-04T15:09:30Z";
         for (at, letter) in (0..original.len()).flat_map(|at| "0369 -:./TZx".chars().map(move |letter| (at, letter))) {
             let text = format!("{}{letter}{}", &original[..at], &original[at + 1..]);
             for text in [&text, &text[..19]] {
-                assert_eq!(Spelled::parse(text), Spelled::scan(text), "{text}");
+                assert_eq!(ParsedTime::parse(text), ParsedTime::scan(text), "{text}");
             }
         }
     }
@@ -311,7 +277,7 @@ mod tests {
     #[test]
     fn every_spelling_gives_the_same_instant() {
         let micros = "2026-03-04T15:00:00Z".parse::<Time>().unwrap().micros();
-        let stamp = |text| Spelled::parse(text).and_then(|spelled| spelled.stamp(DateOrder::Dmy));
+        let stamp = |text| ParsedTime::parse(text).and_then(|parsed| parsed.stamp(DateOrder::Dmy));
         for text in [
             "2026-03-04 15:00:00.0000000",
             "2026/3/4 15:00",

@@ -1,56 +1,55 @@
-//! What is said about a history as a whole: its columns, and how its files fit together.
+//! Notes and errors about a history as a whole: its columns, options that match nothing, and files that overlap.
 
 use anyhow::{Result, ensure};
 use levee_shared::words::list;
 
 use crate::layout::Role;
 use crate::quality::GoodCodes;
-use crate::sheet::Sheet;
+use crate::sheet::InputFile;
 use crate::source::Format;
 use crate::stream::Stream;
 use crate::{History, Options, counted, names};
 
 impl History {
     pub(crate) fn note_columns(&self) {
-        for Sheet { layout, source, .. } in &self.files.sheets {
+        for InputFile { layout, source, .. } in &self.files.sheets {
             if let Some(long) = layout.long.as_ref().filter(|_| source.format != Format::TimeForEachTag) {
                 let tag = long.keys.iter().map(|&column| &*layout.names[column]).collect::<Vec<_>>().join(",");
-                self.files.notes.tell(match long.value.map(|column| &layout.names[column]) {
+                self.files.notes.info(match long.value.map(|column| &layout.names[column]) {
                     Some(value) => {
                         format!("each row is one reading: {tag} names the signal and {value} holds its value")
                     }
                     None => format!("{tag} tells the series apart, so each column is a signal for each (see --key)"),
                 });
                 if long.quality.is_some_and(|quality| quality.good == GoodCodes::ZeroButNotOne) {
-                    self.files.notes.tell("most values have the quality 0, so 0 is taken as good and 1 as bad".into());
+                    self.files.notes.info("most values have the quality 0, so 0 is taken as good and 1 as bad".into());
                 }
-                for (_, name) in layout.columns(Role::Spare) {
+                for (_, name) in layout.columns(Role::Unused) {
                     self.files.notes.warn(format!("{name} is not read; if each column is a signal, pass --key none"));
                 }
             }
             for (column, name) in layout.columns(Role::Label) {
-                match layout.label == Some(column) {
-                    true => self.files.note_label(name),
-                    false => {
-                        self.files.notes.tell(format!("{name} is recognised as another label, and is not a signal"))
-                    }
+                if layout.label == Some(column) {
+                    self.files.note_label(name);
+                } else {
+                    self.files.notes.info(format!("{name} is recognised as another label, and is not a signal"));
                 }
             }
         }
         if !self.is_long() {
-            self.idle_flags(&self.files.options, &[]).into_iter().for_each(|fault| self.files.notes.warn(fault));
+            self.unmatched_flags(&self.files.options, &[]).into_iter().for_each(|fault| self.files.notes.warn(fault));
         }
     }
 
-    /// Refuses flags that changed nothing in what has been read. A mistyped one would leave in what should stay out.
+    /// Refuses flags that matched nothing in what has been read, since a mistyped one would leave unwanted data in.
     pub fn refuse_idle_flags(&self, flags: &Options) -> Result<()> {
-        let faults = self.idle_flags(flags, self.streams_if_read());
+        let faults = self.unmatched_flags(flags, self.streams_if_read());
         ensure!(faults.is_empty(), "{}", faults.join("; "));
         Ok(())
     }
 
-    /// Tags and times are known only from streams.
-    fn idle_flags(&self, flags: &Options, streams: &[Stream]) -> Vec<String> {
+    /// A message for each flag that matches nothing. Tags and times can be checked only if `streams` is not empty.
+    fn unmatched_flags(&self, flags: &Options, streams: &[Stream]) -> Vec<String> {
         let mut known: Vec<&str> =
             self.files.sheets.iter().flat_map(|sheet| &sheet.layout.names).map(String::as_str).collect();
         for Stream { tally, .. } in streams {
@@ -67,7 +66,7 @@ impl History {
         }
         let mut spans = streams.iter().filter_map(|stream| stream.tally.span);
         let attacks = self.files.attacks.as_ref().filter(|_| flags.labels.is_some());
-        if attacks.is_some_and(|attacks| !spans.any(|(start, end)| attacks.meet(start, end))) {
+        if attacks.is_some_and(|attacks| !spans.any(|(start, end)| attacks.overlap(start, end))) {
             faults.push("--labels: none of its intervals falls within the history".into());
         }
         if !flags.exclude.is_empty() && streams.iter().all(|stream| stream.tally.excluded == 0) {
@@ -89,16 +88,16 @@ impl History {
     }
 
     pub(crate) fn note_streams(&self, streams: &[Stream]) {
-        self.files.legend.note_kinds(&self.files.notes);
-        self.idle_flags(&self.files.options, streams).into_iter().for_each(|fault| self.files.notes.warn(fault));
+        self.files.legend.note_attack_kinds(&self.files.notes);
+        self.unmatched_flags(&self.files.options, streams).into_iter().for_each(|fault| self.files.notes.warn(fault));
         if self.is_timed() {
             self.note_overlaps(streams);
         } else {
-            self.files.notes.tell("no time column: each row is one frame (see --time-column and --period)".into());
+            self.files.notes.info("no time column: each row is one frame (see --time-column and --period)".into());
         }
         let rows: u64 = streams.iter().map(|stream| stream.tally.excluded).sum();
         if rows > 0 {
-            self.files.notes.tell(format!("--exclude leaves out {}", counted(rows, "row")));
+            self.files.notes.info(format!("--exclude leaves out {}", counted(rows, "row")));
         }
     }
 }
