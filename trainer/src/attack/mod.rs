@@ -1,4 +1,4 @@
-//! Attackers who know the model file. They know nothing of how it was trained.
+//! Evasion attacks by an attacker who has the model file, but knows nothing of how it was trained.
 //!
 //! [`rows`] attacks models that judge each row alone, with [`trees`] for a forest. [`episodes`] attacks the default
 //! detector a whole attack at a time, and [`ramp`] moves a signal slowly enough to pass for drift.
@@ -10,5 +10,5 @@ pub mod ramp;
 pub mod rows;
 pub mod trees;
 
-pub use feasible::{FeasibleSet, FeatureBounds, Grain, Tie};
+pub use feasible::{DerivedSignal, Domain, FeasibleSet, FeatureBounds};
 pub use outcome::{Judged, Outcome};

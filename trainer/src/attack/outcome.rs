@@ -1,4 +1,4 @@
-//! What an attack achieved, as the exported model itself judges it.
+//! The result of an attack, measured by scoring the concealed recording with the exported model.
 
 use anyhow::Result;
 use levee_history::Frames;
@@ -8,7 +8,7 @@ use levee_shared::fails;
 use crate::metrics::{Metrics, share};
 use crate::scoring::{self, Run};
 
-/// A recording, and how the model's own pipeline met it.
+/// A recording, with the scores, alarms and metrics that the model gives it.
 #[derive(Clone, Debug)]
 pub struct Judged {
     pub frames: Frames,
@@ -22,7 +22,7 @@ impl Judged {
         Ok(Self { metrics: Metrics::measure(&frames, &run), frames, run })
     }
 
-    /// An alarm that was open before an attack earns nothing.
+    /// Gives no credit for an alarm that was open before the attack.
     pub fn recall(&self) -> f64 {
         self.metrics.credited_recall()
     }
@@ -44,12 +44,12 @@ pub struct Outcome {
     /// The attack rows that were over the threshold, and how many of them no longer are.
     pub detected: usize,
     pub hidden: usize,
-    /// Each hidden row, and the size of its change with each signal's range as 1.
+    /// Each hidden row, and the Euclidean size of its change, in units of each signal's range.
     pub distances: Vec<(usize, f32)>,
 }
 
 impl Outcome {
-    /// Believes only what the model says of `concealed`. `distance` measures the change to a frame.
+    /// Scores `concealed` afresh, whatever the search reported. `distance` measures the change to a frame.
     pub fn confirm(
         model: &Model,
         before: &Judged,
@@ -57,20 +57,14 @@ impl Outcome {
         distance: impl Fn(usize, &[f32]) -> f32,
     ) -> Result<Self> {
         let after = Judged::new(model, concealed)?;
-        let detected = || {
-            before
-                .metrics
-                .episodes
-                .iter()
-                .flat_map(|episode| episode.frames.clone())
-                .filter(|&frame| before.fails(frame))
-        };
-        let hidden = detected().filter(|&frame| after.run.scores[frame].is_some() && !after.fails(frame));
+        let attack_frames = before.metrics.episodes.iter().flat_map(|episode| episode.frames.clone());
+        let detected = attack_frames.filter(|&frame| before.fails(frame));
+        let hidden = detected.clone().filter(|&frame| after.run.scores[frame].is_some() && !after.fails(frame));
         let distances: Vec<_> = hidden.map(|frame| (frame, distance(frame, after.frames.row(frame)))).collect();
         Ok(Self {
             recall: after.recall(),
             caught: after.metrics.credited_attacks(),
-            detected: detected().count(),
+            detected: detected.count(),
             hidden: distances.len(),
             distances,
             concealed: after.frames,
@@ -89,7 +83,7 @@ impl Outcome {
         (self.hidden > 0).then(|| total / self.hidden as f64)
     }
 
-    /// A few rows that have to undo a pump's whole flow can make up most of the mean.
+    /// The mean can be dominated by a few rows, such as those that must undo a pump's whole flow.
     pub fn median_hardness(&self) -> Option<f64> {
         let mut distances: Vec<_> = self.distances.iter().map(|&(_, distance)| f64::from(distance)).collect();
         distances.sort_by(f64::total_cmp);

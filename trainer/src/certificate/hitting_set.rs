@@ -1,17 +1,17 @@
-//! The fewest signals that touch every one of some checks.
+//! An exact solver for the minimum hitting set problem: branch and bound with iterative deepening.
 
 /// A smallest set of signals with a member in each of `supports`, or `None` if it takes more than `most`.
 pub fn smallest_hitting_set<S: AsRef<[usize]>>(supports: &[S], most: usize) -> Option<Vec<usize>> {
     let supports = minimal(supports);
     let signals = supports.iter().flat_map(|support| support.iter()).max().map_or(0, |last| last + 1);
-    let mut search = Search { chosen: Vec::new(), ruled_out: vec![false; signals] };
+    let mut search = HittingSetSearch { chosen: Vec::new(), ruled_out: vec![false; signals] };
     (0..=most).any(|size| search.extend(&supports, size)).then(|| {
         search.chosen.sort_unstable();
         search.chosen
     })
 }
 
-/// Smallest first, and without those that hold another whole: touching the smaller touches both.
+/// The supports that are not supersets of another, smallest first. Hitting a subset also hits its supersets.
 fn minimal<S: AsRef<[usize]>>(supports: &[S]) -> Vec<&[usize]> {
     let mut sorted: Vec<_> = supports.iter().map(S::as_ref).collect();
     sorted.sort_by_key(|support| support.len());
@@ -24,40 +24,46 @@ fn minimal<S: AsRef<[usize]>>(supports: &[S]) -> Vec<&[usize]> {
     kept
 }
 
-struct Search {
+struct HittingSetSearch {
     chosen: Vec<usize>,
     /// Signals that an earlier branch has already tried.
     ruled_out: Vec<bool>,
 }
 
-impl Search {
-    fn extend(&mut self, untouched: &[&[usize]], room: usize) -> bool {
-        let Some(narrowest) = untouched.iter().min_by_key(|support| self.open(support).count()) else { return true };
-        if self.disjoint(untouched) > room {
+impl HittingSetSearch {
+    /// Whether at most `spare` more signals can hit all of `unhit`. If so, they are left in `chosen`.
+    fn extend(&mut self, unhit: &[&[usize]], spare: usize) -> bool {
+        let Some(narrowest) = unhit.iter().min_by_key(|support| self.available(support).count()) else { return true };
+        if self.disjoint(unhit) > spare {
             return false;
         }
-        let branches: Vec<_> = self.open(narrowest).collect();
-        let found = branches.iter().any(|&signal| {
-            let rest: Vec<_> = untouched.iter().copied().filter(|support| !support.contains(&signal)).collect();
+        let branches: Vec<_> = self.available(narrowest).collect();
+        let mut found = false;
+        for &signal in &branches {
+            let rest: Vec<_> = unhit.iter().copied().filter(|support| !support.contains(&signal)).collect();
             self.chosen.push(signal);
             self.ruled_out[signal] = true;
-            self.extend(&rest, room - 1) || self.chosen.pop().is_none()
-        });
+            found = self.extend(&rest, spare - 1);
+            if found {
+                break;
+            }
+            self.chosen.pop();
+        }
         branches.iter().for_each(|&signal| self.ruled_out[signal] = false);
         found
     }
 
-    fn open(&self, support: &[usize]) -> impl Iterator<Item = usize> {
+    fn available(&self, support: &[usize]) -> impl Iterator<Item = usize> {
         support.iter().copied().filter(|&signal| !self.ruled_out[signal])
     }
 
-    /// A lower bound: supports that share no open signal need one each.
+    /// A lower bound, by greedy packing: supports that share no available signal need one each.
     fn disjoint(&self, supports: &[&[usize]]) -> usize {
         let mut taken = vec![false; self.ruled_out.len()];
         let mut count = 0;
         for support in supports {
-            if self.open(support).all(|signal| !taken[signal]) {
-                self.open(support).for_each(|signal| taken[signal] = true);
+            if self.available(support).all(|signal| !taken[signal]) {
+                self.available(support).for_each(|signal| taken[signal] = true);
                 count += 1;
             }
         }

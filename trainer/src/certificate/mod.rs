@@ -1,4 +1,5 @@
-//! The proof: a failing check that reads none of the attacker's signals fails whatever they send.
+//! The certificate: a failing check that reads none of the attacker's signals fails whatever the attacker sends. So
+//! hiding a frame takes a hitting set of the supports of all the checks that keep an alarm active in it.
 
 mod hitting_set;
 
@@ -13,86 +14,85 @@ pub use self::hitting_set::smallest_hitting_set;
 use crate::metrics::share;
 use crate::scoring::{JudgedFrame, MAX_EARLY_FRAMES, Onsets, Scorer};
 
-/// The search for the cheapest set stops here.
+/// The largest hitting set that is searched for.
 pub const MAX_CERTIFIED: usize = 10;
 
 /// Which checks keep an alarm active in each frame of a recording.
 ///
-/// In a labelled attack, only the checks of an alarm that was raised since its first signs count.
+/// In a labelled attack, an alarm counts only if it was raised at most [`MAX_EARLY_FRAMES`] before the attack began.
 pub struct Failures {
     supports: Vec<Vec<usize>>,
-    holding: Vec<Vec<usize>>,
-    /// The checks whose latest failure still holds an alarm, in order.
-    held: Vec<Held>,
+    active_by_frame: Vec<Vec<usize>>,
+    /// The checks that are failing or within their off-delay, sorted by index.
+    active: Vec<ActiveCheck>,
     onsets: Onsets,
     attacks: Vec<Range<usize>>,
     off_delays: Vec<u32>,
     is_timed: bool,
-    /// The normal frames, and how many of them are in alarm.
-    normal_frames: [usize; 2],
+    normal_frames: usize,
+    normal_frames_in_alarm: usize,
 }
 
-struct Held {
+struct ActiveCheck {
     check: usize,
-    /// The frame before which it holds its alarm, and the frame that raised that alarm.
+    /// The first frame after the check's off-delay, and the frame that raised its alarm.
     until: usize,
     raised: usize,
 }
 
 impl Failures {
     pub fn new(model: &Model, frames: &Frames) -> Result<Self> {
-        let mut failures = Self::none(model.manifest(), frames.episodes());
+        let mut failures = Self::empty(model.manifest(), frames.episodes());
         let mut labels = frames.labels.iter();
         Scorer::new(model).score(frames, |judged| {
             if labels.next() == Some(&Label::Normal) {
-                failures.normal_frames[0] += 1;
-                failures.normal_frames[1] += usize::from(judged.alarm);
+                failures.normal_frames += 1;
+                failures.normal_frames_in_alarm += usize::from(judged.alarm);
             }
-            failures.note(&judged);
+            failures.push(&judged);
             Ok(())
         })?;
         Ok(failures)
     }
 
-    /// Before the first frame.
-    pub fn none(manifest: &Manifest, attacks: Vec<Range<usize>>) -> Self {
+    pub fn empty(manifest: &Manifest, attacks: Vec<Range<usize>>) -> Self {
         let off_delay = |check| if manifest.is_classifier() { 0 } else { manifest.alarm.least_off_delay(check) };
         Self {
             supports: manifest.checks.iter().map(Check::signals).collect(),
-            holding: Vec::new(),
-            held: Vec::new(),
+            active_by_frame: Vec::new(),
+            active: Vec::new(),
             onsets: Onsets::default(),
             attacks,
             off_delays: manifest.checks.iter().map(off_delay).collect(),
             is_timed: !manifest.is_classifier(),
-            normal_frames: [0; 2],
+            normal_frames: 0,
+            normal_frames_in_alarm: 0,
         }
     }
 
-    /// Takes the next frame.
-    pub fn note(&mut self, judged: &JudgedFrame<'_>) {
-        let frame = self.holding.len();
+    pub fn push(&mut self, judged: &JudgedFrame<'_>) {
+        let frame = self.active_by_frame.len();
         self.onsets.note(judged.judge, frame);
-        // An attacker could run the off-delay out with frames of its own in a gap.
-        self.held.retain(|held| held.until > frame && judged.frame.skipped == 0);
+        // A gap ends every off-delay, since an attacker could fill the gap with frames until the delay ran out.
+        self.active.retain(|active| active.until > frame && judged.frame.skipped == 0);
         for (check, onset) in judged.judge.failures() {
-            let held =
-                Held { check, until: end_of_alarm(frame, self.off_delays[check]), raised: self.onsets.frame(onset) };
-            match self.held.binary_search_by_key(&check, |held| held.check) {
-                Ok(position) => self.held[position] = held,
-                Err(position) => self.held.insert(position, held),
+            let until = end_of_alarm(frame, self.off_delays[check]);
+            let active = ActiveCheck { check, until, raised: self.onsets.frame(onset) };
+            match self.active.binary_search_by_key(&check, |active| active.check) {
+                Ok(position) => self.active[position] = active,
+                Err(position) => self.active.insert(position, active),
             }
         }
 
         let attack = self.attacks.get(self.attacks.partition_point(|attack| attack.end <= frame));
         let attack = attack.filter(|attack| self.is_timed && attack.contains(&frame));
         let since = attack.map_or(0, |attack| attack.start.saturating_sub(MAX_EARLY_FRAMES));
-        self.holding.push(self.held.iter().filter(|held| held.raised >= since).map(|held| held.check).collect());
+        let credited = self.active.iter().filter(|active| active.raised >= since);
+        self.active_by_frame.push(credited.map(|active| active.check).collect());
     }
 
-    /// The share of normal frames in alarm.
     pub fn normal_time_in_alarm(&self) -> f64 {
-        share(self.normal_frames[1], self.normal_frames[0])
+        share(self.normal_frames_in_alarm, self.normal_frames)
     }
 
     /// The fewest signals that could hide all of `frames`; `None` if that takes more than [`MAX_CERTIFIED`].
@@ -102,7 +102,7 @@ impl Failures {
 
     /// The supports of the checks that keep the alarm open in any of `frames`.
     pub fn supports_in(&self, frames: Range<usize>) -> Vec<&[usize]> {
-        let mut checks = self.holding[frames].concat();
+        let mut checks = self.active_by_frame[frames].concat();
         checks.sort_unstable();
         checks.dedup();
         checks.into_iter().map(|check| self.support(check)).collect()
@@ -110,11 +110,11 @@ impl Failures {
 
     /// The supports of the checks that keep the alarm open in `frame` whatever the holder of `signals` sends.
     pub fn out_of_reach(&self, frame: usize, signals: &[usize]) -> impl Iterator<Item = &[usize]> {
-        let supports = self.holding[frame].iter().map(|&check| self.supports[check].as_slice());
+        let supports = self.active_by_frame[frame].iter().map(|&check| self.supports[check].as_slice());
         supports.filter(|support| support.iter().all(|signal| !signals.contains(signal)))
     }
 
-    pub fn stands_against(&self, frame: usize, signals: &[usize]) -> bool {
+    pub fn is_certified(&self, frame: usize, signals: &[usize]) -> bool {
         self.out_of_reach(frame, signals).next().is_some()
     }
 

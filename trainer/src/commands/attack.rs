@@ -112,7 +112,7 @@ pub fn run(args: Args) -> Result<()> {
         "the model detects none of the attack rows in {} by a new alarm, so there is nothing to hide",
         args.data.display()
     );
-    let (findings, concealed) = scenario::play(&args, &file, &model, &before)?;
+    let (findings, concealed) = scenario::run(&args, &file, &model, &before)?;
 
     if let Some(path) = &args.write {
         history.rewrite(signals, period, &before.frames, &concealed, path)?;

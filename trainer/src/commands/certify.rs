@@ -49,26 +49,26 @@ struct Certificate<'a> {
     certified_recall: BTreeMap<usize, f64>,
     /// For each k, the attacks that no k signals can hide from start to end.
     certified_attacks: BTreeMap<usize, usize>,
-    /// What is left if one group of the plant file is taken over.
+    /// What is certified if one group of the plant file is taken over.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    groups: BTreeMap<&'a str, Takeover>,
+    groups: BTreeMap<&'a str, GroupProof>,
     episodes: Vec<Proof<'a>>,
 }
 
 #[derive(Serialize)]
-struct Takeover {
+struct GroupProof {
     certified_recall: f64,
     certified_attacks: usize,
 }
 
-/// About an episode, or one frame.
+/// The certificate of an episode, or of one frame.
 #[derive(Serialize)]
 struct Proof<'a> {
     start: Time,
     end: Time,
     /// No fewer signals can hide it.
     signals_needed: usize,
-    /// A set of that size which touches every failing check, unless it is too large to search for.
+    /// A hitting set of that size, unless it is too large to search for.
     cheapest: Option<Vec<&'a str>>,
 }
 
@@ -89,13 +89,13 @@ pub fn run(args: Args) -> Result<()> {
     let failures = Failures::new(&model, &frames)?;
     let prove = |span| prove(&model, &frames, &failures, span);
     let by_frame: Vec<_> = episodes.par_iter().flat_map(Range::clone).map(|frame| prove(frame..frame + 1)).collect();
-    let takeover = |signals: &[usize]| {
-        let stands = |frame: &usize| failures.stands_against(*frame, signals);
-        let frames: Vec<_> = episodes.iter().map(|episode| episode.clone().filter(stands).count()).collect();
+    let prove_group = |signals: &[usize]| {
+        let is_certified = |frame: &usize| failures.is_certified(*frame, signals);
+        let frames: Vec<_> = episodes.iter().map(|episode| episode.clone().filter(is_certified).count()).collect();
         let certified_recall = share(frames.iter().sum(), by_frame.len());
-        Takeover { certified_recall, certified_attacks: frames.iter().filter(|&&count| count > 0).count() }
+        GroupProof { certified_recall, certified_attacks: frames.iter().filter(|&&count| count > 0).count() }
     };
-    let groups = manifest.groups.iter().map(|(name, signals)| (name.as_str(), takeover(signals))).collect();
+    let groups = manifest.groups.iter().map(|(name, signals)| (name.as_str(), prove_group(signals))).collect();
     let by_episode: Vec<_> = episodes.into_par_iter().map(prove).collect();
 
     let withstanding = |proofs: &[Proof<'_>], k| proofs.iter().filter(|proof| proof.signals_needed > k).count();
@@ -126,28 +126,22 @@ fn prove<'a>(model: &'a Model, frames: &Frames, failures: &Failures, span: Range
 }
 
 fn write_frames(path: &Path, proofs: &[Proof<'_>]) -> Result<()> {
-    let mut sheet = csv::Writer::from_path(path)?;
-    sheet.write_record(["time", "signals_needed", "cheapest"])?;
+    let mut writer = csv::Writer::from_path(path)?;
+    writer.write_record(["time", "signals_needed", "cheapest"])?;
     for proof in proofs {
         let names = proof.cheapest.as_deref().unwrap_or_default().join(";");
-        sheet.write_record([
-            &proof.start.to_string(),
-            &proof.signals_needed.to_string(),
-            &*spreadsheet_safe(&names),
-        ])?;
+        let (time, needed) = (proof.start.to_string(), proof.signals_needed.to_string());
+        writer.write_record([time.as_str(), needed.as_str(), &*spreadsheet_safe(&names)])?;
     }
-    Ok(sheet.flush()?)
+    Ok(writer.flush()?)
 }
 
 impl Certificate<'_> {
     fn text(&self) -> String {
         let mut curve = Table::new(["Signals held", "Certified recall", "Attacks certain to be caught"]);
         for (k, recall) in &self.certified_recall {
-            curve.row([
-                k.to_string(),
-                format!("{recall:.3}"),
-                format!("{} of {}", self.certified_attacks[k], self.episodes.len()),
-            ]);
+            let caught = format!("{} of {}", self.certified_attacks[k], self.episodes.len());
+            curve.row([k.to_string(), format!("{recall:.3}"), caught]);
         }
         let mut episodes = Table::new(["Attack from", "To", "Signals needed", "The cheapest set"]);
         for proof in &self.episodes {
@@ -159,12 +153,9 @@ impl Certificate<'_> {
             episodes.row([proof.start.to_string(), proof.end.to_string(), proof.signals_needed.to_string(), set]);
         }
         let mut groups = Table::new(["If this group is taken", "Certified recall", "Attacks certain to be caught"]);
-        for (&name, Takeover { certified_recall, certified_attacks }) in &self.groups {
-            groups.row([
-                name.into(),
-                format!("{certified_recall:.3}"),
-                format!("{certified_attacks} of {}", self.episodes.len()),
-            ]);
+        for (&name, GroupProof { certified_recall, certified_attacks }) in &self.groups {
+            let caught = format!("{certified_attacks} of {}", self.episodes.len());
+            groups.row([name.into(), format!("{certified_recall:.3}"), caught]);
         }
         let groups = if self.groups.is_empty() { String::new() } else { format!("{groups}\n") };
         let (recall, in_alarm) = (self.recall, 100.0 * self.in_alarm);

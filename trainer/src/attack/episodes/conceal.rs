@@ -1,8 +1,8 @@
-//! The values that hide most of an episode, for one set of signals.
+//! Finds the values that hide most of an episode, for one set of held signals.
 //!
-//! Each frame's values are solved by gradient steps so that every check that they touch stays in its
-//! band. Checks that are close to failing weigh most, so what cannot be hidden is passed from check to
-//! check and each drains in turn: the pulsing that stays under an evidence threshold.
+//! Each frame's values are solved by Levenberg-Marquardt steps, to keep every check that reads them in its band. The
+//! cost is `Σ (w · e)² / (1 + e / 3)`, where `e` is a check's positive excess and `w = 1 + 3 S / h` for its CUSUM `S`
+//! with threshold `h`. An error that cannot be removed thus moves from check to check, and each CUSUM has time to fall.
 
 use std::cell::RefCell;
 
@@ -15,19 +15,22 @@ use super::scene::{Scene, Track};
 use super::starts::Starts;
 use crate::least_squares::Squares;
 
-/// How far inside its band, in evidence, a residual is aimed, so that the sum drains.
-const AIM_INSIDE: f32 = 0.3;
+/// Added to each excess, in units of evidence, so that residuals end up inside their bands and the CUSUMs fall.
+const BAND_CLEARANCE: f32 = 0.3;
 const NEWTON_STEPS: usize = 6;
-/// The frames that it takes a lagged check to forget a value, and its evidence to drain.
-const LEAD_UP: usize = 6;
+/// For how many frames a value matters: until it leaves a lagged check's inputs, and the evidence has decayed.
+const HORIZON: usize = 6;
 const FINALISTS: usize = 2;
 const RESTARTED_SWEEPS: usize = 2;
+/// Just under 1, since the exported file rounds a little differently and a near miss could fail there.
+const FAILING_EVIDENCE: f32 = 0.999;
 
-enum Effort<'a> {
-    /// Each frame for its own checks, from a few starts.
+enum SweepMode<'a> {
+    /// Solves each frame for the checks that read it at lag 0, from a few starts.
     Causal,
-    /// Each frame for later checks too, and only downhill, which keeps what is particular to a start.
+    /// Solves each frame for every lag, from its present values only, so that different starts stay different.
     Polish,
+    /// Solves each frame for every lag, from a few starts and a random one.
     Restart(&'a mut StdRng),
 }
 
@@ -37,7 +40,7 @@ pub struct Concealment {
     pub track: Track,
     pub method: &'static str,
     pub alarms: usize,
-    /// For each signal, the failures that it could still help with. Lonely failures count most.
+    /// For each signal, the remaining failures of checks that read it. The `n` failures of a frame count `1 / n` each.
     pub blame: Vec<f32>,
     failures: usize,
 }
@@ -63,7 +66,7 @@ impl Concealment {
 pub struct Concealer<'a> {
     scene: &'a Scene<'a>,
     held: &'a [usize],
-    /// The checks that read a held signal, and those of them that count how long a value lasts.
+    /// The checks that read a held signal, and the dwell checks among them.
     touched: Vec<usize>,
     dwells: Vec<usize>,
     /// In order of their lags.
@@ -108,24 +111,24 @@ impl<'a> Concealer<'a> {
 
     /// One causal sweep from `track`: cheap enough to compare many sets of signals.
     pub fn quick(&self, track: &Track, method: &'static str) -> Concealment {
-        let swept = self.judge(self.sweep(track.clone(), Effort::Causal), method);
+        let swept = self.judge(self.sweep(track.clone(), SweepMode::Causal), method);
         std::cmp::min_by_key(swept, self.judge(track.clone(), method), Concealment::rank)
     }
 
-    /// `known`, or a polished replay if that does better. A causal sweep alone undersells a set that can replay.
+    /// `known`, or a polished replay if that does better. A causal sweep alone underrates a set that can replay.
     pub fn or_replay(&self, known: Concealment) -> Concealment {
-        let replays = self.starts.replays(1).map(|track| self.judge(self.sweep(track, Effort::Polish), "replay"));
+        let replays = self.starts.replays(1).map(|track| self.judge(self.sweep(track, SweepMode::Polish), "replay"));
         replays.fold(known, |best, replay| std::cmp::min_by_key(best, replay, Concealment::rank))
     }
 
     /// Polishes every kind of start, and then works on the best of them with random restarts.
     pub fn thorough(&self, known: Concealment) -> Concealment {
-        let bound = self.certified.iter().filter(|&&stands| stands).count();
+        let bound = self.certified.iter().filter(|&&is_certified| is_certified).count();
         let mut found = vec![known.clone()];
         let is_settled = |found: &[Concealment]| found.iter().any(|found| found.alarms <= bound);
         for (method, track) in self.starts.all().into_iter().chain([(known.method, known.track)]) {
             if !is_settled(&found) {
-                found.push(self.judge(self.sweep(track, Effort::Polish), method));
+                found.push(self.judge(self.sweep(track, SweepMode::Polish), method));
             }
         }
         found.sort_by_key(Concealment::rank);
@@ -134,7 +137,7 @@ impl<'a> Concealer<'a> {
             let mut latest = found[finalist].clone();
             for _ in 0..RESTARTED_SWEEPS {
                 if !is_settled(&found) {
-                    latest = self.judge(self.sweep(latest.track, Effort::Restart(&mut rng)), latest.method);
+                    latest = self.judge(self.sweep(latest.track, SweepMode::Restart(&mut rng)), latest.method);
                     found.push(latest.clone());
                 }
             }
@@ -143,22 +146,22 @@ impl<'a> Concealer<'a> {
         found.swap_remove(0)
     }
 
-    fn sweep(&self, mut track: Track, mut effort: Effort<'_>) -> Track {
+    fn sweep(&self, mut track: Track, mut mode: SweepMode<'_>) -> Track {
         let mut states = self.scene.states.clone();
         for (step, &row) in self.scene.rows.iter().enumerate() {
-            // Work on a frame is wasted if the alarm stands anyway, in it and in those that it leads up to.
-            if self.certified[step..].iter().take(LEAD_UP).any(|&stands| !stands) {
-                let values = self.best_values(&mut track, step, &states, &mut effort);
+            // Skip a frame if the alarm is certified in every frame that its values affect.
+            if self.certified[step..].iter().take(HORIZON).any(|&is_certified| !is_certified) {
+                let values = self.best_values(&mut track, step, &states, &mut mode);
                 track.set(row, self.held, &values);
             }
-            self.slip_past_dwell(&mut track, row, &states);
+            self.evade_dwell_checks(&mut track, row, &states);
             self.observe(&track, row, &mut states);
         }
         track
     }
 
-    /// A dwell check has no slope to follow. A nudge passes that of a measurement; a status has to wait, or move on.
-    fn slip_past_dwell(&self, track: &mut Track, row: usize, states: &[EvidenceState]) {
+    /// A dwell check has no gradient, so values are tried: a nudge to a measurement, the last value, then other states.
+    fn evade_dwell_checks(&self, track: &mut Track, row: usize, states: &[EvidenceState]) {
         for &index in &self.dwells {
             let check = &self.scene.manifest.checks[index];
             let (Evidence::Dwell(rule), Some(signal)) = (&check.evidence, check.target) else { continue };
@@ -182,19 +185,19 @@ impl<'a> Concealer<'a> {
         track: &mut Track,
         step: usize,
         states: &[EvidenceState],
-        effort: &mut Effort<'_>,
+        mode: &mut SweepMode<'_>,
     ) -> Vec<f32> {
         let row = self.scene.rows[step];
         let lags =
-            if matches!(effort, Effort::Causal) { 1 } else { self.scene.manifest.window.min(track.rows() - row) };
+            if matches!(mode, SweepMode::Causal) { 1 } else { self.scene.manifest.window.min(track.rows() - row) };
         let (mut cost, mut values) = self.descend(track, row, lags, states);
-        if cost == 0.0 || matches!(effort, Effort::Polish) {
+        if cost == 0.0 || matches!(mode, SweepMode::Polish) {
             return values;
         }
         let recorded =
             self.starts.nearest(track, step, 2).into_iter().map(|other| self.scene.recorded.get(other, self.held));
         let mut restarts: Vec<_> = recorded.chain([track.get(row - 1, self.held)]).collect();
-        if let Effort::Restart(rng) = effort {
+        if let SweepMode::Restart(rng) = mode {
             restarts.push(values.iter().map(|value| value + rng.random_range(-1.5..1.5)).collect());
         }
         for restart in restarts.iter().filter(|values| values.iter().all(|value| value.is_finite())) {
@@ -208,9 +211,9 @@ impl<'a> Concealer<'a> {
         values
     }
 
-    /// The lowest cost, and its values, downhill from what `track` holds in `row`.
+    /// Levenberg-Marquardt from the values that `track` has in `row`. Returns the lowest cost, and its values.
     fn descend(&self, track: &mut Track, row: usize, lags: usize, states: &[EvidenceState]) -> (f64, Vec<f32>) {
-        let (mut values, mut squares) = (track.get(row, self.held), self.strain(track, row, lags, states));
+        let (mut values, mut squares) = (track.get(row, self.held), self.linearise(track, row, lags, states));
         let mut damping = 1e-3;
         for _ in 0..NEWTON_STEPS {
             if squares.cost < 1e-3 {
@@ -219,7 +222,7 @@ impl<'a> Concealer<'a> {
             let moved: Vec<_> =
                 values.iter().zip(squares.step(damping)).map(|(value, step)| value + step.clamp(-2.0, 2.0)).collect();
             track.set(row, self.held, &moved);
-            let next = self.strain(track, row, lags, states);
+            let next = self.linearise(track, row, lags, states);
             if next.cost >= squares.cost
                 || moved.iter().zip(&values).any(|(moved, value)| moved.is_nan() != value.is_nan())
             {
@@ -235,8 +238,8 @@ impl<'a> Concealer<'a> {
         (squares.cost, values)
     }
 
-    /// How far the checks that read `row`, now or up to `lags` frames later, are from where the attacker wants them.
-    fn strain(&self, track: &Track, row: usize, lags: usize, states: &[EvidenceState]) -> Squares {
+    /// The cost of `row` and its derivatives, over the checks that read it at a lag below `lags`.
+    fn linearise(&self, track: &Track, row: usize, lags: usize, states: &[EvidenceState]) -> Squares {
         let mut squares = Squares::new(self.held.len());
         let readers = &self.readers[..self.readers.partition_point(|reader| reader.lag < lags)];
         let (mut evaluation, window) = (self.evaluation.borrow_mut(), self.scene.manifest.window);
@@ -248,7 +251,7 @@ impl<'a> Concealer<'a> {
             let residual = if rule.drift.is_fixed() { output } else { state.without_drift(output, band) };
             // A check that lacks a value has an error of NaN, and so adds nothing.
             let mut add = |error: f32, by_residual: f32, weight: f32| {
-                // Evidence is capped in each frame, so a hopeless check must not drag the others with it.
+                // A CUSUM's step is capped, so a check far outside its band must not dominate the cost.
                 let weight = weight / (1.0 + error / 3.0).sqrt();
                 slopes.clear();
                 for (at, tap) in check.support.iter().enumerate().filter(|(_, tap)| tap.lag == lag) {
@@ -258,12 +261,12 @@ impl<'a> Concealer<'a> {
                 }
                 squares.add(weight * error, &slopes);
             };
-            let beyond_band = band.excess(residual) + AIM_INSIDE;
+            let beyond_band = band.excess(residual) + BAND_CLEARANCE;
             if beyond_band > 0.0 {
                 let side = usize::from(residual > band.centre);
                 add(beyond_band, band.gains[side] * [-1.0, 1.0][side], 1.0 + 3.0 * state.sum / rule.threshold);
             }
-            // The EWMA matters only once it is halfway to its limit, and then pulls the other way.
+            // An EWMA past half of its limit adds a term that pulls it back.
             if 2.0 * state.mean.abs() > rule.ewma_limit {
                 let pull = state.mean.signum() * band.offset(residual) / rule.ewma_limit - 0.7;
                 if pull > 0.0 {
@@ -294,8 +297,7 @@ impl<'a> Concealer<'a> {
         let (mut alarms, mut failures, mut open_until) = (0, 0, 0);
         for (step, (frame, &row)) in frames.clone().zip(rows).enumerate() {
             self.observe(&track, row, &mut states);
-            // The exported file rounds a little differently, so a near miss counts as a failure.
-            let fails = |&&check: &&usize| states[check].level > 0.999;
+            let fails = |&&check: &&usize| states[check].level > FAILING_EVIDENCE;
             let mut failing: Vec<_> =
                 self.touched.iter().filter(fails).map(|&check| unconcealed.support(check)).collect();
             let off_delay = |&check: &usize| manifest.alarm.least_off_delay(&manifest.checks[check]);

@@ -1,4 +1,4 @@
-//! Hiding whole attacks from the default detector, with its lags and its evidence.
+//! The attack on the default detector. Its checks have lags and accumulate evidence, so whole episodes are concealed.
 
 mod conceal;
 mod scene;
@@ -19,7 +19,7 @@ pub use self::search::Search;
 use crate::progress;
 use crate::scoring::MAX_EARLY_FRAMES;
 
-/// Knows the model, and holds the same signals from the first frame of an episode to the last.
+/// An attacker who holds the same signals from the first frame of an episode to the last.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attacker {
     /// Picks this many signals for each episode.
@@ -27,7 +27,7 @@ pub enum Attacker {
     Group(Vec<usize>),
 }
 
-/// What one attacker sends.
+/// The recording as one attacker would send it.
 pub struct Concealed {
     pub frames: Frames,
     pub episodes: Vec<HeldSignals>,
@@ -36,11 +36,11 @@ pub struct Concealed {
 pub struct HeldSignals {
     pub frames: Range<usize>,
     pub signals: Vec<usize>,
-    /// What the best concealment started from.
+    /// The name of the best concealment's starting point.
     pub method: &'static str,
 }
 
-/// For each attacker in turn. One with more signals starts from what fewer achieved, and so never does worse.
+/// The result of each attacker. One with more signals starts from the result with fewer, and so never does worse.
 pub fn attack<'a>(
     model: &'a Model,
     graph: &'a Graph,
@@ -63,11 +63,8 @@ pub fn attack<'a>(
         for ((scene, found), episode) in scenes.iter().zip(&found).zip(&episodes) {
             let found = &found[attacker];
             found.write(scene, &mut concealed.frames);
-            concealed.episodes.push(HeldSignals {
-                frames: episode.clone(),
-                signals: found.signals.clone(),
-                method: found.method,
-            });
+            let signals = found.signals.clone();
+            concealed.episodes.push(HeldSignals { frames: episode.clone(), signals, method: found.method });
         }
         concealed
     }))

@@ -1,4 +1,4 @@
-//! One episode as the attacker sees it: standardised values, and the detector's state as it begins.
+//! The inputs to an attack on one episode: its standardised frames, and the detector's state at its start.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use levee_shared::{Check, EvidenceState, Frame, Kind, Manifest};
 use crate::certificate::Failures;
 use crate::scoring::Scorer;
 
-/// The normal frames that an attacker has recorded, and may replay.
+/// The most normal frames that an attacker has recorded, and may replay.
 const MAX_RECORDED: usize = 3_000;
 
 /// Frames in the units that the checks read, with a row of NaN for each frame that is missing.
@@ -20,12 +20,12 @@ const MAX_RECORDED: usize = 3_000;
 pub struct Track {
     pub width: usize,
     pub values: Vec<f32>,
-    /// The least that can be sent of each signal: a totaliser that fell would show as missing.
+    /// The lowest value that can be sent for each signal: a totaliser that fell would be treated as missing.
     floors: Arc<[f32]>,
 }
 
 impl Track {
-    /// Also gives the row of each frame. `lead` rows of NaN come first.
+    /// Also returns the row of each frame. `lead` rows of NaN come first, and a gap takes at most that many.
     fn new(
         manifest: &Manifest,
         checks: &Checks,
@@ -33,12 +33,9 @@ impl Track {
         included: impl Iterator<Item = usize>,
         lead: usize,
     ) -> (Self, Vec<usize>) {
-        let floor = |signal: usize| {
-            if manifest.signals[signal].kind == Kind::Counter {
-                -checks.shift[signal] * checks.gain[signal] * 0.9999
-            } else {
-                f32::NEG_INFINITY
-            }
+        let floor = |signal: usize| match manifest.signals[signal].kind {
+            Kind::Counter => -checks.shift[signal] * checks.gain[signal] * 0.9999,
+            _ => f32::NEG_INFINITY,
         };
         let mut track =
             Self { width: frames.width, values: Vec::new(), floors: (0..frames.width).map(floor).collect() };
@@ -48,9 +45,9 @@ impl Track {
             track.values.resize(track.values.len() + (skipped as usize).min(lead) * frames.width, f32::NAN);
             rows.push(track.rows());
             let scales = checks.shift.iter().zip(&checks.gain);
-            track
-                .values
-                .extend(frames.row(frame).iter().zip(scales).map(|(value, (shift, gain))| (value - shift) * gain));
+            let standardised =
+                frames.row(frame).iter().zip(scales).map(|(value, (shift, gain))| (value - shift) * gain);
+            track.values.extend(standardised);
             next = Some(frame + 1);
         }
         (track, rows)
@@ -88,7 +85,7 @@ pub struct Scene<'a> {
     pub failures: Arc<Failures>,
     pub recorded: Arc<Track>,
     pub frames: Range<usize>,
-    /// The episode after a window of what led up to it, and the row of each of its frames.
+    /// The episode preceded by one window of earlier frames, and the row of each frame of the episode.
     pub track: Track,
     pub rows: Vec<usize>,
     pub states: Vec<EvidenceState>,
@@ -96,8 +93,7 @@ pub struct Scene<'a> {
 }
 
 impl<'a> Scene<'a> {
-    /// A scene for each episode.
-    /// A scene begins up to `most_early` frames before its episode, if an alarm is open or about to open.
+    /// A scene for each episode. It begins up to `most_early` frames early, if an alarm is open or about to open.
     pub fn each(
         model: &'a Model,
         graph: &'a Graph,
@@ -116,23 +112,23 @@ impl<'a> Scene<'a> {
             is_exact,
             "the manifest lists other values for a check than its network reads, so it cannot be attacked"
         );
-        let (mut failures, mut next) = (Failures::none(manifest, episodes.to_vec()), 0);
-        let mut openings =
+        let (mut failures, mut next) = (Failures::empty(manifest, episodes.to_vec()), 0);
+        let mut beginnings =
             vec![(0, manifest.checks.iter().map(|check| check.evidence.start()).collect()); episodes.len()];
         Scorer::new(model).score(frames, |judged| {
             let shows = judged.alarm || judged.score.is_some_and(|score| score >= 1.0);
             let is_early = shows && frames.labels[next] != Label::Attack;
-            failures.note(&judged);
+            failures.push(&judged);
             next += 1;
             let coming = episodes.partition_point(|episode| episode.start < next);
             let ahead = episodes.get(coming).map_or(usize::MAX, |episode| episode.start - next);
             if ahead == most_early || (ahead < most_early && !is_early) {
-                openings[coming] = (next, judged.judge.states().collect());
+                beginnings[coming] = (next, judged.judge.states().collect());
             }
             Ok(())
         })?;
 
-        let is_quiet = |&frame: &usize| frames.labels[frame] != Label::Attack && !failures.stands_against(frame, &[]);
+        let is_quiet = |&frame: &usize| frames.labels[frame] != Label::Attack && !failures.is_certified(frame, &[]);
         let quiet = (0..frames.len()).filter(is_quiet).take(MAX_RECORDED);
         let recorded = Arc::new(Track::new(manifest, checks, frames, quiet, 1).0);
         let failures = Arc::new(failures);
@@ -142,7 +138,7 @@ impl<'a> Scene<'a> {
             let (failures, recorded, rows) = (failures.clone(), recorded.clone(), rows[start - first..].into());
             Self { manifest, checks, failures, recorded, frames: start..episode.end, track, rows, states, seed }
         };
-        Ok(episodes.iter().zip(openings).map(scene).collect())
+        Ok(episodes.iter().zip(beginnings).map(scene).collect())
     }
 
     #[inline]
@@ -154,7 +150,7 @@ impl<'a> Scene<'a> {
 
     /// The frames that stay in alarm whatever the holder of `signals` sends.
     pub fn certified(&self, signals: &[usize]) -> impl Iterator<Item = bool> {
-        self.frames.clone().map(move |frame| self.failures.stands_against(frame, signals))
+        self.frames.clone().map(move |frame| self.failures.is_certified(frame, signals))
     }
 
     pub fn in_own_units(&self, signal: usize, value: f32) -> f32 {

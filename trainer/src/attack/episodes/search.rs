@@ -1,4 +1,4 @@
-//! Which signals to hold: every set of one or two that the certificate leaves a chance, and a beam above that.
+//! Chooses the signals to hold: exhaustive search of sets of one or two, pruned by the certificate, then beam search.
 
 use rayon::prelude::*;
 
@@ -7,7 +7,7 @@ use super::conceal::{Concealer, Concealment};
 use super::scene::Scene;
 use crate::certificate::smallest_hitting_set;
 
-/// The sets kept at each size, and the signals tried as each one's next.
+/// The beam's width, and how many signals are tried as the next member of each set.
 const BEAM: usize = 3;
 const BRANCHES: usize = 4;
 /// The sets of a requested size that get the thorough search.
@@ -21,18 +21,16 @@ const ONE_BY_ONE: usize = 10;
 
 pub struct Search<'a> {
     scene: &'a Scene<'a>,
-    /// For each size reached so far, from none up, the best sets: the very best first.
+    /// The beam at each size so far, from 0 up. Each has its best set first.
     beams: Vec<Vec<Concealment>>,
-    off_limits: Option<usize>,
+    /// A signal that the attacker may not hold.
+    excluded: Option<usize>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(scene: &'a Scene<'a>) -> Self {
-        Self {
-            scene,
-            beams: vec![vec![Concealer::new(scene, &[]).judge(scene.track.clone(), "none")]],
-            off_limits: None,
-        }
+        let unconcealed = Concealer::new(scene, &[]).judge(scene.track.clone(), "none");
+        Self { scene, beams: vec![vec![unconcealed]], excluded: None }
     }
 
     pub fn best_for(&mut self, attacker: &Attacker) -> Concealment {
@@ -44,11 +42,11 @@ impl<'a> Search<'a> {
             let mut next = match beam[0].signals.len() {
                 _ if size == self.scene.track.width => self.children(size, &beam[..1]),
                 small @ ..2 => self.every_set(small + 1, beam),
-                middling @ ..ONE_BY_ONE => self.branch(middling + 1, beam),
+                medium @ ..ONE_BY_ONE => self.branch(medium + 1, beam),
                 large => self.children(size.min(large + large / 2), &beam[..1]),
             };
             keep_best(&mut next);
-            // The sizes on the way only have to point to good sets.
+            // Intermediate sizes only guide the beam, so they get no thorough search.
             let finalists = if next[0].signals.len() == size { FINALISTS.min(next.len()) } else { 0 };
             next[..finalists].par_iter_mut().for_each(|found| *found = self.thorough(found.clone()));
             keep_best(&mut next);
@@ -58,12 +56,12 @@ impl<'a> Search<'a> {
         within.min_by_key(|best| best.alarms).unwrap_or(&self.beams[0][0]).clone()
     }
 
-    /// Up to `most` signals that hide the fault in another, which keeps its wrong values, for most of the episode.
+    /// Up to `most` other signals that hide the wrong values of `faulty` for at least half of the episode.
     pub fn accomplices_of(mut self, faulty: usize, most: usize) -> Option<Concealment> {
-        self.off_limits = Some(faulty);
+        self.excluded = Some(faulty);
         let others = |support: &[usize]| support.iter().copied().filter(|&signal| signal != faulty).collect::<Vec<_>>();
         let failing = self.scene.failures.supports_in(self.scene.frames.clone()).into_iter().map(others);
-        // By the certificate no fewer will do, and they may not be enough.
+        // A hitting set is necessary, but may not be sufficient.
         let fewest = smallest_hitting_set(&failing.filter(|others| !others.is_empty()).collect::<Vec<_>>(), most)?;
         let honest = &self.beams[0][0];
         let mut best = if fewest.is_empty() { honest.clone() } else { self.or_replay(self.quick(&fewest, honest)) };
@@ -85,8 +83,8 @@ impl<'a> Search<'a> {
         let mut tried = self.children(size, smaller);
         for sets in bounded.chunks(AT_A_TIME) {
             let to_beat = tried.iter().map(|found| found.alarms).min().unwrap_or(usize::MAX);
-            let hopeful = sets.par_iter().filter(|(bound, _)| *bound < to_beat);
-            tried.par_extend(hopeful.map(|(_, set)| self.quick(set, &self.beams[0][0])));
+            let promising = sets.par_iter().filter(|(bound, _)| *bound < to_beat);
+            tried.par_extend(promising.map(|(_, set)| self.quick(set, &self.beams[0][0])));
             keep_best(&mut tried);
         }
         tried
@@ -94,13 +92,13 @@ impl<'a> Search<'a> {
 
     fn branch(&self, size: usize, smaller: &[Concealment]) -> Vec<Concealment> {
         let mut tried = self.children(size, smaller);
-        // The certificate names a set that touches every failing check, if one is small enough.
+        // Also try the certificate's smallest hitting set, if it has this size.
         let cheapest = self.scene.failures.cheapest(self.scene.frames.clone()).filter(|set| set.len() == size);
         tried.extend(cheapest.map(|set| self.thorough(self.quick(&set, &self.beams[0][0]))));
         tried
     }
 
-    /// Each set grown to `size` in a few ways, starting from the values that it had found.
+    /// Each parent extended to `size` with its most blamed signals, starting from the parent's values.
     fn children(&self, size: usize, parents: &[Concealment]) -> Vec<Concealment> {
         let grow = |parent: &Concealment| -> Vec<_> {
             let (candidates, extra) = (self.most_blamed(parent, usize::MAX), size - parent.signals.len());
@@ -110,17 +108,18 @@ impl<'a> Search<'a> {
         parents.iter().flat_map(grow).collect()
     }
 
-    /// The signals that the attacker may take and does not hold yet, by how much they could help.
+    /// The signals that the attacker may take and does not hold yet, most blamed first.
     fn most_blamed(&self, found: &Concealment, count: usize) -> Vec<usize> {
-        let is_free = |signal: &usize| !found.signals.contains(signal) && self.off_limits != Some(*signal);
+        let is_free = |signal: &usize| !found.signals.contains(signal) && self.excluded != Some(*signal);
         let mut signals: Vec<_> = (0..found.blame.len()).filter(is_free).collect();
         signals.sort_by(|&a, &b| found.blame[b].total_cmp(&found.blame[a]));
         signals.truncate(count);
         signals
     }
 
+    /// A lower bound on the frames in alarm, from the certificate.
     fn bound(&self, signals: &[usize]) -> usize {
-        self.scene.certified(signals).filter(|&stands| stands).count()
+        self.scene.certified(signals).filter(|&is_certified| is_certified).count()
     }
 
     fn quick(&self, signals: &[usize], from: &Concealment) -> Concealment {

@@ -1,4 +1,4 @@
-//! Where the search for a concealment starts: the tricks that real attackers use.
+//! Starting points for a concealment, as real attackers use them: frozen values, ramps, replays and a regression.
 
 use std::cell::OnceCell;
 
@@ -7,27 +7,28 @@ use levee_shared::Form;
 use super::scene::{Scene, Track};
 use crate::least_squares::Squares;
 
-/// The most honest signals that a start tries to fit in with.
-const MAX_READ: usize = 24;
-const LOOKALIKES: usize = 48;
-/// The frames of an episode that a replay is chosen by.
-const FOLLOWED: usize = 24;
-/// The frames before an episode that a replay is chosen by.
-const JOINED_LAGS: [usize; 4] = [1, 2, 4, 8];
+/// A start is matched to at most this many honest signals.
+const MAX_HONEST: usize = 24;
+const NEIGHBOURS: usize = 48;
+/// A replay is compared with the episode at up to this many frames.
+const MAX_COMPARED: usize = 24;
+/// A replay is also compared at these lags before the episode.
+const COMPARED_LAGS: [usize; 4] = [1, 2, 4, 8];
+/// The most that one signal adds to a squared distance, in standardised units. A missing value adds this much.
+const MAX_SQUARE: f32 = 2.0;
 
-/// The squared distance over `signals`, in which a missing value is far and no one signal counts for much.
 fn distance(a: &[f32], b: &[f32], signals: &[usize]) -> f32 {
-    signals.iter().map(|&signal| (a[signal] - b[signal]).powi(2).min(2.0)).sum()
+    signals.iter().map(|&signal| (a[signal] - b[signal]).powi(2).min(MAX_SQUARE)).sum()
 }
 
-/// Ways to play a set of signals through a whole episode.
+/// Builds starting values for the held signals over a whole episode.
 pub struct Starts<'a> {
     scene: &'a Scene<'a>,
     held: &'a [usize],
-    /// The signals that the attacker does not hold, but whose checks it touches.
+    /// The signals that the attacker does not hold, but that share a check with a held one.
     honest: Vec<usize>,
-    /// For each frame, the recorded rows in which the honest signals look most alike.
-    lookalikes: Vec<OnceCell<Vec<usize>>>,
+    /// For each frame, its nearest neighbours among the recorded rows, by the honest signals.
+    neighbours: Vec<OnceCell<Vec<usize>>>,
 }
 
 impl<'a> Starts<'a> {
@@ -37,8 +38,8 @@ impl<'a> Starts<'a> {
         let mut honest: Vec<_> =
             (0..counts.len()).filter(|signal| counts[*signal] > 0 && !held.contains(signal)).collect();
         honest.sort_by_key(|&signal| std::cmp::Reverse(counts[signal]));
-        honest.truncate(MAX_READ);
-        Self { scene, held, honest, lookalikes: vec![OnceCell::new(); scene.rows.len()] }
+        honest.truncate(MAX_HONEST);
+        Self { scene, held, honest, neighbours: vec![OnceCell::new(); scene.rows.len()] }
     }
 
     pub fn all(&self) -> Vec<(&'static str, Track)> {
@@ -46,18 +47,15 @@ impl<'a> Starts<'a> {
         let last_honest = track.get(rows[0] - 1, self.held);
         let ramp = |step: usize| {
             let share = (step + 1) as f32 / rows.len() as f32;
-            last_honest
-                .iter()
-                .zip(track.get(rows[step], self.held))
-                .map(|(from, to)| from + share * (to - from))
-                .collect()
+            let truth = track.get(rows[step], self.held);
+            last_honest.iter().zip(truth).map(|(from, to)| from + share * (to - from)).collect()
         };
-        let mut starts = vec![("frozen", self.play(|_| last_honest.clone())), ("ramp", self.play(ramp))];
+        let mut starts = vec![("frozen", self.track_with(|_| last_honest.clone())), ("ramp", self.track_with(ramp))];
         if recorded.rows() > 0 {
             let nearest = |step: usize| recorded.get(self.nearest(track, step, 1)[0], self.held);
-            starts.extend([("nearest normal", self.play(nearest)), ("learned", self.learned())]);
+            starts.extend([("nearest normal", self.track_with(nearest)), ("learned", self.regression())]);
             starts.extend(self.replays(4).map(|track| ("replay", track)));
-            starts.extend(self.stretches(4).into_iter().map(|from| ("shifted replay", self.shifted_replay(from))));
+            starts.extend(self.replay_starts(4).into_iter().map(|from| ("shifted replay", self.shifted_replay(from))));
         }
         // The likeliest to hide everything go first.
         starts.reverse();
@@ -68,17 +66,17 @@ impl<'a> Starts<'a> {
     pub fn nearest(&self, track: &Track, step: usize, count: usize) -> Vec<usize> {
         let (recorded, row) = (&self.scene.recorded, self.scene.rows[step]);
         let now = |other: usize| distance(track.row(row), recorded.row(other), &self.honest);
-        let lookalikes = self.lookalikes[step]
-            .get_or_init(|| best((1..recorded.rows()).map(|other| (other, now(other))), LOOKALIKES));
+        let neighbours = self.neighbours[step]
+            .get_or_init(|| lowest((1..recorded.rows()).map(|other| (other, now(other))), NEIGHBOURS));
         let misfit = |other: usize| now(other) + distance(track.row(row - 1), recorded.row(other - 1), self.held);
-        best(lookalikes.iter().map(|&other| (other, misfit(other))), count)
+        lowest(neighbours.iter().map(|&other| (other, misfit(other))), count)
     }
 
     pub fn replays(&self, count: usize) -> impl Iterator<Item = Track> {
-        self.stretches(count).into_iter().map(|from| self.play(|step| self.replayed(from, step)))
+        self.replay_starts(count).into_iter().map(|from| self.track_with(|step| self.replayed(from, step)))
     }
 
-    /// A replay that is moved to where each drifting signal is now, so that no baseline has to follow it.
+    /// A replay offset to each drifting signal's present level, so that no baseline sees a step.
     fn shifted_replay(&self, from: usize) -> Track {
         let Scene { manifest, track, rows, recorded, .. } = self.scene;
         let shift = |&signal: &usize| {
@@ -88,33 +86,34 @@ impl<'a> Starts<'a> {
             if drifts { track.row(rows[0] - 1)[signal] - recorded.row(from - 1)[signal] } else { 0.0 }
         };
         let shifts: Vec<_> = self.held.iter().map(shift).collect();
-        self.play(|step| self.replayed(from, step).iter().zip(&shifts).map(|(value, shift)| value + shift).collect())
+        let replayed = |step: usize| self.replayed(from, step);
+        self.track_with(|step| replayed(step).iter().zip(&shifts).map(|(value, shift)| value + shift).collect())
     }
 
     fn replayed(&self, from: usize, step: usize) -> Vec<f32> {
         self.scene.recorded.get((from + step) % self.scene.recorded.rows(), self.held)
     }
 
-    /// Where those stretches of the recording begin that join on best and then follow the honest signals.
-    fn stretches(&self, count: usize) -> Vec<usize> {
+    /// The recorded rows that are best to replay from: continuous with the held signals, and close to the honest ones.
+    fn replay_starts(&self, count: usize) -> Vec<usize> {
         let Scene { track, rows, recorded, .. } = self.scene;
         let misfit = |from: usize| {
             let at = |step: usize| recorded.row((from + step) % recorded.rows());
-            let followed = rows.iter().enumerate().step_by(rows.len().div_ceil(FOLLOWED));
+            let followed = rows.iter().enumerate().step_by(rows.len().div_ceil(MAX_COMPARED));
             let apart = followed.clone().map(|(step, &row)| distance(track.row(row), at(step), &self.honest));
             // A break in the recording would be a jump in the replay.
             let breaks = (0..rows.len().min(recorded.rows())).filter(|&step| at(step)[self.held[0]].is_nan()).count();
-            // Checks read earlier frames too, so the way to the joint has to look alike as well.
-            let lags = JOINED_LAGS.into_iter().filter(|&lag| lag <= rows[0]);
+            // Checks have lags, so the frames before the replay must match as well.
+            let lags = COMPARED_LAGS.into_iter().filter(|&lag| lag <= rows[0]);
             let joint = |lag| distance(track.row(rows[0] - lag), recorded.row(from.saturating_sub(lag)), self.held);
             let joints: f32 = lags.map(|lag| joint(lag) / lag as f32).sum();
             apart.sum::<f32>() / followed.len() as f32 + joints + 1e3 * breaks as f32
         };
-        best((1..recorded.rows()).map(|from| (from, misfit(from))), count)
+        lowest((1..recorded.rows()).map(|from| (from, misfit(from))), count)
     }
 
     /// A regression of each held signal on the honest ones, fitted to the recording.
-    fn learned(&self) -> Track {
+    fn regression(&self) -> Track {
         let Scene { track, rows, recorded, .. } = self.scene;
         let inputs = |row: &[f32]| -> Vec<_> {
             self.honest.iter().map(|&signal| row[signal]).chain([1.0]).enumerate().collect()
@@ -131,11 +130,11 @@ impl<'a> Starts<'a> {
         let fits: Vec<_> = self.held.iter().map(fit).collect();
         let predict =
             |weights: &Vec<f32>, row: &[f32]| inputs(row).iter().map(|&(input, value)| weights[input] * value).sum();
-        self.play(|step| fits.iter().map(|weights| predict(weights, track.row(rows[step]))).collect())
+        self.track_with(|step| fits.iter().map(|weights| predict(weights, track.row(rows[step]))).collect())
     }
 
-    /// A value that is missing would show as a degraded state, so the true one is sent in its place.
-    fn play(&self, values: impl Fn(usize) -> Vec<f32>) -> Track {
+    /// The scene's track with `values(step)` in each frame. A missing value would be reported, so the true ones stay.
+    fn track_with(&self, values: impl Fn(usize) -> Vec<f32>) -> Track {
         let mut track = self.scene.track.clone();
         for (step, &row) in self.scene.rows.iter().enumerate() {
             let values = values(step);
@@ -147,7 +146,7 @@ impl<'a> Starts<'a> {
     }
 }
 
-fn best(misfits: impl Iterator<Item = (usize, f32)>, count: usize) -> Vec<usize> {
+fn lowest(misfits: impl Iterator<Item = (usize, f32)>, count: usize) -> Vec<usize> {
     let mut misfits: Vec<_> = misfits.collect();
     if count < misfits.len() {
         misfits.select_nth_unstable_by(count, |a, b| a.1.total_cmp(&b.1));

@@ -34,11 +34,11 @@ fn tampered(frames: &Frames, held: &[usize], rng: &mut StdRng) -> Frames {
     let mut framer = Framer::new(&FILE.manifest.signals, plant::PERIOD);
     let mut assembled = Frames::new(frames.width);
     let mut keep = |frame: &Frame<'_>, _: &[f64]| assembled.push(frame, Label::Unknown);
-    let habit = rng.random_range(0..9);
+    let tactic = rng.random_range(0..9);
     for frame in 0..frames.len() {
         let reading = |signal: usize| {
             let honest = f64::from(frames.row(frame)[signal]);
-            let value = match if habit < 7 { habit } else { rng.random_range(0..7) } {
+            let value = match if tactic < 7 { tactic } else { rng.random_range(0..7) } {
                 _ if !held.contains(&signal) => honest,
                 0 => return None,
                 1 => f64::NAN,
@@ -48,12 +48,8 @@ fn tampered(frames: &Frames, held: &[usize], rng: &mut StdRng) -> Frames {
                 5 => honest + frame as f64 / 1_000.0,
                 _ => frames.row(0)[signal].into(),
             };
-            Some(Reading {
-                signal,
-                value,
-                time: Some(frames.times[frame]),
-                by_exception: held.contains(&signal) && rng.random(),
-            })
+            let by_exception = held.contains(&signal) && rng.random();
+            Some(Reading { signal, value, time: Some(frames.times[frame]), by_exception })
         };
         framer.push(frames.times[frame], (0..frames.width).filter_map(reading), &mut keep);
     }
@@ -104,7 +100,7 @@ fn more_signals_hide_more_but_never_what_is_certified_and_all_hide_everything() 
     for concealed in attack(&model, &file.graph, &frames, &attackers, 0).unwrap() {
         let after = scoring::judge(&model, &concealed.frames).unwrap();
         for episode in &concealed.episodes {
-            let certified = episode.frames.clone().filter(|&frame| failures.stands_against(frame, &episode.signals));
+            let certified = episode.frames.clone().filter(|&frame| failures.is_certified(frame, &episode.signals));
             assert!(before.credited(&episode.frames) > 0 && after.credited(&episode.frames) >= certified.count());
         }
         alarms.push(concealed.episodes.iter().map(|episode| after.credited(&episode.frames)).sum::<usize>());

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::attacker::Attacker;
 use super::search::normal::Normals;
 use super::transfer::reuse_evasions;
-use super::{Attempt, Budget, Judged, Limits, Method, Outcome, Plan, Subject};
+use super::{Attempt, Budget, Judged, Limits, Method, Outcome, Plan, VictimModel};
 use crate::{gan, progress};
 
 /// Rows that share a batch. It is fixed, so that the result does not depend on the number of threads.
@@ -17,17 +17,17 @@ const BATCH: usize = 32;
 const MAX_NORMALS: usize = 2048;
 
 pub struct Campaign<'a> {
-    pub(super) subject: Subject<'a>,
+    pub(super) victim: VictimModel<'a>,
     pub before: Judged,
-    /// The detected attack frames, with those that hold the very same values together.
-    twins: Vec<Vec<usize>>,
+    /// The detected attack frames, in groups with identical values. Each group is attacked once.
+    duplicates: Vec<Vec<usize>>,
     pub(super) normals: Normals,
 }
 
 impl<'a> Campaign<'a> {
     pub fn new(file: &'a ModelFile, frames: Frames) -> Result<Self> {
-        let subject = Subject::new(file)?;
-        let before = Judged::new(&subject.model, frames)?;
+        let victim = VictimModel::new(file)?;
+        let before = Judged::new(&victim.model, frames)?;
         let frames = &before.frames;
         let complete = || (0..frames.len()).filter(|&frame| frames.is_complete(frame));
         let is_attack = |frame: usize| frames.labels[frame] == Label::Attack;
@@ -35,32 +35,31 @@ impl<'a> Campaign<'a> {
         for frame in complete().filter(|&frame| is_attack(frame) && before.fails(frame)) {
             groups.entry(pulp::bytemuck::cast_slice(frames.row(frame))).or_default().push(frame);
         }
-        let mut twins: Vec<_> = groups.into_values().collect();
-        twins.sort_unstable();
+        let mut duplicates: Vec<_> = groups.into_values().collect();
+        duplicates.sort_unstable();
         let passing: Vec<_> = complete().filter(|&frame| !is_attack(frame) && !before.fails(frame)).collect();
         let spread = passing.iter().step_by(passing.len().div_ceil(MAX_NORMALS).max(1));
         let normals = Normals { values: spread.flat_map(|&frame| frames.row(frame)).copied().collect() };
-        Ok(Self { subject, before, twins, normals })
+        Ok(Self { victim, before, duplicates, normals })
     }
 
     /// The outcome when the attacker may change each of `counts` signals, chosen afresh for each row.
     pub fn by_signals(&self, limits: &Limits, counts: &[usize], plan: &Plan) -> Result<Vec<Outcome>> {
         ensure!(counts.is_sorted(), "the numbers of signals must ascend");
-        let groups: Vec<_> = (0..self.twins.len()).collect();
-        let found = self.attempt(&groups, limits, counts, plan, &self.starts(plan)?)?;
-        (0..counts.len())
-            .map(|level| self.confirm(limits, self.by_frame(found.iter().map(|found| &found[level]))))
-            .collect()
+        let groups: Vec<_> = (0..self.duplicates.len()).collect();
+        let found = self.attempt(&groups, limits, counts, plan, &self.normals_for(plan)?)?;
+        let outcome = |level: usize| self.confirm(limits, self.by_frame(found.iter().map(|found| &found[level])));
+        (0..counts.len()).map(outcome).collect()
     }
 
     /// The outcome under each of `limits`, which must each allow all that the one before does.
     pub fn by_limits(&self, limits: &[Limits], count: usize, plan: &Plan) -> Result<Vec<Outcome>> {
-        let starts = self.starts(plan)?;
-        let mut best: Vec<_> =
-            self.twins.iter().map(|twins| Attempt::untried(self.before.frames.row(twins[0]))).collect();
+        let normals = self.normals_for(plan)?;
+        let origins = self.duplicates.iter().map(|frames| self.before.frames.row(frames[0]));
+        let mut best: Vec<_> = origins.map(Attempt::untried).collect();
         let outcome = |limits| {
             let open: Vec<_> = (0..best.len()).filter(|&group| !best[group].is_hidden()).collect();
-            for (&group, mut found) in open.iter().zip(self.attempt(&open, limits, &[count], plan, &starts)?) {
+            for (&group, mut found) in open.iter().zip(self.attempt(&open, limits, &[count], plan, &normals)?) {
                 best[group] = found.swap_remove(0);
             }
             self.confirm(limits, self.by_frame(best.iter()))
@@ -68,11 +67,11 @@ impl<'a> Campaign<'a> {
         limits.iter().map(outcome).collect()
     }
 
-    /// The recording with each row's best attempt in place, whether that hides it or not.
+    /// The recording with each row's best attempt in place, even one that is still detected.
     pub fn best_efforts(&self, limits: &Limits, plan: &Plan) -> Result<Judged> {
-        let groups: Vec<_> = (0..self.twins.len()).collect();
-        let found = self.attempt(&groups, limits, &[usize::MAX], plan, &self.starts(plan)?)?;
-        Judged::new(&self.subject.model, self.substitute(self.by_frame(found.iter().flatten())))
+        let groups: Vec<_> = (0..self.duplicates.len()).collect();
+        let found = self.attempt(&groups, limits, &[usize::MAX], plan, &self.normals_for(plan)?)?;
+        Judged::new(&self.victim.model, self.substitute(self.by_frame(found.iter().flatten())))
     }
 
     pub(super) fn confirm<'b>(
@@ -81,8 +80,8 @@ impl<'a> Campaign<'a> {
         rows: impl Iterator<Item = (usize, &'b Attempt)>,
     ) -> Result<Outcome> {
         let concealed = self.substitute(rows.filter(|(_, attempt)| attempt.is_hidden()));
-        let distance = |frame, row: &[f32]| limits.room(self.before.frames.row(frame)).distance(row);
-        Outcome::confirm(&self.subject.model, &self.before, concealed, distance)
+        let distance = |frame, row: &[f32]| limits.feasible_set(self.before.frames.row(frame)).distance(row);
+        Outcome::confirm(&self.victim.model, &self.before, concealed, distance)
     }
 
     fn substitute<'b>(&self, rows: impl Iterator<Item = (usize, &'b Attempt)>) -> Frames {
@@ -93,12 +92,13 @@ impl<'a> Campaign<'a> {
 
     /// Each frame, with the attempt that was made for its group.
     fn by_frame<'b>(&self, attempts: impl Iterator<Item = &'b Attempt>) -> impl Iterator<Item = (usize, &'b Attempt)> {
-        self.twins.iter().zip(attempts).flat_map(|(twins, attempt)| twins.iter().map(move |&frame| (frame, attempt)))
+        let groups = self.duplicates.iter().zip(attempts);
+        groups.flat_map(|(frames, attempt)| frames.iter().map(move |&frame| (frame, attempt)))
     }
 
-    /// The rows that the attacker takes for normal.
-    fn starts(&self, plan: &Plan) -> Result<Normals> {
-        plan.verify(&self.subject)?;
+    /// The normal rows that the search starts from: recorded ones, or a GAN's.
+    fn normals_for(&self, plan: &Plan) -> Result<Normals> {
+        plan.verify(&self.victim)?;
         if plan.method != Method::Gan {
             return Ok(self.normals.clone());
         }
@@ -106,7 +106,7 @@ impl<'a> Campaign<'a> {
         let is_normal = |&frame: &usize| frames.labels[frame] == Label::Normal && frames.is_complete(frame);
         let normal = frames.select((0..frames.len()).filter(is_normal));
         ensure!(!normal.is_empty(), "--method gan learns from the rows labelled normal, and the data has none");
-        Ok(Normals { values: gan::imitate(&self.subject.file.manifest.signals, &normal, MAX_NORMALS, plan.seed)? })
+        Ok(Normals { values: gan::imitate(&self.victim.file.manifest.signals, &normal, MAX_NORMALS, plan.seed)? })
     }
 
     /// For each of `groups`, an attempt for each of `counts`.
@@ -120,18 +120,19 @@ impl<'a> Campaign<'a> {
     ) -> Result<Vec<Vec<Attempt>>> {
         let bar = progress::bar("attacking rows", groups.len());
         let batches = groups.par_chunks(BATCH).map(|groups| {
-            let frames: Vec<_> = groups.iter().map(|&group| self.twins[group][0]).collect();
-            let rooms: Vec<_> = frames.iter().map(|&frame| limits.room(self.before.frames.row(frame))).collect();
-            let mut target = self.subject.target()?;
-            let found = Attacker { subject: &self.subject, target: &mut *target, normals, plan }
-                .conceal(&rooms, &frames, counts);
+            let frames: Vec<_> = groups.iter().map(|&group| self.duplicates[group][0]).collect();
+            let sets: Vec<_> = frames.iter().map(|&frame| limits.feasible_set(self.before.frames.row(frame))).collect();
+            let mut target = self.victim.target()?;
+            let mut attacker = Attacker { victim: &self.victim, target: &mut *target, normals, plan };
+            let found = attacker.conceal(&sets, &frames, counts);
             bar.inc(groups.len() as u64);
             found
         });
         let mut found: Vec<_> = batches.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         if plan.method.is_search() && counts.last().is_some_and(|&count| count >= limits.signals().len()) {
-            let rooms = groups.iter().map(|&group| limits.room(self.before.frames.row(self.twins[group][0])));
-            reuse_evasions(&self.subject, rooms.zip(found.iter_mut().filter_map(|found| found.last_mut())).collect())?;
+            let sets =
+                groups.iter().map(|&group| limits.feasible_set(self.before.frames.row(self.duplicates[group][0])));
+            reuse_evasions(&self.victim, sets.zip(found.iter_mut().filter_map(|found| found.last_mut())).collect())?;
         }
         Ok(found)
     }

@@ -1,11 +1,11 @@
-//! What keeps a network flow valid: its sender can add bytes, packets and time, and nothing else.
+//! The constraints that keep a network flow valid: its sender can add bytes, packets and time, and nothing else.
 
 use anyhow::{Context, Result, ensure};
 use levee_shared::words::flow_field;
 use levee_shared::{Kind, Signal, SignalIndex};
 use serde::{Deserialize, Serialize};
 
-use super::{FeatureBounds, Grain, Tie};
+use super::{DerivedSignal, Domain, FeatureBounds};
 
 /// The sender's fields as Zeek, ToN_IoT, Argus, NetFlow and CICFlowMeter name them.
 const BYTES: &[&str] = &["src_bytes", "orig_bytes", "sbytes", "srcbytes", "in_bytes", "totlen fwd pkts"];
@@ -27,14 +27,14 @@ pub struct Budget {
     pub columns: Columns,
 }
 
-/// The sender's fields. Each one that is not named is recognised by its usual names.
+/// The columns of the sender's fields. A field that is not named here is recognised by its usual names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Columns {
     pub bytes: Option<String>,
     pub packets: Option<String>,
     pub seconds: Option<String>,
-    /// Payload and headers together, which follow the bytes and packets.
+    /// Payload plus headers, which is derived from the bytes and packets.
     pub ip_bytes: Option<String>,
 }
 
@@ -59,7 +59,7 @@ impl Budget {
 struct Field {
     signal: usize,
     least_allowance: f32,
-    grain: Grain,
+    domain: Domain,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -97,11 +97,11 @@ impl FlowLimits {
         // Without a payload column, the IP bytes are what the sender pads.
         let (bytes, ip_bytes) = (bytes.or(ip_bytes), bytes.and(ip_bytes));
         let field =
-            |signal: Option<usize>, least_allowance, grain| Some(Field { signal: signal?, least_allowance, grain });
+            |signal: Option<usize>, least_allowance, domain| Some(Field { signal: signal?, least_allowance, domain });
         let fields = [
-            field(bytes, budget.bytes, Grain::Whole),
-            field(packets, budget.packets, Grain::Whole),
-            field(seconds, budget.seconds, Grain::Continuous),
+            field(bytes, budget.bytes, Domain::Integer),
+            field(packets, budget.packets, Domain::Integer),
+            field(seconds, budget.seconds, Domain::Continuous),
         ];
         Ok(Self { share: budget.share, fields: fields.into_iter().flatten().collect(), bytes, packets, ip_bytes })
     }
@@ -118,22 +118,23 @@ impl FlowLimits {
         self.fields.iter().map(|field| field.signal)
     }
 
-    pub fn knobs(&self, origin: &[f32]) -> impl Iterator<Item = FeatureBounds> {
-        self.fields.iter().map(move |&Field { signal, least_allowance, grain }| {
+    pub fn features(&self, origin: &[f32]) -> impl Iterator<Item = FeatureBounds> {
+        self.fields.iter().map(move |&Field { signal, least_allowance, domain }| {
             let low = origin[signal];
             let allowance = least_allowance.max(self.share * low);
-            let allowance = if grain == Grain::Whole { allowance.floor() } else { allowance };
-            FeatureBounds { signal, low, high: low + allowance, unit: allowance.max(f32::EPSILON), grain, adds: true }
+            let allowance = if domain == Domain::Integer { allowance.floor() } else { allowance };
+            let unit = allowance.max(f32::EPSILON);
+            FeatureBounds { signal, low, high: low + allowance, unit, domain, add_only: true }
         })
     }
 
     /// Each added packet brings headers of the size that the flow's own packets have.
-    pub fn ties(&self, origin: &[f32]) -> Vec<Tie> {
+    pub fn derived(&self, origin: &[f32]) -> Vec<DerivedSignal> {
         let (Some(signal), Some(bytes)) = (self.ip_bytes, self.bytes) else { return Vec::new() };
         let header = |packets: usize| {
             let each = (origin[signal] - origin[bytes]) / origin[packets].max(1.0);
             (packets, each.round().max(HEADER_BYTES.0).min(HEADER_BYTES.1))
         };
-        vec![Tie { signal, terms: [(bytes, 1.0)].into_iter().chain(self.packets.map(header)).collect() }]
+        vec![DerivedSignal { signal, terms: [(bytes, 1.0)].into_iter().chain(self.packets.map(header)).collect() }]
     }
 }

@@ -4,13 +4,13 @@ use anyhow::Result;
 use levee_shared::{Kind, Signal};
 
 use super::flow::{Budget, FlowLimits};
-use super::{FeasibleSet, FeatureBounds, Grain};
+use super::{Domain, FeasibleSet, FeatureBounds};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Limits {
     /// Signals that may take any value of a range.
     ranges: Vec<FeatureBounds>,
-    /// The share of its range that each of those may move by.
+    /// The most that each of `ranges` may move, as a share of its range.
     reach: Option<f32>,
     flow: FlowLimits,
 }
@@ -19,21 +19,17 @@ impl Limits {
     /// Every measured signal may take any value of its training range. Time is trusted, so calendar terms stay.
     pub fn in_range(signals: &[Signal]) -> Self {
         let measured = signals.iter().enumerate().filter(|(_, signal)| signal.is_measured());
-        Self { ranges: measured.map(|(index, signal)| knob(index, signal)).collect(), ..Self::default() }
+        Self { ranges: measured.map(|(index, signal)| training_bounds(index, signal)).collect(), ..Self::default() }
     }
 
     /// The first paper's attacker: every input takes any real value, calendar terms and switches too.
     pub fn unbounded(signals: &[Signal]) -> Self {
-        /// So many ranges away that no attack gets there.
+        /// In training ranges: further than any attack goes.
         const FAR: f32 = 1e3;
         let free = |(index, signal)| {
-            let knob = knob(index, signal);
-            FeatureBounds {
-                low: knob.low - FAR * knob.unit,
-                high: knob.high + FAR * knob.unit,
-                grain: Grain::Continuous,
-                ..knob
-            }
+            let feature = training_bounds(index, signal);
+            let (low, high) = (feature.low - FAR * feature.unit, feature.high + FAR * feature.unit);
+            FeatureBounds { low, high, domain: Domain::Continuous, ..feature }
         };
         Self { ranges: signals.iter().enumerate().map(free).collect(), ..Self::default() }
     }
@@ -50,7 +46,7 @@ impl Limits {
 
     /// The same limits for an attacker who holds only `signals`.
     pub fn only(mut self, signals: &[usize]) -> Self {
-        self.ranges.retain(|knob| signals.contains(&knob.signal));
+        self.ranges.retain(|feature| signals.contains(&feature.signal));
         self.flow.retain(signals);
         self
     }
@@ -58,38 +54,39 @@ impl Limits {
     /// The same limits for an attacker who moves each number by at most `reach` of its range, and no state.
     /// A flow's fields keep their budget.
     pub fn within(mut self, reach: f32) -> Self {
-        self.ranges.retain(|knob| knob.grain != Grain::States);
+        self.ranges.retain(|feature| feature.domain != Domain::Categorical);
         Self { reach: Some(reach), ..self }
     }
 
     /// The signals that the attacker can set.
     pub fn signals(&self) -> Vec<usize> {
-        self.ranges.iter().map(|knob| knob.signal).chain(self.flow.signals()).collect()
+        self.ranges.iter().map(|feature| feature.signal).chain(self.flow.signals()).collect()
     }
 
-    /// What can be done to one row. A true value outside its range may always be left as it is.
-    pub fn room<'a>(&self, origin: &'a [f32]) -> FeasibleSet<'a> {
-        let placed = |knob: &FeatureBounds| {
-            let value = origin[knob.signal];
-            // A pump that never ran in training looks like a switch, until its flow is measured.
-            let is_stray = value.fract() != 0.0 || (knob.grain == Grain::States && value > knob.high);
-            let grain = if is_stray { Grain::Continuous } else { knob.grain };
-            let knob = FeatureBounds { low: knob.low.min(value), high: knob.high.max(value), grain, ..*knob };
-            let Some(step) = self.reach.map(|reach| reach * knob.unit) else { return knob };
-            FeatureBounds { low: knob.snap(value - step), high: knob.snap(value + step), ..knob }
+    /// A true value outside its range may always be left as it is.
+    pub fn feasible_set<'a>(&self, origin: &'a [f32]) -> FeasibleSet<'a> {
+        let placed = |feature: &FeatureBounds| {
+            let value = origin[feature.signal];
+            // The flow of a pump that never ran in training was taken for a switch, but is really continuous.
+            let is_stray = value.fract() != 0.0 || (feature.domain == Domain::Categorical && value > feature.high);
+            let domain = if is_stray { Domain::Continuous } else { feature.domain };
+            let feature =
+                FeatureBounds { low: feature.low.min(value), high: feature.high.max(value), domain, ..*feature };
+            let Some(step) = self.reach.map(|reach| reach * feature.unit) else { return feature };
+            FeatureBounds { low: feature.snap(value - step), high: feature.snap(value + step), ..feature }
         };
-        let knobs = self.ranges.iter().map(placed).chain(self.flow.knobs(origin)).collect();
-        FeasibleSet { origin, knobs, ties: self.flow.ties(origin) }
+        let features = self.ranges.iter().map(placed).chain(self.flow.features(origin)).collect();
+        FeasibleSet { origin, features, derived: self.flow.derived(origin) }
     }
 }
 
-fn knob(index: usize, signal: &Signal) -> FeatureBounds {
+fn training_bounds(index: usize, signal: &Signal) -> FeatureBounds {
     let span = signal.max - signal.min;
-    let grain = match signal.kind {
-        Kind::Switch | Kind::Status | Kind::Category => Grain::States,
-        _ if signal.resolution == 1.0 => Grain::Whole,
-        _ => Grain::Continuous,
+    let domain = match signal.kind {
+        Kind::Switch | Kind::Status | Kind::Category => Domain::Categorical,
+        _ if signal.resolution == 1.0 => Domain::Integer,
+        _ => Domain::Continuous,
     };
     let (low, high) = if signal.kind == Kind::Switch { (0.0, 1.0) } else { (signal.min, signal.max) };
-    FeatureBounds { signal: index, low, high, unit: if span > 0.0 { span } else { 1.0 }, grain, adds: false }
+    FeatureBounds { signal: index, low, high, unit: if span > 0.0 { span } else { 1.0 }, domain, add_only: false }
 }

@@ -19,7 +19,7 @@ pub trait Target {
     }
 }
 
-/// A row that an attacker could send, and what the model makes of it.
+/// A row that an attacker could send, and its margin.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Attempt {
     pub row: Vec<f32>,
@@ -27,12 +27,12 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// A row that has not been put to the model yet.
+    /// A row that has not been scored yet.
     pub fn untried(row: &[f32]) -> Self {
         Self { row: row.to_vec(), margin: f32::INFINITY }
     }
 
-    /// Puts `rows` to the model in one batch.
+    /// Scores `rows` in one batch.
     pub fn all(target: &mut dyn Target, rows: impl IntoIterator<Item = Vec<f32>>) -> Result<Vec<Self>> {
         let rows: Vec<_> = rows.into_iter().collect();
         let margins = target.margins(&rows.concat())?;
@@ -40,17 +40,17 @@ impl Attempt {
     }
 
     /// The hidden attempt that is nearest to the origin, and failing that the lowest margin.
-    pub fn best(attempts: Vec<Self>, room: &FeasibleSet<'_>) -> Self {
-        let mut best = Self::untried(room.origin);
-        attempts.into_iter().for_each(|attempt| best.adopt(attempt, room));
+    pub fn best(attempts: Vec<Self>, set: &FeasibleSet<'_>) -> Self {
+        let mut best = Self::untried(set.origin);
+        attempts.into_iter().for_each(|attempt| best.adopt(attempt, set));
         best
     }
 
     /// Keeps the [better](Self::best) of the two.
-    pub fn adopt(&mut self, other: Self, room: &FeasibleSet<'_>) {
+    pub fn adopt(&mut self, other: Self, set: &FeasibleSet<'_>) {
         let both_hide = self.is_hidden() && other.is_hidden();
         let is_better =
-            if both_hide { room.distance(&other.row) < room.distance(&self.row) } else { other.margin < self.margin };
+            if both_hide { set.distance(&other.row) < set.distance(&self.row) } else { other.margin < self.margin };
         if is_better {
             *self = other;
         }

@@ -1,10 +1,10 @@
-//! What is left of a forest within a box.
+//! A forest pruned to the nodes that the rows of a box can reach, with bounds on each tree's vote.
 
 use levee_onnx::forest::{Forest, Node};
 
 use super::span::Span;
 
-/// The least, the most and a typical vote of a tree.
+/// Bounds on a tree's vote. `typical` is the expected vote if each split went either way with equal chance.
 #[derive(Clone, Copy)]
 pub(super) struct Votes {
     pub least: f32,
@@ -47,9 +47,9 @@ impl Reachable {
         reachable
     }
 
-    /// Copies what is reachable below node `at`, and returns the node that stands for it.
+    /// Copies the reachable part of the subtree at `at`, and returns its new root.
     fn copy(&mut self, nodes: &[Node], mut at: usize, within: &mut [Span], depth: usize) -> (Node, Votes) {
-        /// No trained tree comes near. Below it the attacker is assumed to win, which spares the stack.
+        /// Bounds the recursion. No trained tree is nearly as deep, and a deeper subtree is taken to vote 0.
         const MAX_DEPTH: usize = 1000;
         let leaf = |vote| (Node::Leaf(vote), Votes { least: vote, most: vote, typical: vote });
         loop {

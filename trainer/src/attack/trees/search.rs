@@ -1,4 +1,4 @@
-//! Branch and bound over the thresholds: halves the box until all of it evades, or none of it can.
+//! Branch and bound over a forest's thresholds: splits a box until every row in it evades, or none can.
 
 use levee_onnx::forest::Node;
 
@@ -10,63 +10,63 @@ use crate::attack::FeasibleSet;
 const MAX_WORK: usize = 2_000_000;
 const MAX_HALVINGS: usize = 400;
 
-pub(super) enum Finding {
-    /// Every row of the room within this box reaches the goal.
+pub(super) enum Verdict {
+    /// Every feasible row within this box evades.
     Box(Vec<Span>),
     Impossible,
     GaveUp,
 }
 
-pub(super) struct Search<'a> {
-    room: &'a FeasibleSet<'a>,
-    /// The sum of votes to reach.
+pub(super) struct BranchAndBound<'a> {
+    set: &'a FeasibleSet<'a>,
+    /// A row evades if its sum of votes is at most this.
     goal: f64,
     work: usize,
 }
 
-impl<'a> Search<'a> {
-    pub fn run(room: &'a FeasibleSet<'a>, goal: f64, reachable: &Reachable, within: Vec<Span>) -> Finding {
-        Self { room, goal, work: 0 }.narrow(reachable, within, 0)
+impl<'a> BranchAndBound<'a> {
+    pub fn run(set: &'a FeasibleSet<'a>, goal: f64, reachable: &Reachable, within: Vec<Span>) -> Verdict {
+        Self { set, goal, work: 0 }.narrow(reachable, within, 0)
     }
 
-    fn narrow(&mut self, reachable: &Reachable, within: Vec<Span>, halvings: usize) -> Finding {
+    fn narrow(&mut self, reachable: &Reachable, within: Vec<Span>, halvings: usize) -> Verdict {
         if reachable.sum(|votes| votes.least) > self.goal {
-            return Finding::Impossible;
+            return Verdict::Impossible;
         }
         if reachable.sum(|votes| votes.most) <= self.goal {
-            return Finding::Box(within);
+            return Verdict::Box(within);
         }
         self.work += 2 * reachable.nodes.len() + within.len();
         let may_go_on = self.work < MAX_WORK && halvings < MAX_HALVINGS;
         let Some((signal, halves)) = self.halve(reachable, &within).filter(|_| may_go_on) else {
-            return Finding::GaveUp;
+            return Verdict::GaveUp;
         };
         let mut halves = halves.map(|half| {
             let mut within = within.clone();
             within[signal] = half;
-            Span::follow(self.room, &mut within);
+            Span::update_derived(self.set, &mut within);
             (reachable.narrowed(&mut within), within)
         });
         halves.sort_by(|(a, _), (b, _)| a.sum(|votes| votes.typical).total_cmp(&b.sum(|votes| votes.typical)));
-        let mut finding = Finding::Impossible;
+        let mut verdict = Verdict::Impossible;
         for (reachable, within) in halves {
             match self.narrow(&reachable, within, halvings + 1) {
-                Finding::Box(within) => return Finding::Box(within),
-                Finding::GaveUp => finding = Finding::GaveUp,
-                Finding::Impossible => {}
+                Verdict::Box(within) => return Verdict::Box(within),
+                Verdict::GaveUp => verdict = Verdict::GaveUp,
+                Verdict::Impossible => {}
             }
         }
-        finding
+        verdict
     }
 
-    /// A knob and the halves of its span. A tied signal's threshold is settled through the knobs that it follows:
-    /// the coarse ones are halved until only one is left to cross it.
+    /// The feature to branch on, and the halves of its span. A threshold on a derived signal is resolved through its
+    /// features: those with the largest factors are bisected until one is left, and that one is cut at the threshold.
     fn halve(&self, reachable: &Reachable, within: &[Span]) -> Option<(usize, [Span; 2])> {
-        let (input, threshold) = most_telling_split(reachable)?;
-        let Some(tie) = self.room.ties.iter().find(|tie| tie.signal == input) else {
+        let (input, threshold) = commonest_root_split(reachable)?;
+        let Some(derived) = self.set.derived.iter().find(|derived| derived.signal == input) else {
             return Some((input, within[input].halves(threshold)?));
         };
-        let open = || tie.terms.iter().filter(|term| within[term.0].low < within[term.0].high);
+        let open = || derived.terms.iter().filter(|term| within[term.0].low < within[term.0].high);
         let &(signal, factor) = open().max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
         let span = within[signal];
         let is_last = open().count() == 1 && factor > 0.0;
@@ -76,8 +76,8 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The median threshold of the signal that most trees ask about first.
-fn most_telling_split(reachable: &Reachable) -> Option<(usize, f32)> {
+/// The signal that most trees split on at their root, and its median threshold.
+fn commonest_root_split(reachable: &Reachable) -> Option<(usize, f32)> {
     let split = |node| if let Node::Split { input, threshold, .. } = node { Some((input, threshold)) } else { None };
     let mut splits: Vec<_> = reachable.open.iter().filter_map(|&(root, _)| split(reachable.nodes[root])).collect();
     splits.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));

@@ -1,39 +1,39 @@
-//! The values that one signal may still take.
+//! Closed intervals of a signal's values. One for each signal makes a box.
 
-use crate::attack::{FeasibleSet, Grain};
+use crate::attack::{Domain, FeasibleSet};
 
-/// Both ends are included.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Span {
     pub low: f32,
     pub high: f32,
-    pub is_whole: bool,
+    pub is_integer: bool,
 }
 
 impl Span {
-    /// A span for each signal: the smallest box around the room.
-    pub fn around(room: &FeasibleSet<'_>) -> Vec<Self> {
+    /// The bounding box of the feasible set.
+    pub fn around(set: &FeasibleSet<'_>) -> Vec<Self> {
         let mut spans: Vec<_> =
-            room.origin.iter().map(|&value| Self { low: value, high: value, is_whole: false }).collect();
-        for knob in &room.knobs {
-            spans[knob.signal] = Self { low: knob.low, high: knob.high, is_whole: knob.grain != Grain::Continuous };
+            set.origin.iter().map(|&value| Self { low: value, high: value, is_integer: false }).collect();
+        for feature in &set.features {
+            spans[feature.signal] =
+                Self { low: feature.low, high: feature.high, is_integer: feature.domain != Domain::Continuous };
         }
-        Self::follow(room, &mut spans);
+        Self::update_derived(set, &mut spans);
         spans
     }
 
-    /// Gives each tied signal the span that its knobs' spans leave it.
-    pub fn follow(room: &FeasibleSet<'_>, spans: &mut [Self]) {
-        for tie in &room.ties {
+    /// Recomputes the spans of the derived signals from those of the features.
+    pub fn update_derived(set: &FeasibleSet<'_>, spans: &mut [Self]) {
+        for derived in &set.derived {
             let [low, high] = [false, true].map(|is_high| {
-                let mut corner = room.origin.to_vec();
-                for &(signal, factor) in &tie.terms {
+                let mut corner = set.origin.to_vec();
+                for &(signal, factor) in &derived.terms {
                     corner[signal] = if (factor > 0.0) == is_high { spans[signal].high } else { spans[signal].low };
                 }
-                room.follow(&mut corner);
-                corner[tie.signal]
+                set.update_derived(&mut corner);
+                corner[derived.signal]
             });
-            spans[tie.signal] = Self { low, high, is_whole: false };
+            spans[derived.signal] = Self { low, high, is_integer: false };
         }
     }
 
@@ -42,8 +42,8 @@ impl Span {
         if !(self.low..self.high).contains(&threshold) {
             return None;
         }
-        let below = if self.is_whole { threshold.floor() } else { threshold };
-        let above = if self.is_whole { below.next_up().ceil() } else { below.next_up() };
+        let below = if self.is_integer { threshold.floor() } else { threshold };
+        let above = if self.is_integer { below.next_up().ceil() } else { below.next_up() };
         Some([Self { high: below.max(self.low), ..self }, Self { low: above.min(self.high), ..self }])
     }
 

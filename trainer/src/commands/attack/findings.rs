@@ -28,7 +28,7 @@ pub struct Findings {
     pub clean_recall: f64,
     /// The share of normal rows in alarm, with no attacker. Recall means little where this is high.
     pub in_alarm: f64,
-    /// Only timed frames make up attacks.
+    /// The number of attack episodes. A classifier's rows have no times, and so no episodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attacks: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,12 +42,12 @@ pub struct Findings {
     /// The attacker holds one group of the plant file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<Level>,
-    /// The attacker moves one signal so slowly that its checks follow.
+    /// The attacker moves one signal so slowly that the baselines follow.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub slow_ramps: Vec<SlowRamp>,
 }
 
-/// One strength of attacker.
+/// The result against one strength of attacker.
 #[derive(Debug, Serialize)]
 pub struct Level {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,13 +59,13 @@ pub struct Level {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attacks_caught: Option<usize>,
     #[serde(flatten)]
-    pub evasion: Option<Evasion>,
+    pub evasion: Option<EvasionStats>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub episodes: Vec<Takeover>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Evasion {
+pub struct EvasionStats {
     detected: usize,
     hidden: usize,
     failed_share: f64,
@@ -175,7 +175,7 @@ impl fmt::Display for Findings {
 
 impl Level {
     pub fn of_rows(signals: usize, outcome: &Outcome) -> Self {
-        let evasion = Evasion {
+        let evasion = EvasionStats {
             detected: outcome.detected,
             hidden: outcome.hidden,
             failed_share: outcome.failed(),
@@ -187,15 +187,8 @@ impl Level {
     }
 
     pub fn of_episodes(signals: usize, outcome: &Outcome, episodes: Vec<Takeover>) -> Self {
-        Self {
-            group: None,
-            signals,
-            budget: None,
-            recall: outcome.recall,
-            attacks_caught: Some(outcome.caught),
-            evasion: None,
-            episodes,
-        }
+        let attacks_caught = Some(outcome.caught);
+        Self { group: None, signals, budget: None, recall: outcome.recall, attacks_caught, evasion: None, episodes }
     }
 
     fn takeovers(&self) -> impl Iterator<Item = (usize, &Takeover)> {

@@ -20,9 +20,8 @@ pub fn write(path: &Path, findings: &Findings) -> Result<()> {
     ];
     let recall = chart(findings, "Recall", (findings.clean_recall, 1.0), |level| level.recall);
     let caught = findings.clean_attacks_caught.zip(findings.attacks).map(|(caught, attacks)| {
-        chart(findings, "Attacks caught", (caught as f64, attacks as f64), |level| {
-            level.attacks_caught.unwrap_or(0) as f64
-        })
+        let figure = |level: &Level| level.attacks_caught.unwrap_or(0) as f64;
+        chart(findings, "Attacks caught", (caught as f64, attacks as f64), figure)
     });
     let body = html! {
         (report::headlines(&headlines))
@@ -37,7 +36,7 @@ pub fn write(path: &Path, findings: &Findings) -> Result<()> {
     report::write(path, "Recall under attack", body)
 }
 
-/// `figure` against the attacker's strength, from its `clean` value at none, on an axis up to `most`.
+/// Plots `figure` against the attacker's strength. `clean` is its value with no attacker; the y axis ends at `most`.
 fn chart(findings: &Findings, name: &str, (clean, most): (f64, f64), figure: impl Fn(&Level) -> f64) -> LineChart {
     let by_budget = findings.each_row.windows(2).any(|pair| pair[0].budget != pair[1].budget);
     let strength = |level: &Level| level.budget.filter(|_| by_budget).map_or(level.signals as f64, f64::from);

@@ -1,4 +1,4 @@
-//! Which attacker meets which kind of model.
+//! Chooses and runs the attacks that suit the kind of model, and collects their findings.
 
 use anyhow::{Result, ensure};
 use levee_history::{Frames, find_signals};
@@ -19,19 +19,19 @@ const NOT_FLOWS: &str = "--budget and --limits are for a classifier of network f
                          if this is one, name the sender's fields under [columns] in --limits";
 
 /// The findings, and the frames as the last and strongest attacker left them.
-pub fn play(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Result<(Findings, Frames)> {
+pub fn run(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Result<(Findings, Frames)> {
     let signals = &file.manifest.signals;
     let group = find_group(&args.group, &file.manifest)?;
     let findings = Findings { reach: args.reach, ..Findings::new(&file.manifest, args.method, before) };
-    let mut play = Play { args, file, before, group, findings, concealed: Frames::default() };
+    let mut scenario = Scenario { args, file, before, group, findings, concealed: Frames::default() };
     let budget = args.limits.as_deref().map(config::read).transpose()?.unwrap_or_default();
     if file.manifest.is_classifier() && Limits::for_rows(signals, &budget)?.is_flow() {
-        play.on_flows(&budget)?;
+        scenario.on_flows(&budget)?;
     } else {
         ensure!(args.budget.is_empty() && args.limits.is_none(), NOT_FLOWS);
-        if matches!(file.graph, Graph::Checks(_)) { play.on_checks(model)? } else { play.on_rows()? }
+        if matches!(file.graph, Graph::Checks(_)) { scenario.on_checks(model)? } else { scenario.on_rows()? }
     }
-    Ok((play.findings, play.concealed))
+    Ok((scenario.findings, scenario.concealed))
 }
 
 /// `names` are of signals, or of the plant file's groups.
@@ -44,7 +44,7 @@ fn find_group(names: &[String], manifest: &Manifest) -> Result<Option<Vec<usize>
     Ok((!group.is_empty()).then_some(group))
 }
 
-struct Play<'a> {
+struct Scenario<'a> {
     args: &'a Args,
     file: &'a ModelFile,
     before: &'a Judged,
@@ -53,7 +53,7 @@ struct Play<'a> {
     concealed: Frames,
 }
 
-impl Play<'_> {
+impl Scenario<'_> {
     /// The consistency model, with its lags and evidence, is attacked a whole episode at a time.
     fn on_checks(&mut self, model: &Model) -> Result<()> {
         ensure!(
@@ -89,10 +89,8 @@ impl Play<'_> {
             let attacker = [Attacker::Group(signals.clone())];
             for found in episodes::attack(model, &self.file.graph, &self.before.frames, &attacker, self.args.seed)? {
                 let outcome = Outcome::confirm(model, self.before, found.frames, |_, _| 0.0)?;
-                self.findings.groups.push(Level {
-                    group: Some(name.clone()),
-                    ..Level::of_episodes(signals.len(), &outcome, Vec::new())
-                });
+                let level = Level::of_episodes(signals.len(), &outcome, Vec::new());
+                self.findings.groups.push(Level { group: Some(name.clone()), ..level });
             }
         }
         Ok(())
@@ -111,13 +109,13 @@ impl Play<'_> {
             self.record(count, None, outcome);
         }
         if !manifest.is_classifier() && self.args.method == Method::Default {
-            // With every signal in hand there is no set to keep to.
+            // An attacker who holds every signal has no set to choose.
             let counts = &counts[..counts.partition_point(|&count| count < limits.signals().len())];
-            for (&count, steady) in counts.iter().zip(campaign.by_episode(&limits, counts)?) {
-                let episodes = self.before.frames.episodes().into_iter().zip(&steady.signals);
+            for (&count, fixed) in counts.iter().zip(campaign.by_episode(&limits, counts)?) {
+                let episodes = self.before.frames.episodes().into_iter().zip(&fixed.signals);
                 let episodes = episodes
-                    .map(|(frames, signals)| Takeover::new(manifest, self.before, &steady.outcome, frames, signals));
-                self.findings.whole_episodes.push(Level::of_episodes(count, &steady.outcome, episodes.collect()));
+                    .map(|(frames, signals)| Takeover::new(manifest, self.before, &fixed.outcome, frames, signals));
+                self.findings.whole_episodes.push(Level::of_episodes(count, &fixed.outcome, episodes.collect()));
             }
         }
         Ok(())
@@ -137,11 +135,10 @@ impl Play<'_> {
         scales.sort_by(f32::total_cmp);
         scales.dedup();
         ensure!(!by_signals || scales.len() == 1, "give several values to --signals or to --budget, not to both");
-        let limits = scales
-            .iter()
-            .map(|&scale| self.narrowed(Limits::for_rows(&self.file.manifest.signals, &budget.scaled(scale))?));
+        let signals = &self.file.manifest.signals;
+        let limits = scales.iter().map(|&scale| self.narrowed(Limits::for_rows(signals, &budget.scaled(scale))?));
         let limits = limits.collect::<Result<Vec<_>>>()?;
-        let names = limits[0].signals().into_iter().map(|signal| self.file.manifest.signals[signal].name.as_str());
+        let names = limits[0].signals().into_iter().map(|signal| signals[signal].name.as_str());
         log::info!("the attacker may only add to {}", names.collect::<Vec<_>>().join(", "));
 
         let counts = self.counts(&limits[0], &[usize::MAX]);
@@ -179,7 +176,7 @@ impl Play<'_> {
         Ok(limits.only(group))
     }
 
-    /// The numbers of signals to report on, ascending, and none above what there is.
+    /// The numbers of signals to report on, ascending, and capped at the number that the attacker can set.
     fn counts(&self, limits: &Limits, usual: &[usize]) -> Vec<usize> {
         let usual = if self.group.is_some() { &[usize::MAX] } else { usual };
         let asked = if self.args.signals.is_empty() { usual } else { &self.args.signals };

@@ -15,13 +15,13 @@ use crate::nn::Scorer;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// The share of attack rows that are also learned in disguise. More gives up accuracy for recall under attack.
+    /// The share of attack rows that also yield an adversarial example. More trades accuracy for recall under attack.
     pub weight: f64,
-    /// Random disguises tried for each row.
+    /// Random perturbations tried for each row.
     pub tries: usize,
-    /// Gradient steps from the best of those, against a network.
+    /// Against a network, the projected gradient steps from the best perturbation.
     pub steps: usize,
-    /// The clean accuracy that a forest may give up, as measured on rows that its trees did not draw.
+    /// The clean accuracy that a forest may give up, measured out of bag.
     pub accuracy_loss: f64,
     /// In a table that is not of flows, the share of its range by which the attacker moves each number.
     pub reach: f32,
@@ -52,33 +52,33 @@ pub struct Adversary {
 }
 
 impl Adversary {
-    /// An attacker who could set any value would just send a normal row, which leaves nothing to learn.
+    /// The reach is limited: an attacker who could set any value would send a normal row, leaving nothing to learn.
     pub fn new(signals: &[Signal], budget: &Budget, settings: &Settings) -> Result<Self> {
         Ok(Self { limits: Limits::for_rows(signals, budget)?.within(settings.reach), settings: settings.clone() })
     }
 
-    /// The rooms of a random share of the attacks among `rows`.
-    pub fn pick<'a>(
+    /// The feasible sets of a random share of the attacks among `rows`.
+    pub fn sample_attacks<'a>(
         &self,
         frames: &'a Frames,
         rows: impl Iterator<Item = usize>,
         rng: &mut StdRng,
     ) -> Vec<FeasibleSet<'a>> {
         let picked = rows.filter(|&row| frames.labels[row] == Label::Attack && rng.random_bool(self.settings.weight));
-        picked.map(|row| self.limits.room(frames.row(row))).collect()
+        picked.map(|row| self.limits.feasible_set(frames.row(row))).collect()
     }
 
-    /// For each room, the least suspected of a few random rows.
-    pub fn guess(&self, target: &mut dyn Target, rooms: &[FeasibleSet<'_>], rng: &mut StdRng) -> Result<Vec<Attempt>> {
-        let mut best: Vec<_> = rooms.iter().map(|room| Attempt::untried(room.origin)).collect();
+    /// For each feasible set, the lowest margin among a few random rows.
+    pub fn perturb(&self, target: &mut dyn Target, sets: &[FeasibleSet<'_>], rng: &mut StdRng) -> Result<Vec<Attempt>> {
+        let mut best: Vec<_> = sets.iter().map(|set| Attempt::untried(set.origin)).collect();
         for _ in 0..self.settings.tries {
-            let tried = Attempt::all(target, rooms.iter().map(|room| room.random(rng)))?;
+            let tried = Attempt::all(target, sets.iter().map(|set| set.random(rng)))?;
             best.iter_mut().zip(tried).for_each(|(best, tried)| best.offer(&tried.row, tried.margin));
         }
         Ok(best)
     }
 
-    /// Some attacks of `batch` in disguise, end to end.
+    /// Adversarial examples for some attacks of `batch`, laid end to end.
     pub fn fool_network(
         &self,
         network: &Network,
@@ -86,13 +86,13 @@ impl Adversary {
         batch: &[usize],
         rng: &mut StdRng,
     ) -> Result<Vec<f32>> {
-        let rooms = self.pick(frames, batch.iter().copied(), rng);
-        if rooms.is_empty() {
+        let sets = self.sample_attacks(frames, batch.iter().copied(), rng);
+        if sets.is_empty() {
             return Ok(Vec::new());
         }
         let mut target = Logits { scorer: Scorer::new(network)?, width: frames.width };
-        let starts = self.guess(&mut target, &rooms, rng)?.into_iter().map(|attempt| attempt.row).collect();
-        let attempts = rows::pgd(&mut target, &rooms, starts, self.settings.steps)?;
+        let starts = self.perturb(&mut target, &sets, rng)?.into_iter().map(|attempt| attempt.row).collect();
+        let attempts = rows::pgd(&mut target, &sets, starts, self.settings.steps)?;
         Ok(attempts.into_iter().flat_map(|attempt| attempt.row).collect())
     }
 }

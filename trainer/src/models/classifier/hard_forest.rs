@@ -1,7 +1,7 @@
 //! A forest hardened against evasion.
 //!
-//! Disguised rows alone leave gaps between them, and an attacker who knows the trees finds those. So some trees
-//! are blind to every column that the attacker can change: where they are sure, nothing outvotes them.
+//! Adversarial examples alone leave gaps, which an attacker who knows the trees finds. So some trees are blind: they
+//! are trained without the columns that the attacker can change. Where enough of them agree, no evasion outvotes them.
 
 use anyhow::{Context, Result};
 use levee_history::Frames;
@@ -29,31 +29,32 @@ pub fn fit(frames: &Frames, adversary: &Adversary, settings: &Settings, seed: u6
     let (blind, blind_votes) = grow(&blinded(frames, adversary), &is_attack)?;
 
     let mut rng = StdRng::seed_from_u64(seed);
-    let rooms = adversary.pick(frames, 0..frames.len(), &mut rng);
+    let sets = adversary.sample_attacks(frames, 0..frames.len(), &mut rng);
     let mut rows = frames.values.clone();
-    rows.extend(adversary.guess(&mut Votes(&plain), &rooms, &mut rng)?.into_iter().flat_map(|attempt| attempt.row));
+    rows.extend(adversary.perturb(&mut Votes(&plain), &sets, &mut rng)?.into_iter().flat_map(|attempt| attempt.row));
     is_attack.resize(rows.len() / frames.width, true);
-    let (wary, wary_votes) = grow(&rows, &is_attack)?;
+    let (augmented, augmented_votes) = grow(&rows, &is_attack)?;
 
-    let before = judged(frames, plain_votes.into_iter());
+    let before = confusion(frames, plain_votes.into_iter());
     let is_affordable = |share: &f32| {
-        let mixed = blind_votes.iter().zip(&wary_votes).map(|(blind, wary)| share * blind + (1.0 - share) * wary);
-        let (after, allowed) = (judged(frames, mixed), adversary.settings.accuracy_loss);
+        let votes = blind_votes.iter().zip(&augmented_votes);
+        let mixed = votes.map(|(blind, augmented)| share * blind + (1.0 - share) * augmented);
+        let (after, allowed) = (confusion(frames, mixed), adversary.settings.accuracy_loss);
         before.accuracy() - after.accuracy() <= allowed
             && before.balanced_accuracy() - after.balanced_accuracy() <= BALANCED_SLACK * allowed
     };
     let share = BLIND_SHARES.into_iter().find(is_affordable).unwrap_or(0.0);
     let count = (share * settings.trees as f32) as usize;
     log::info!("{count} of {} trees are blind to the columns that an attacker can change", settings.trees);
-    let trees = [&blind.trees()[..count], &wary.trees()[count..]].concat();
+    let trees = [&blind.trees()[..count], &augmented.trees()[count..]].concat();
     Forest::new(frames.width, trees).context("the forest is not well formed")
 }
 
-/// The rows with 0 wherever the attacker has a say.
+/// The rows with 0 in every column that the attacker can change.
 fn blinded(frames: &Frames, adversary: &Adversary) -> Vec<f32> {
-    let room = adversary.limits.room(frames.row(0));
-    let changeable: Vec<_> =
-        room.knobs.iter().map(|knob| knob.signal).chain(room.ties.iter().map(|tie| tie.signal)).collect();
+    let set = adversary.limits.feasible_set(frames.row(0));
+    let features = set.features.iter().map(|feature| feature.signal);
+    let changeable: Vec<_> = features.chain(set.derived.iter().map(|derived| derived.signal)).collect();
     let mut rows = frames.values.clone();
     for row in rows.chunks_exact_mut(frames.width) {
         changeable.iter().for_each(|&signal| row[signal] = 0.0);
@@ -61,7 +62,7 @@ fn blinded(frames: &Frames, adversary: &Adversary) -> Vec<f32> {
     rows
 }
 
-fn judged(frames: &Frames, votes: impl Iterator<Item = f32>) -> Confusion {
+fn confusion(frames: &Frames, votes: impl Iterator<Item = f32>) -> Confusion {
     Confusion::count(frames.labels.iter().copied().zip(votes.map(|vote| vote > THRESHOLD)))
 }
 

@@ -2,7 +2,7 @@ use levee_onnx::forest::Node;
 
 use super::*;
 use crate::attack::trees::evade;
-use crate::attack::{FeasibleSet, FeatureBounds, Grain, Tie};
+use crate::attack::{DerivedSignal, Domain, FeasibleSet, FeatureBounds};
 
 const WIDTH: usize = 5;
 
@@ -81,23 +81,20 @@ fn evasion_succeeds_exactly_where_trying_every_allowed_row_does() {
     let (rows, labels) = table(1500, 12, 0.15, 3);
     let forest = fit(&rows, WIDTH, &labels, &trees(15), 0).unwrap();
     for (index, row) in rows.chunks(WIDTH).take(300).enumerate() {
-        let knob = |(signal, reach): (usize, f32)| FeatureBounds {
-            signal,
-            low: row[signal],
-            high: row[signal] + reach,
-            unit: 1.0,
-            grain: Grain::Whole,
-            adds: true,
+        let feature = |(signal, reach): (usize, f32)| {
+            let low = row[signal];
+            FeatureBounds { signal, low, high: low + reach, unit: 1.0, domain: Domain::Integer, add_only: true }
         };
-        let knobs = [(0, 3.0), (2, 2.0), (4, 3.0)].map(knob).into();
-        let ties = (index % 2 == 0).then(|| Tie { signal: 1, terms: vec![(0, 1.0), (4, 2.0)] }).into_iter().collect();
-        let room = FeasibleSet { origin: row, knobs, ties };
-        let nth_row = |number: usize| room.row(|knob| knob.low + ((number >> knob.signal) & 3) as f32);
+        let features = [(0, 3.0), (2, 2.0), (4, 3.0)].map(feature).into();
+        let sum = DerivedSignal { signal: 1, terms: vec![(0, 1.0), (4, 2.0)] };
+        let derived = if index % 2 == 0 { vec![sum] } else { Vec::new() };
+        let set = FeasibleSet { origin: row, features, derived };
+        let nth_row = |number: usize| set.row(|feature| feature.low + ((number >> feature.signal) & 3) as f32);
         let least = (0..64).map(|number| forest.probability(&nth_row(number))).fold(1.0, f32::min);
         // Only the very best row reaches the first threshold, and none reaches the second.
         for (threshold, can_evade) in [(least, true), (least - 1e-4, false)] {
-            let evasion = evade(&forest, &room, threshold);
-            assert!(evasion.is_exact && room.allows(&evasion.row));
+            let evasion = evade(&forest, &set, threshold);
+            assert!(evasion.is_exact && set.allows(&evasion.row));
             assert_eq!(evasion.probability <= threshold, can_evade);
         }
     }

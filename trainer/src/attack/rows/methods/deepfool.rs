@@ -1,24 +1,24 @@
-//! DeepFool: step to where the model's linear approximation says that the threshold is.
+//! DeepFool: repeated steps to the decision boundary of the linearised model.
 
 use anyhow::Result;
 
-use crate::attack::rows::walk::{Keep, Step, from_origins, walk};
+use crate::attack::rows::optimise::{Keep, Step, from_origins, optimise};
 use crate::attack::rows::{Attempt, FeasibleSet, Target};
 
 const STEPS: usize = 50;
 const OVERSHOOT: f64 = 1.02;
-/// Aiming just past the threshold keeps the steps from dwindling before it.
+/// Steps aim this far past the boundary, in margin. Otherwise they would converge on it without crossing.
 const CLEARANCE: f64 = 0.01;
 
-pub fn run(target: &mut dyn Target, rooms: &[FeasibleSet<'_>]) -> Result<Vec<Attempt>> {
-    walk(target, from_origins(rooms), STEPS, Keep::NearestHidden, |_| {
-        |Step { margin, dials, .. }: Step<'_>| {
-            let steepness: f64 = dials.iter().map(|dial| dial.free_slope().powi(2)).sum();
-            if margin <= 0.0 || steepness == 0.0 {
+pub fn run(target: &mut dyn Target, sets: &[FeasibleSet<'_>]) -> Result<Vec<Attempt>> {
+    optimise(target, from_origins(sets), STEPS, Keep::NearestHidden, |_| {
+        |Step { margin, coords, .. }: Step<'_>| {
+            let norm_squared: f64 = coords.iter().map(|coord| coord.free_slope().powi(2)).sum();
+            if margin <= 0.0 || norm_squared == 0.0 {
                 return false;
             }
-            let length = OVERSHOOT * (margin + CLEARANCE) / steepness;
-            dials.iter_mut().for_each(|dial| dial.shift -= length * dial.free_slope());
+            let length = OVERSHOOT * (margin + CLEARANCE) / norm_squared;
+            coords.iter_mut().for_each(|coord| coord.shift -= length * coord.free_slope());
             true
         }
     })

@@ -46,11 +46,11 @@ pub enum Method {
     Tree,
 }
 
-pub(super) type Run = fn(&mut dyn Target, &[FeasibleSet<'_>]) -> Result<Vec<Attempt>>;
+pub(super) type Algorithm = fn(&mut dyn Target, &[FeasibleSet<'_>]) -> Result<Vec<Attempt>>;
 
 impl Method {
     /// The methods that need nothing but gradients, and take few steps.
-    pub(super) const TEXTBOOK: [(Self, Run); 6] = [
+    pub(super) const TEXTBOOK: [(Self, Algorithm); 6] = [
         (Self::Fgsm, fgsm::run),
         (Self::Pgd, pgd::run),
         (Self::Deepfool, deepfool::run),
@@ -63,12 +63,12 @@ impl Method {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
 
-    /// Whether it is Levee's own search, or a part of it.
+    /// Whether this is Levee's own search, or a part of that search.
     pub(super) fn is_search(self) -> bool {
         matches!(self, Self::Default | Self::WhiteBox | Self::BlackBox)
     }
 
-    pub(super) fn textbook(self) -> Option<Run> {
+    pub(super) fn textbook(self) -> Option<Algorithm> {
         Self::TEXTBOOK.into_iter().find(|&(method, _)| method == self).map(|(_, run)| run)
     }
 }

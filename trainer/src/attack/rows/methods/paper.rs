@@ -3,11 +3,11 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::attack::rows::walk::{Keep, Step, from_origins, walk};
+use crate::attack::rows::optimise::{Keep, Step, from_origins, optimise};
 use crate::attack::rows::{Attempt, FeasibleSet, Target};
 
-/// How often a position is remembered. A walk that comes back to it will circle for ever.
-const LAP: usize = 64;
+/// Cycle detection: the position is saved this often, in steps, and a run that returns to it would never end.
+const CYCLE_CHECK: usize = 64;
 const STEPS_TO_REFINE: usize = 500;
 
 /// Steps are shares of each signal's training range.
@@ -27,27 +27,27 @@ impl Default for SignSteps {
     }
 }
 
-pub fn run(target: &mut dyn Target, rooms: &[FeasibleSet<'_>], settings: SignSteps) -> Result<Vec<Attempt>> {
-    walk(target, from_origins(rooms), settings.steps.saturating_add(STEPS_TO_REFINE), Keep::NearestHidden, |room| {
+pub fn run(target: &mut dyn Target, sets: &[FeasibleSet<'_>], settings: SignSteps) -> Result<Vec<Attempt>> {
+    optimise(target, from_origins(sets), settings.steps.saturating_add(STEPS_TO_REFINE), Keep::NearestHidden, |set| {
         let mut size = settings.step;
-        let mut before = vec![0.0; room.knobs.len()];
-        let mut lap_start = vec![f64::NAN; room.knobs.len()];
-        move |Step { index, margin, dials }: Step<'_>| {
+        let mut before = vec![0.0; set.features.len()];
+        let mut saved = vec![f64::NAN; set.features.len()];
+        move |Step { index, margin, coords }: Step<'_>| {
             if margin <= 0.0 {
-                dials.iter_mut().zip(&before).for_each(|(dial, &shift)| dial.shift = shift);
-                lap_start.fill(f64::NAN);
+                coords.iter_mut().zip(&before).for_each(|(coord, &shift)| coord.shift = shift);
+                saved.fill(f64::NAN);
                 size /= 10.0;
                 return size > settings.hardness_step / 2.0;
             }
-            let is_circling = dials.iter().zip(&lap_start).all(|(dial, shift)| (dial.shift - shift).abs() < size / 4.0);
-            for (dial, before) in dials.iter_mut().zip(&mut before) {
-                *before = dial.shift;
-                dial.shift += size * dial.downhill();
+            let is_cycling = coords.iter().zip(&saved).all(|(coord, shift)| (coord.shift - shift).abs() < size / 4.0);
+            for (coord, before) in coords.iter_mut().zip(&mut before) {
+                *before = coord.shift;
+                coord.shift += size * coord.downhill();
             }
-            if index % LAP == 0 {
-                lap_start.copy_from_slice(&before);
+            if index % CYCLE_CHECK == 0 {
+                saved.copy_from_slice(&before);
             }
-            !is_circling && (index < settings.steps || size < settings.step)
+            !is_cycling && (index < settings.steps || size < settings.step)
         }
     })
 }

@@ -1,4 +1,4 @@
-//! Levee's own attack on one row: every way of hiding it that we know, and then the smallest change.
+//! Levee's own attack on one row: multi-start local search and beam search to hide it, then minimising the change.
 
 pub mod beam;
 mod descent;
@@ -13,71 +13,66 @@ use rand::rngs::StdRng;
 
 use self::beam::{BeamSearch, Effort};
 use self::normal::Normals;
-use self::queries::{ask, corners, random_rows, sweep_all};
-use super::{Attempt, FeasibleSet, Grain, Target};
+use self::queries::{corners, query, sweep_all};
+use super::{Attempt, Domain, FeasibleSet, Target};
 
 const NEAREST_NORMALS: usize = 8;
 /// Random rows come in batches of growing size, since most rows that can be hidden are hidden early.
 const RANDOM_BATCHES: [usize; 2] = [32, 224];
-/// How many of the best rows so far a local search sets out from, and for how long.
+/// Local searches start from this many of the best rows so far.
 const RESTARTS: usize = 4;
 const DESCENT_STEPS: usize = 100;
 const SWEEPS: usize = 2;
 
-/// What the attacker has of the model.
+/// How the attacker can use the model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Gradients,
-    /// Scores, and so many of them that a wide search is affordable.
-    Copy,
-    /// Scores, sparingly.
-    Queries,
+    /// Scores from the attacker's own copy, so that a wide search is affordable.
+    ManyQueries,
+    FewQueries,
 }
 
 impl Access {
-    /// All that there is to have of `target`.
+    /// The most that `target` allows.
     pub fn full(target: &dyn Target) -> Self {
-        if target.has_gradients() { Self::Gradients } else { Self::Copy }
+        if target.has_gradients() { Self::Gradients } else { Self::ManyQueries }
     }
 
     pub fn effort(self) -> Effort {
         match self {
-            Self::Gradients => Effort { first_beam: 4, beam: 3, trials: 8, steps: 30 },
-            Self::Copy => Effort { first_beam: 4, beam: 3, trials: 6, steps: 0 },
-            Self::Queries => Effort { first_beam: 1, beam: 1, trials: 1, steps: 0 },
+            Self::Gradients => Effort { first_width: 4, width: 3, trials: 8, steps: 30 },
+            Self::ManyQueries => Effort { first_width: 4, width: 3, trials: 6, steps: 0 },
+            Self::FewQueries => Effort { first_width: 1, width: 1, trials: 1, steps: 0 },
         }
     }
 }
 
-pub struct Search<'a> {
+pub struct RowSearch<'a> {
     pub target: &'a mut dyn Target,
-    pub room: &'a FeasibleSet<'a>,
+    pub set: &'a FeasibleSet<'a>,
     pub normals: &'a Normals,
     pub access: Access,
-    /// The best row of some other search, with any number of signals.
-    pub lead: Option<Vec<f32>>,
+    /// A further starting row from another search, which may change any number of signals.
+    pub warm_start: Option<Vec<f32>>,
     pub rng: StdRng,
 }
 
-impl Search<'_> {
+impl RowSearch<'_> {
     /// The best attempt with at most each of `counts` signals. The counts ascend.
     pub fn run(mut self, counts: &[usize]) -> Result<Vec<Attempt>> {
-        let mut ladder: Option<BeamSearch<'_>> = None;
+        let (sets, effort) = (slice::from_ref(self.set), self.access.effort());
+        let mut beam: Option<BeamSearch<'_>> = None;
         let mut results: Vec<Attempt> = Vec::new();
         for &count in counts {
-            let mut found = if count >= self.room.knobs.len() { self.with_every_signal()? } else { Vec::new() };
-            if !(self.room.is_flow() && found.iter().any(Attempt::is_hidden)) {
-                let ladder = match &mut ladder {
-                    Some(ladder) => ladder,
-                    None => ladder.insert(BeamSearch::new(
-                        self.target,
-                        slice::from_ref(self.room),
-                        self.normals,
-                        self.access.effort(),
-                    )?),
+            let mut found = if count >= self.set.features.len() { self.with_every_signal()? } else { Vec::new() };
+            if !(self.set.is_flow() && found.iter().any(Attempt::is_hidden)) {
+                let beam = match &mut beam {
+                    Some(beam) => beam,
+                    None => beam.insert(BeamSearch::new(self.target, sets, self.normals, effort)?),
                 };
-                while ladder.climb(self.target, count)? {}
-                found.extend(ladder.footholds().iter().take(RESTARTS).flat_map(|foothold| foothold.attempts.clone()));
+                while beam.grow(self.target, count)? {}
+                found.extend(beam.candidates().iter().take(RESTARTS).flat_map(|candidate| candidate.attempts.clone()));
             }
             found.extend(results.last().cloned());
             results.push(self.smallest(found, count)?);
@@ -87,71 +82,71 @@ impl Search<'_> {
 
     /// Local searches from the origin, and from the best of the corners, normal rows and random rows.
     fn with_every_signal(&mut self) -> Result<Vec<Attempt>> {
-        let room = self.room;
-        let mut starts = ask(self.target, corners(room).chain(self.lead.clone()))?;
-        if !(room.is_flow() && starts.iter().any(Attempt::is_hidden)) {
-            starts.extend(ask(self.target, self.normals.nearest(room, NEAREST_NORMALS))?);
+        let set = self.set;
+        let mut starts = query(self.target, corners(set).chain(self.warm_start.clone()))?;
+        if !(set.is_flow() && starts.iter().any(Attempt::is_hidden)) {
+            starts.extend(query(self.target, self.normals.nearest(set, NEAREST_NORMALS))?);
         }
         for count in RANDOM_BATCHES {
             if !starts.iter().any(Attempt::is_hidden) {
-                starts.extend(ask(self.target, random_rows(room, count, &mut self.rng))?);
+                starts.extend(query(self.target, (0..count).map(|_| set.random(&mut self.rng)))?);
             }
         }
         starts.sort_by(|a, b| a.margin.total_cmp(&b.margin));
         starts.truncate(RESTARTS);
-        if self.room.is_flow() && starts.iter().any(Attempt::is_hidden) {
+        if self.set.is_flow() && starts.iter().any(Attempt::is_hidden) {
             return Ok(starts);
         }
-        starts.extend(ask(self.target, [room.origin.to_vec()])?);
+        starts.extend(query(self.target, [set.origin.to_vec()])?);
         if self.access == Access::Gradients {
-            starts = descent::descend(self.target, starts.iter().map(|start| (room, &start.row[..])), DESCENT_STEPS)?;
+            starts = descent::descend(self.target, starts.iter().map(|start| (set, &start.row[..])), DESCENT_STEPS)?;
         }
         for _ in 0..SWEEPS {
             if !starts.iter().any(Attempt::is_hidden) {
-                sweep_all(self.target, &mut starts.iter_mut().map(|start| (room, start)).collect::<Vec<_>>())?;
+                sweep_all(self.target, &mut starts.iter_mut().map(|start| (set, start)).collect::<Vec<_>>())?;
             }
         }
         Ok(starts)
     }
 
-    /// The hidden row nearest to the origin that `found` leads to, or else the best that failed.
+    /// Shrinks the hidden attempts of `found` and returns the nearest to the origin, or else the lowest margin.
     fn smallest(&mut self, found: Vec<Attempt>, count: usize) -> Result<Attempt> {
-        let room = self.room;
-        let best = |attempts| Attempt::best(attempts, room);
+        let set = self.set;
+        let best = |attempts| Attempt::best(attempts, set);
         if !found.iter().any(Attempt::is_hidden) {
             return Ok(best(found));
         }
         // A flow's budget already bounds the change, and there are too many flows to polish each.
-        if room.is_flow() {
+        if set.is_flow() {
             let mut hidden = best(found);
-            shrink::retreat(self.target, room, &mut hidden, |_| true)?;
+            shrink::backtrack(self.target, set, &mut hidden, |_| true)?;
             return Ok(hidden);
         }
         let mut hidden: Vec<_> = found.into_iter().filter(Attempt::is_hidden).collect();
         for attempt in &mut hidden {
-            shrink::retreat(self.target, room, attempt, |knob| knob.grain != Grain::States)?;
+            shrink::backtrack(self.target, set, attempt, |feature| feature.domain != Domain::Categorical)?;
         }
         if self.access == Access::Gradients {
-            let starts = hidden.into_iter().map(|attempt| Ok((room.only(&self.widen(&attempt, count)?), attempt)));
+            let starts = hidden.into_iter().map(|attempt| Ok((set.only(&self.widen(&attempt, count)?), attempt)));
             let starts = starts.collect::<Result<Vec<_>>>()?;
             return Ok(best(shrink::slide(self.target, &starts)?));
         }
         let mut hidden = best(hidden);
-        shrink::release(self.target, room, &mut hidden)?;
-        for signal in room.turned(&hidden.row) {
-            shrink::retreat(self.target, room, &mut hidden, |knob| knob.signal == signal)?;
+        shrink::restore_unneeded(self.target, set, &mut hidden)?;
+        for signal in set.changed(&hidden.row) {
+            shrink::backtrack(self.target, set, &mut hidden, |feature| feature.signal == signal)?;
         }
         Ok(hidden)
     }
 
-    /// The signals that `attempt` uses, and up to `count` the steepest others: a change shared out is smaller.
+    /// The signals that `attempt` changes, then the steepest others up to `count`: a change spread wider is smaller.
     fn widen(&mut self, attempt: &Attempt, count: usize) -> Result<Vec<usize>> {
-        let (room, mut gradient) = (self.room, vec![0.0; attempt.row.len()]);
+        let (set, mut gradient) = (self.set, vec![0.0; attempt.row.len()]);
         self.target.gradients(&attempt.row, &mut gradient)?;
-        let mut signals = room.ranked(|knob| match knob.grain {
-            _ if room.shift(knob, &attempt.row) != 0.0 => f32::INFINITY,
-            Grain::States => -1.0,
-            _ => room.slope(knob, &gradient).abs(),
+        let mut signals = set.ranked(|feature| match feature.domain {
+            _ if set.shift(feature, &attempt.row) != 0.0 => f32::INFINITY,
+            Domain::Categorical => -1.0,
+            _ => set.slope(feature, &gradient).abs(),
         });
         signals.truncate(count);
         Ok(signals)

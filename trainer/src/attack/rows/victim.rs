@@ -1,4 +1,4 @@
-//! A model file under attack.
+//! Adapts a model file to the [`Target`] interface: with gradients for a network, and by queries otherwise.
 
 use anyhow::{Result, ensure};
 use levee_onnx::forest::Forest;
@@ -12,13 +12,13 @@ use crate::nn::Scorer;
 /// An evasion has to clear the threshold by this much, so that it holds on a processor that rounds differently.
 const CLEARANCE: f32 = 1e-4;
 
-pub struct Subject<'a> {
+pub struct VictimModel<'a> {
     pub file: &'a ModelFile,
     pub model: Model,
     scorer: Option<Scorer>,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> VictimModel<'a> {
     pub fn new(file: &'a ModelFile) -> Result<Self> {
         let is_instant = file.manifest.checks.iter().all(|check| matches!(check.evidence, Evidence::Instant { .. }));
         ensure!(file.manifest.window == 1 && is_instant, "these attacks need a model that judges each row by itself");
@@ -31,13 +31,13 @@ impl<'a> Subject<'a> {
         let (manifest, threshold) = (&self.file.manifest, self.threshold());
         Ok(match (&self.file.graph, &self.scorer) {
             (Graph::Network(network), Some(scorer)) => {
-                let (line, gain) = match network.head {
+                let (boundary, gain) = match network.head {
                     Head::Reconstruction => (threshold, threshold.recip()),
                     Head::Probability => ((threshold / (1.0 - threshold)).ln(), 1.0),
                 };
-                Box::new(Differentiable { scorer, width: manifest.inputs(), line, gain })
+                Box::new(Differentiable { scorer, width: manifest.inputs(), boundary, gain })
             }
-            // A forest's votes add up to the same everywhere, and a tie is no alarm.
+            // A forest scores the same on every processor, and a score equal to the threshold is no alarm.
             (Graph::Forest(_), _) => Box::new(Queried { runner: self.model.runner()?, manifest, clearance: 0.0 }),
             _ => Box::new(Queried { runner: self.model.runner()?, manifest, clearance: CLEARANCE }),
         })
@@ -61,13 +61,13 @@ impl<'a> Subject<'a> {
 struct Differentiable<'a> {
     scorer: &'a Scorer,
     width: usize,
-    line: f32,
+    boundary: f32,
     gain: f32,
 }
 
 impl Differentiable<'_> {
     fn to_margins(&self, mut scores: Vec<f32>) -> Vec<f32> {
-        scores.iter_mut().for_each(|score| *score = ((*score - self.line) * self.gain + CLEARANCE).min(f32::MAX));
+        scores.iter_mut().for_each(|score| *score = ((*score - self.boundary) * self.gain + CLEARANCE).min(f32::MAX));
         scores
     }
 }
@@ -89,7 +89,7 @@ impl Target for Differentiable<'_> {
     }
 }
 
-/// Any other graph, known only by what it answers.
+/// Any other graph, as a black box.
 struct Queried<'a> {
     runner: Runner,
     manifest: &'a Manifest,
