@@ -5,7 +5,7 @@
 //!                          \--forward--> syslog, webhooks
 //! ```
 //!
-//! Each part has a thread and a connection to the database, which holds all that matters: the console may be killed at any time.
+//! Each part has a thread and a connection to the database, which holds all that matters: a kill at any time is safe.
 
 mod forward;
 mod live;
@@ -26,21 +26,20 @@ use crate::live::Live;
 pub use crate::settings::Settings;
 use crate::store::Store;
 
-/// It runs until the process ends.
+/// A running console, which stops only when the process ends.
 pub struct Console {
-    /// Where a browser finds it.
     pub url: String,
     server: JoinHandle<Result<()>>,
 }
 
 impl Console {
-    /// Without an operator key it sends no commands.
+    /// Without an operator key, the console sends no commands.
     pub fn start(settings: Settings, operator_key: Option<SecretKey>) -> Result<Self> {
         settings.validate()?;
         let forwarders = forward::Forwarder::all(&settings.forwarding)?;
         let server = web::Server::bind(&settings.access)?;
         let (database, live) = (settings.database()?, Arc::new(Live::default()));
-        let lock = store::claim(&database)?;
+        let lock = store::create_and_lock(&database)?;
         for forwarder in forwarders {
             forwarder.spawn(Store::open(&database)?, live.clone())?;
         }
@@ -63,7 +62,7 @@ impl Console {
     }
 }
 
-/// 128 bits that nobody can guess, in hex.
+/// 128 cryptographically random bits, in hex.
 fn random_id() -> String {
     format!("{:032x}", rand::random::<u128>())
 }

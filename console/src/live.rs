@@ -1,4 +1,4 @@
-//! What is true only for now, and so is kept in memory: the health of connections, and agents' metrics.
+//! Transient state, which is kept only in memory: the health of connections, and agents' metrics.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,25 +8,25 @@ use levee_shared::Time;
 use serde::Deserialize;
 
 #[derive(Default)]
-pub struct Live(Mutex<Facts>);
+pub struct Live(Mutex<LiveState>);
 
 #[derive(Default)]
-pub struct Facts {
+pub struct LiveState {
     /// Goes up whenever a page may have changed.
     pub version: u64,
-    pub broker: Connection,
-    /// By destination, for those that are failing.
+    pub broker: BrokerStatus,
+    /// The destinations that are failing, by the hash of their URL.
     pub forwarding: BTreeMap<Vec<u8>, Failure>,
     /// The latest message that could not be used.
     pub unreadable: Option<Failure>,
-    /// Where nobody signs in, forms offer this name again.
+    /// Without sign-in, forms are prefilled with this name.
     pub last_operator: Option<String>,
     /// By agent.
     pub metrics: HashMap<String, (Time, Metrics)>,
 }
 
 #[derive(Clone, Default)]
-pub enum Connection {
+pub enum BrokerStatus {
     #[default]
     Starting,
     Up,
@@ -63,15 +63,15 @@ pub struct Percentiles {
 }
 
 impl Live {
-    pub fn facts(&self) -> MutexGuard<'_, Facts> {
+    pub fn state(&self) -> MutexGuard<'_, LiveState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// For a change that open pages should show at once.
-    pub fn change(&self) -> MutexGuard<'_, Facts> {
-        let mut facts = self.facts();
-        facts.version += 1;
-        facts
+    /// Locks the state for a change that open pages should show at once.
+    pub fn change(&self) -> MutexGuard<'_, LiveState> {
+        let mut state = self.state();
+        state.version += 1;
+        state
     }
 
     pub fn refresh_pages(&self) {
@@ -81,7 +81,7 @@ impl Live {
 
 impl Metrics {
     /// A slow plant has no frame in most intervals, so a stage that did not run keeps its earlier times.
-    pub fn after(mut self, earlier: Option<&Self>) -> Self {
+    pub fn filled_from(mut self, earlier: Option<&Self>) -> Self {
         if let Some(Self { latency_us: before, .. }) = earlier {
             let Latencies { decode, inference, end_to_end } = &mut self.latency_us;
             let stages = [(decode, before.decode), (inference, before.inference), (end_to_end, before.end_to_end)];
@@ -92,7 +92,7 @@ impl Metrics {
 }
 
 impl Failure {
-    /// It is logged unless it only repeats the one before.
+    /// The failure that follows `before`, with the same start time. Logs the error unless its cause is unchanged.
     pub fn after(before: Option<&Self>, error: &anyhow::Error) -> Self {
         let cause = format!("{error:#}");
         if before.is_none_or(|before| before.cause != cause) {

@@ -1,4 +1,4 @@
-//! An operator's order: signed for its gateway, or spelled as the command to run there.
+//! Signs an operator's order for its gateway, or formats it as the command line to run there.
 
 use std::sync::mpsc::Sender;
 

@@ -1,4 +1,4 @@
-//! The file of users: for each a line with a name, a colon and an Argon2id hash.
+//! The file of users. Each line has a name, a colon and an Argon2id hash.
 
 use std::fs;
 use std::path::Path;
@@ -54,14 +54,14 @@ impl Users {
         self.0.iter().map(|User { name, hash }| format!("{name}:{hash}\n")).collect()
     }
 
-    /// It takes as long for a name that does not exist.
+    /// Takes as long for an unknown name as for a known one, so that timing does not reveal who is a user.
     pub(crate) fn verify(&self, name: &str, password: &str) -> Option<&User> {
         let user = self.0.iter().find(|user| user.name == name);
         let hash = PasswordHash::new(&user.or(self.0.first())?.hash).ok()?;
         Argon2::default().verify_password(password.as_bytes(), &hash).ok().and(user)
     }
 
-    /// With the same password.
+    /// Whether the user is still listed, with the same password hash.
     pub(crate) fn contains(&self, user: &User) -> bool {
         self.0.contains(user)
     }

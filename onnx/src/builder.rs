@@ -23,7 +23,7 @@ pub(crate) struct Widths {
     pub expected: usize,
 }
 
-/// Each method adds one thing to the graph and returns the name of its value.
+/// Methods that add a constant or a node return the name of its value.
 #[derive(Default)]
 pub(crate) struct GraphBuilder {
     pub graph: GraphProto,
@@ -55,8 +55,8 @@ impl GraphBuilder {
         name
     }
 
-    /// Gives the value that was made last its public name, [`CHECKS`] or [`EXPECTED`].
-    pub fn publish(&mut self, name: &str) {
+    /// Renames the last node's output, usually to [`CHECKS`] or [`EXPECTED`].
+    pub fn rename_last(&mut self, name: &str) {
         if let Some(output) = self.graph.node.last_mut().and_then(|node| node.output.last_mut()) {
             name.clone_into(output);
         }
@@ -65,9 +65,9 @@ impl GraphBuilder {
     pub fn finish(mut self, widths: Widths) -> GraphProto {
         let outputs = [(CHECKS, widths.checks), (EXPECTED, widths.expected)];
         self.graph.name = "levee".into();
-        self.graph.input = vec![batch_of(INPUT, widths.input)];
+        self.graph.input = vec![declare_rows(INPUT, widths.input)];
         self.graph.output =
-            outputs.iter().filter(|output| output.1 > 0).map(|&(name, width)| batch_of(name, width)).collect();
+            outputs.iter().filter(|output| output.1 > 0).map(|&(name, width)| declare_rows(name, width)).collect();
         self.graph
     }
 
@@ -95,7 +95,7 @@ pub(crate) fn attribute(name: &str, kind: AttributeType) -> AttributeProto {
     AttributeProto { name: name.to_owned(), r#type: kind as i32, ..AttributeProto::default() }
 }
 
-fn batch_of(name: &str, width: usize) -> ValueInfoProto {
+fn declare_rows(name: &str, width: usize) -> ValueInfoProto {
     let dims = [dimension::Value::DimParam("batch".into()), dimension::Value::DimValue(width as i64)];
     let dim = dims.map(|value| Dimension { value: Some(value), ..Dimension::default() }).into();
     let tensor = type_proto::Tensor { elem_type: DataType::Float as i32, shape: Some(TensorShapeProto { dim }) };
@@ -103,7 +103,7 @@ fn batch_of(name: &str, width: usize) -> ValueInfoProto {
     ValueInfoProto { name: name.to_owned(), r#type, ..ValueInfoProto::default() }
 }
 
-/// A graph's constants, taken in the order in which a [`GraphBuilder`] was given them.
+/// A cursor over a graph's constants, in the order in which [`GraphBuilder`] added them.
 pub(crate) struct Constants<'a>(&'a [TensorProto]);
 
 impl<'a> Constants<'a> {
@@ -142,7 +142,7 @@ impl<'a> Constants<'a> {
 }
 
 /// The axes of a value that is declared with elements of `kind`; `None` for an axis of no fixed size.
-pub(crate) fn declared(value: &ValueInfoProto, kind: DataType) -> Option<Vec<Option<usize>>> {
+pub(crate) fn declared_shape(value: &ValueInfoProto, kind: DataType) -> Option<Vec<Option<usize>>> {
     let type_proto::Value::TensorType(tensor) = value.r#type.as_ref()?.value.as_ref()?;
     let size = |axis: &Dimension| match axis.value {
         Some(dimension::Value::DimValue(size @ 1..)) => usize::try_from(size).ok(),
@@ -153,5 +153,5 @@ pub(crate) fn declared(value: &ValueInfoProto, kind: DataType) -> Option<Vec<Opt
 
 /// The width of a value that is declared as `[batch, width]`.
 pub(crate) fn declared_width(value: &ValueInfoProto) -> Option<usize> {
-    if let [_, width] = declared(value, DataType::Float)?[..] { width } else { None }
+    if let [_, width] = declared_shape(value, DataType::Float)?[..] { width } else { None }
 }

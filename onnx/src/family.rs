@@ -25,8 +25,8 @@ pub(crate) trait Family: Sized {
         builder.finish(self.widths())
     }
 
-    /// A graph matches only if writing its parameters again gives the very same graph,
-    /// so the fused op never stands in for anything that it does not compute.
+    /// A graph matches only if emitting the recovered parameters gives an identical graph,
+    /// so the fused op never replaces a graph that computes something else.
     fn recognise(graph: &GraphProto) -> Option<Self> {
         Self::recover(graph).filter(|family| family.to_graph() == *graph)
     }

@@ -1,4 +1,4 @@
-//! A model file's content, to and from bytes.
+//! Serialises and parses a model file: a graph and its manifest.
 
 use std::path::Path;
 
@@ -44,12 +44,12 @@ impl ModelFile {
     }
 }
 
-/// How alarms name the model: the start of its file's SHA-256.
+/// The model's id in alarms: the start of its file's SHA-256.
 pub(crate) fn fingerprint(bytes: &[u8]) -> String {
     sha256([bytes])[..16].to_owned()
 }
 
-/// The hash of the parts end to end, in hex.
+/// The hash of the concatenated parts, in hex.
 pub fn sha256<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
     let digest = parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize();
     digest.iter().map(|byte| format!("{byte:02x}")).collect()

@@ -1,4 +1,4 @@
-//! The tract op that stands in for a whole recognised graph.
+//! A custom tract op that replaces a whole recognised graph with one kernel.
 
 use std::sync::Arc;
 
@@ -13,11 +13,11 @@ pub(crate) trait Kernel: std::fmt::Debug + Send + Sync {
     fn run(&self, input: &[f32], checks: &mut [f32], expected: &mut [f32], scratch: &mut Vec<f32>) -> TractResult<()>;
 }
 
-/// The op's place in its model, after the source.
+/// The op's node id. Node 0 is the input.
 const NODE: usize = 1;
 
 #[derive(Clone, Debug)]
-struct Fused {
+struct FusedOp {
     widths: Widths,
     kernel: Arc<dyn Kernel>,
 }
@@ -27,19 +27,19 @@ pub(crate) fn model(widths: Widths, kernel: Arc<dyn Kernel>, batch: Option<usize
     let mut model = TypedModel::default();
     let rows = batch.map_or_else(|| model.sym("batch").to_dim(), |rows| rows.to_dim());
     let input = model.add_source("input", f32::fact([rows, widths.input.to_dim()]))?;
-    let outputs = model.wire_node("fused", Fused { widths, kernel }, &[input])?;
+    let outputs = model.wire_node("fused", FusedOp { widths, kernel }, &[input])?;
     model.select_output_outlets(&outputs)?;
     Ok(model)
 }
 
-/// One turn of such a model. Walking a plan of one node would cost more than a small network's arithmetic.
+/// Evaluates the fused node directly. tract's plan executor would cost more than a small network's arithmetic.
 pub(crate) fn run(state: &mut TypedSimpleState, input: TValue) -> TractResult<()> {
     state.turn_state.values.clear();
     state.turn_state.values.resize(NODE + 1, None);
     state.compute_one_with_inputs(NODE, tvec![input])
 }
 
-/// A tensor of `shape` to overwrite. It is the old one if that fits and is no longer shared.
+/// A tensor of `shape` to overwrite. Reuses the allocation if it has that shape and is not shared.
 pub(crate) fn recycle(tensor: &mut Arc<Tensor>, shape: [usize; 2]) -> TractResult<PlainViewMut<'_>> {
     if tensor.shape() != shape {
         *tensor = Arc::new(Tensor::zero::<f32>(&shape)?);
@@ -47,21 +47,21 @@ pub(crate) fn recycle(tensor: &mut Arc<Tensor>, shape: [usize; 2]) -> TractResul
     Arc::make_mut(tensor).try_as_plain_ram_mut()
 }
 
-impl Fused {
+impl FusedOp {
     fn output_widths(&self) -> impl Iterator<Item = usize> {
         [self.widths.checks, self.widths.expected].into_iter().filter(|&width| width > 0)
     }
 }
 
-impl PartialEq for Fused {
+impl PartialEq for FusedOp {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.kernel, &other.kernel)
     }
 }
 
-impl Eq for Fused {}
+impl Eq for FusedOp {}
 
-impl Op for Fused {
+impl Op for FusedOp {
     fn name(&self) -> StaticName {
         "LeveeFused".into()
     }
@@ -69,7 +69,7 @@ impl Op for Fused {
     op_as_typed_op!();
 }
 
-impl EvalOp for Fused {
+impl EvalOp for FusedOp {
     not_out_of_plan!();
 
     fn state(&self, _: &EvalContext) -> TractResult<Option<Box<dyn OpState>>> {
@@ -77,7 +77,7 @@ impl EvalOp for Fused {
     }
 }
 
-impl TypedOp for Fused {
+impl TypedOp for FusedOp {
     fn output_facts(&self, inputs: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
         Ok(self.output_widths().map(|width| f32::fact([inputs[0].shape[0].clone(), width.to_dim()])).collect())
     }
@@ -85,10 +85,10 @@ impl TypedOp for Fused {
     as_op!();
 }
 
-/// The memory that the op keeps from turn to turn.
+/// The buffers that the op keeps between calls.
 #[derive(Clone, Debug)]
 struct Workspace {
-    op: Fused,
+    op: FusedOp,
     outputs: [Arc<Tensor>; 2],
     scratch: Vec<f32>,
 }

@@ -42,12 +42,11 @@ impl Graph {
             Self::Foreign(proto) => return ModelProto::clone(proto),
         };
         let uses_ml = graph.node.iter().any(|node| node.domain == ML_DOMAIN);
-        let opsets = [Some(("", OPSET)), uses_ml.then_some((ML_DOMAIN, ML_OPSET))].into_iter().flatten();
+        let opset = |domain: &str, version: i64| OperatorSetIdProto { domain: domain.into(), version };
+        let opsets = [Some(opset("", OPSET)), uses_ml.then(|| opset(ML_DOMAIN, ML_OPSET))];
         ModelProto {
             ir_version: IR_VERSION,
-            opset_import: opsets
-                .map(|(domain, version)| OperatorSetIdProto { domain: domain.into(), version })
-                .collect(),
+            opset_import: opsets.into_iter().flatten().collect(),
             producer_name: "levee".into(),
             graph: Some(graph),
             ..ModelProto::default()

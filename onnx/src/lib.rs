@@ -1,7 +1,7 @@
 //! The model file: one standard ONNX file with a manifest in its metadata.
 //!
 //! [`ModelFile`] is its content, which the trainer writes and attacks read. [`Model`] is that
-//! content made ready on tract, and a [`Runner`] scores inputs with it.
+//! content compiled for tract, and a [`Runner`] scores inputs with it.
 
 mod builder;
 pub mod checks;

@@ -1,4 +1,4 @@
-//! A model made ready on tract.
+//! Compiles a model file for tract, verifies it against its manifest, and scores rows with it.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -16,8 +16,8 @@ use crate::{Graph, ModelFile, PublicKey, foreign, fused, read_verified};
 /// Processors round differently, but never by this share of a threshold or of the value.
 const SELF_TEST_TOLERANCE: f32 = 0.02;
 
-/// A batch goes to tract in parts of about this many numbers, whose copies stay in the cache.
-const PART: usize = 1 << 14;
+/// A batch goes to tract in chunks of about this many values, so that the copies stay in the cache.
+const CHUNK_VALUES: usize = 1 << 14;
 
 /// Cheap to clone and to share between threads.
 #[derive(Clone, Debug)]
@@ -60,13 +60,8 @@ impl Model {
         };
         let (one_row, many_rows) = (plan(Some(1))?, plan(None)?);
         verify_shapes(one_row.model(), manifest)?;
-        let model = Self {
-            manifest: Arc::new(manifest.clone()),
-            id: "unsaved".into(),
-            is_fused: fused.is_some(),
-            one_row,
-            many_rows,
-        };
+        let is_fused = fused.is_some();
+        let model = Self { manifest: Arc::new(manifest.clone()), id: "unsaved".into(), is_fused, one_row, many_rows };
         model.self_test()?;
         Ok(model)
     }
@@ -74,10 +69,8 @@ impl Model {
     /// The same model on tract's own operators only: the plain version that fused ops are tested against.
     pub fn unfused(file: &ModelFile) -> Result<Self> {
         file.manifest.validate()?;
-        Self::prepare(&ModelFile {
-            manifest: file.manifest.clone(),
-            graph: Graph::Foreign(Box::new(file.graph.to_proto())),
-        })
+        let graph = Graph::Foreign(Box::new(file.graph.to_proto()));
+        Self::prepare(&ModelFile { manifest: file.manifest.clone(), graph })
     }
 
     pub fn manifest(&self) -> &Arc<Manifest> {
@@ -96,7 +89,7 @@ impl Model {
     pub fn runner(&self) -> Result<Runner> {
         Ok(Runner {
             width: self.manifest.inputs(),
-            part: (PART / self.manifest.inputs()).max(1).next_multiple_of(TILE) * self.manifest.inputs(),
+            chunk: (CHUNK_VALUES / self.manifest.inputs()).max(1).next_multiple_of(TILE) * self.manifest.inputs(),
             is_fused: self.is_fused,
             one_row: self.one_row.spawn()?,
             many_rows: self.many_rows.spawn()?,
@@ -111,10 +104,8 @@ impl Model {
             let outputs = runner.run(&test.input)?;
             for ((&found, &recorded), check) in outputs.checks.iter().zip(&test.checks).zip(&self.manifest.checks) {
                 let tolerance = SELF_TEST_TOLERANCE * recorded.abs().max(check.evidence.threshold());
-                ensure!(
-                    (found - recorded).abs() <= tolerance,
-                    "it fails its self-test: a check gives {found}, not {recorded}"
-                );
+                let agrees = (found - recorded).abs() <= tolerance;
+                ensure!(agrees, "it fails its self-test: a check gives {found}, not {recorded}");
             }
         }
         Ok(())
@@ -127,10 +118,8 @@ impl ModelFile {
         let mut runner = Model::new(&self)?.runner()?;
         for input in inputs {
             let checks = runner.run(input)?.checks.to_vec();
-            ensure!(
-                checks.iter().all(|check| check.is_finite()),
-                "the model gives no number for its own training data"
-            );
+            let are_finite = checks.iter().all(|check| check.is_finite());
+            ensure!(are_finite, "the model gives no number for its own training data");
             self.manifest.self_tests.push(SelfTest { input: input.to_vec(), checks });
         }
         Ok(self)
@@ -146,7 +135,7 @@ fn verify_supports(file: &ModelFile) -> Result<()> {
             Graph::Checks(checks) => {
                 checks.nets.get(index).is_none_or(|net| net.taps.iter().all(|tap| stated.contains(tap)))
             }
-            // Any output of these may depend on any input.
+            // In these graphs, any output may depend on any input.
             Graph::Network(_) | Graph::Forest(_) | Graph::Foreign(_) => stated.len() == manifest.inputs(),
         };
         ensure!(is_complete, "its manifest understates the support of check {index}: the graph reads other values too");
@@ -171,8 +160,8 @@ fn verify_shapes(model: &TypedModel, manifest: &Manifest) -> Result<()> {
 #[derive(Debug)]
 pub struct Runner {
     width: usize,
-    /// The numbers in a part of a batch: whole rows.
-    part: usize,
+    /// The values in one chunk of a batch, which holds whole rows.
+    chunk: usize,
     is_fused: bool,
     one_row: TypedSimpleState,
     many_rows: TypedSimpleState,
@@ -184,15 +173,15 @@ impl Runner {
     /// Scores any number of inputs, laid end to end.
     pub fn run(&mut self, inputs: &[f32]) -> Result<Outputs<'_>> {
         self.outputs.iter_mut().for_each(Vec::clear);
-        inputs.chunks(self.part).try_for_each(|part| self.append(part))?;
+        inputs.chunks(self.chunk).try_for_each(|chunk| self.append(chunk))?;
         let [checks, expected] = &self.outputs;
         Ok(Outputs { checks, expected })
     }
 
-    fn append(&mut self, part: &[f32]) -> Result<()> {
-        let rows = part.len() / self.width;
-        ensure!(part.len() == rows * self.width, "the model takes whole rows of {} values", self.width);
-        fused::recycle(&mut self.input, [rows, self.width])?.as_slice_mut()?.copy_from_slice(part);
+    fn append(&mut self, chunk: &[f32]) -> Result<()> {
+        let rows = chunk.len() / self.width;
+        ensure!(chunk.len() == rows * self.width, "the model takes whole rows of {} values", self.width);
+        fused::recycle(&mut self.input, [rows, self.width])?.as_slice_mut()?.copy_from_slice(chunk);
         let input = self.input.clone().into_tvalue();
         let state = if rows == 1 { &mut self.one_row } else { &mut self.many_rows };
         if self.is_fused { fused::run(state, input) } else { state.run_reuse(&mut tvec![input]) }?;

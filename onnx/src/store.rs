@@ -1,4 +1,4 @@
-//! Model files on disk: size, signature and atomic replacement.
+//! Reads a model file from disk, and verifies its size and its signature.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -15,7 +15,7 @@ pub fn signature_path(model: &Path) -> PathBuf {
     model.with_added_extension("minisig")
 }
 
-/// The file's bytes. With a key, only if its owner signed exactly these bytes.
+/// With a key, fails unless the key's owner signed exactly these bytes.
 pub fn read_verified(path: &Path, key: Option<&PublicKey>) -> Result<Vec<u8>> {
     let file = File::open(path)?;
     let size = file.metadata()?.len();

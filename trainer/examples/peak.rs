@@ -1,6 +1,6 @@
 //! Prints how many multiply-adds a second the cores can do, with every number in a register.
 //!
-//! It runs on all of rayon's threads at once and adds up the best spell of each, so a busy machine does not lower the
+//! It runs on all of rayon's threads at once and adds up the best trial of each, so a busy machine does not lower the
 //! peak. It prints `null` where it has no vector instructions to measure.
 
 use std::hint::black_box;
@@ -12,18 +12,18 @@ use levee_onnx::network::widest;
 use pulp::{Arch, Simd, WithSimd};
 
 const ROUNDS: usize = 100_000;
-const SPELLS: usize = 1000;
+const TRIALS: usize = 1000;
 
 fn main() -> Result<()> {
-    let best = || (0..SPELLS).map(|_| widest().dispatch(Spell)).fold(0.0, f64::max);
+    let best = || (0..TRIALS).map(|_| widest().dispatch(PeakTrial)).fold(0.0, f64::max);
     let has_vectors = !matches!(widest(), Arch::Scalar);
     let peak = has_vectors.then(|| rayon::broadcast(|_| best()).into_iter().sum::<f64>());
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&peak)?)?)
 }
 
-struct Spell;
+struct PeakTrial;
 
-impl WithSimd for Spell {
+impl WithSimd for PeakTrial {
     type Output = f64;
 
     #[inline(always)]

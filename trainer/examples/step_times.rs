@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use levee_onnx::network::{Activation, Stack, combine};
-use levee_trainer::gan::{Gan, NOISE};
+use levee_trainer::gan::{Gan, NOISE_WIDTH};
 use levee_trainer::models::Hardening;
 use levee_trainer::models::autoencoder::{Objective, Settings};
 use levee_trainer::nn::{self, Optimiser, Rule};
@@ -95,6 +95,6 @@ fn classifier(stack: Stack, batch: usize) -> Step {
 
 fn gan(batch: usize) -> Step {
     let mut gan = Gan::new(44, 0.001, &mut StdRng::seed_from_u64(0));
-    let [real, noise] = [44, NOISE].map(|width| nn::matrix(numbers(batch * width), width));
+    let [real, noise] = [44, NOISE_WIDTH].map(|width| nn::matrix(numbers(batch * width), width));
     Box::new(move || gan.step(real.clone(), noise.clone()))
 }

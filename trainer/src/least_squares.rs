@@ -1,5 +1,8 @@
 //! Least squares by the normal equations `A x = b`, with `A = L Lᵀ`.
 
+/// Added to the diagonal of `JᵀJ`, which keeps a step finite along an unknown that no error depends on.
+const RIDGE: f64 = 1e-3;
+
 /// The Cholesky factor `L` of a symmetric matrix, built for one unknown at a time and in any order.
 #[derive(Default)]
 pub struct Cholesky {
@@ -23,7 +26,7 @@ impl Cholesky {
         column
     }
 
-    /// Turns `b` into `x`, once every unknown has been added in order.
+    /// Turns `b` into `x` by forward and back substitution. Every unknown must have been added, in order.
     fn solve(&self, values: &mut [f64]) {
         let columns = || self.columns.chunks_exact(self.diagonal.len().max(1)).zip(&self.diagonal).enumerate();
         for (unknown, (column, diagonal)) in columns() {
@@ -37,36 +40,36 @@ impl Cholesky {
     }
 }
 
-/// The normal equations of a sum of squares.
+/// The Gauss-Newton system of errors `e` with Jacobian `J`: `cost = eᵀe`, `gradient = Jᵀe` and `hessian = JᵀJ`.
 #[derive(Clone)]
 pub struct Squares {
     pub cost: f64,
     size: usize,
-    curvature: Vec<f64>,
+    hessian: Vec<f64>,
     gradient: Vec<f64>,
 }
 
 impl Squares {
     pub fn new(size: usize) -> Self {
-        Self { cost: 0.0, size, curvature: vec![0.0; size * size], gradient: vec![0.0; size] }
+        Self { cost: 0.0, size, hessian: vec![0.0; size * size], gradient: vec![0.0; size] }
     }
 
-    /// Adds the square of `error`, which has a slope along some of the unknowns.
+    /// Adds one error, with its row of the Jacobian as sparse pairs of unknown and partial derivative.
     pub fn add(&mut self, error: f32, slopes: &[(usize, f32)]) {
         self.cost += f64::from(error * error);
         for &(row, slope) in slopes {
             self.gradient[row] += f64::from(error * slope);
-            slopes
-                .iter()
-                .for_each(|&(column, other)| self.curvature[row * self.size + column] += f64::from(slope * other));
+            for &(column, other) in slopes {
+                self.hessian[row * self.size + column] += f64::from(slope * other);
+            }
         }
     }
 
-    /// The Levenberg-Marquardt step.
+    /// The Levenberg-Marquardt step `x`, which solves `(JᵀJ + damping · diag(JᵀJ) + RIDGE · I) x = −Jᵀe`.
     pub fn step(&self, damping: f64) -> Vec<f32> {
         let (mut factor, mut step) = (Cholesky::default(), self.gradient.clone());
-        for (unknown, row) in self.curvature.chunks_exact(self.size.max(1)).enumerate() {
-            factor.add(unknown, row.iter().copied(), damping * row[unknown] + 1e-3);
+        for (unknown, row) in self.hessian.chunks_exact(self.size.max(1)).enumerate() {
+            factor.add(unknown, row.iter().copied(), damping * row[unknown] + RIDGE);
         }
         factor.solve(&mut step);
         step.into_iter().map(|value| -value as f32).collect()

@@ -1,4 +1,4 @@
-//! An event as an RFC 5424 message whose text is in the Common Event Format.
+//! Formats an event as an RFC 5424 syslog message whose text is in the Common Event Format.
 
 use levee_protocol::event::{AlarmEvent, EventKind};
 use levee_shared::Priority;
@@ -59,7 +59,6 @@ fn text_from_the_broker_adds_no_field_and_no_line() {
     let event = AlarmEvent { id: "a|b".into(), reason, ..AlarmEvent::new(Change::Raised, Time::from_seconds(1)) };
     let message = message("north gate\n", "plant", &event);
     assert!(message.starts_with("<131>1 1970-01-01T00:00:01Z north_gate_ levee - alarm - CEF:0|Levee|"), "{message}");
-    assert!(
-        message.ends_with(r"msg=x\\ cs1\=forged <0>1") && message.contains("|6|rt=1000 start=1000 externalId=a|b ")
-    );
+    assert!(message.ends_with(r"msg=x\\ cs1\=forged <0>1"));
+    assert!(message.contains("|6|rt=1000 start=1000 externalId=a|b "));
 }

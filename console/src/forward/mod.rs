@@ -22,7 +22,7 @@ use crate::store::{Queued, Store};
 
 /// For connecting, and for each answer.
 const TIMEOUT: Duration = Duration::from_secs(10);
-const IDLE: Duration = Duration::from_millis(100);
+const IDLE_PAUSE: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -49,18 +49,17 @@ fn parse_priority(text: &str) -> Result<Priority, &'static str> {
 }
 
 trait Destination: Send {
-    /// How many events it takes at once.
-    fn batch(&self) -> u32;
+    fn batch_size(&self) -> u32;
 
-    /// Succeeds only if the other side has them all.
+    /// Succeeds only if the receiver has every event.
     fn deliver(&self, events: &[Queued]) -> Result<()>;
 }
 
 pub struct Forwarder {
-    /// Without the path and the login of its URL, which may be secret.
+    /// The URL without its path and login, which may be secret.
     label: String,
-    key: Vec<u8>,
-    lowest: Priority,
+    url_hash: Vec<u8>,
+    min_priority: Priority,
     destination: Box<dyn Destination>,
 }
 
@@ -78,48 +77,49 @@ impl Forwarder {
         Ok(all)
     }
 
-    fn new(url: &Url, lowest: Priority, destination: impl Destination + 'static) -> Self {
+    fn new(url: &Url, min_priority: Priority, destination: impl Destination + 'static) -> Self {
         let label = format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort]);
-        Self { label, key: Sha256::digest(url.as_str()).to_vec(), lowest, destination: Box::new(destination) }
+        let url_hash = Sha256::digest(url.as_str()).to_vec();
+        Self { label, url_hash, min_priority, destination: Box::new(destination) }
     }
 
     pub fn spawn(self, store: Store, live: Arc<Live>) -> Result<()> {
-        let mut position = store.cursor(&self.key)?;
+        let mut position = store.cursor(&self.url_hash)?;
         let (mut backoff, mut failure) = (Backoff::up_to(MAX_BACKOFF), None);
         thread::spawn(move || {
             loop {
-                let pause =
-                    match self.forward(&store, position).with_context(|| format!("cannot forward to {}", self.label)) {
-                        Ok(next) => {
-                            if failure.take().is_some() {
-                                log::info!("forwarding to {} again", self.label);
-                                live.change().forwarding.remove(&self.key);
-                            }
-                            backoff.reset();
-                            if std::mem::replace(&mut position, next) == next { IDLE } else { Duration::ZERO }
+                let sent = self.forward(&store, position).with_context(|| format!("cannot forward to {}", self.label));
+                let pause = match sent {
+                    Ok(next) => {
+                        if failure.take().is_some() {
+                            log::info!("forwarding to {} again", self.label);
+                            live.change().forwarding.remove(&self.url_hash);
                         }
-                        Err(error) => {
-                            let latest = Failure::after(failure.as_ref(), &error);
-                            live.change().forwarding.insert(self.key.clone(), latest.clone());
-                            failure = Some(latest);
-                            backoff.after_failure()
-                        }
-                    };
+                        backoff.reset();
+                        if std::mem::replace(&mut position, next) == next { IDLE_PAUSE } else { Duration::ZERO }
+                    }
+                    Err(error) => {
+                        let latest = Failure::after(failure.as_ref(), &error);
+                        live.change().forwarding.insert(self.url_hash.clone(), latest.clone());
+                        failure = Some(latest);
+                        backoff.after_failure()
+                    }
+                };
                 thread::sleep(pause);
             }
         });
         Ok(())
     }
 
-    /// One batch. Returns the new position.
+    /// Forwards one batch, and returns the new position in the queue.
     fn forward(&self, store: &Store, position: i64) -> Result<i64> {
-        let mut events = store.events_after(position, self.destination.batch())?;
+        let mut events = store.events_after(position, self.destination.batch_size())?;
         let Some(next) = events.last().map(|last| last.position) else { return Ok(position) };
-        events.retain(|event| event.priority >= self.lowest);
+        events.retain(|event| event.priority >= self.min_priority);
         if !events.is_empty() {
             self.destination.deliver(&events)?;
         }
-        store.move_cursor(&self.key, next)?;
+        store.move_cursor(&self.url_hash, next)?;
         Ok(next)
     }
 }

@@ -1,4 +1,4 @@
-//! Syslog over TCP (RFC 6587) or TLS (RFC 5425), with each message's length before it.
+//! Forwards events to syslog over TCP (RFC 6587) or TLS (RFC 5425), with octet-counted framing.
 //!
 //! Syslog has no acknowledgement, and a write succeeds even if the server has just died. So each batch has a
 //! connection of its own, and counts as delivered when the server, having read to its end, closes its side too.
@@ -24,7 +24,7 @@ pub struct Syslog {
 
 impl Syslog {
     pub fn new(url: &Url, ca_file: Option<&Path>) -> Result<Self> {
-        let (usual_port, tls) = match url.scheme() {
+        let (default_port, tls) = match url.scheme() {
             "tcp" => (514, None),
             "tls" => {
                 let builder =
@@ -34,32 +34,32 @@ impl Syslog {
             _ => bail!("--syslog takes tcp://HOST:PORT or tls://HOST:PORT, since UDP can lose an alarm"),
         };
         let host = url.host_str().context("--syslog needs a host")?.trim_matches(['[', ']']).to_owned();
-        Ok(Self { host, port: url.port().unwrap_or(usual_port), tls })
+        Ok(Self { host, port: url.port().unwrap_or(default_port), tls })
     }
 }
 
 impl Destination for Syslog {
-    fn batch(&self) -> u32 {
+    fn batch_size(&self) -> u32 {
         100
     }
 
     fn deliver(&self, events: &[Queued]) -> Result<()> {
-        let mut frames = String::new();
+        let mut framed = String::new();
         for queued in events {
             let message = cef::message(&queued.agent, &queued.detector, &serde_json::from_str(&queued.json)?);
-            frames += &format!("{} {message}", message.len());
+            framed += &format!("{} {message}", message.len());
         }
         let mut socket: TcpStream = mqtt::dial(&self.host, self.port, TIMEOUT)?;
         let closed = if let Some(config) = &self.tls {
             let mut stream =
                 StreamOwned::new(ClientConnection::new(config.clone(), self.host.clone().try_into()?)?, socket);
-            stream.write_all(frames.as_bytes())?;
+            stream.write_all(framed.as_bytes())?;
             stream.flush()?;
             stream.conn.send_close_notify();
             stream.flush()?;
             wait_for_close(stream)
         } else {
-            socket.write_all(frames.as_bytes())?;
+            socket.write_all(framed.as_bytes())?;
             socket.shutdown(Shutdown::Write)?;
             wait_for_close(socket)
         };
@@ -69,7 +69,7 @@ impl Destination for Syslog {
 
 fn wait_for_close(stream: impl Read) -> io::Result<()> {
     match io::copy(&mut stream.take(1 << 16), &mut io::sink()) {
-        // Many servers close without TLS's own goodbye. One that had left data unread would reset instead.
+        // Many servers close without TLS's close_notify. A server with unread data would reset the connection instead.
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(()),
         read => read.map(drop),
     }

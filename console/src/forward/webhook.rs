@@ -1,4 +1,4 @@
-//! One POST for each event.
+//! Forwards events to a webhook, with one JSON POST for each.
 
 use std::path::Path;
 
@@ -38,7 +38,7 @@ impl Webhook {
 }
 
 impl Destination for Webhook {
-    fn batch(&self) -> u32 {
+    fn batch_size(&self) -> u32 {
         1
     }
 

@@ -15,7 +15,7 @@ pub struct Action {
     pub operator: String,
     pub what: String,
     pub comment: String,
-    /// `None` for what was no command.
+    /// `None` for an acknowledgement or a comment.
     pub reply: Option<Reply>,
 }
 
@@ -32,17 +32,12 @@ impl Action {
             Some(false) => Some(Reply::Refused(row.get("answer")?)),
             None => time_if_any(row, "expires")?.map(|expires| Reply::Awaited { expires }),
         };
-        Ok(Self {
-            time: time(row, "time")?,
-            operator: row.get("operator")?,
-            what: row.get("what")?,
-            comment: row.get("comment")?,
-            reply,
-        })
+        let time = time(row, "time")?;
+        Ok(Self { time, operator: row.get("operator")?, what: row.get("what")?, comment: row.get("comment")?, reply })
     }
 }
 
-/// For the record of who did what.
+/// The request as the audit trail shows it.
 fn describe(request: &Request) -> String {
     let length = |seconds: &u64| spell_duration(Duration::from_secs(*seconds));
     let subject = |group: &Option<String>| group.clone().unwrap_or_else(|| "the whole plant".into());
@@ -57,7 +52,7 @@ fn describe(request: &Request) -> String {
 }
 
 impl Store {
-    /// It is only a comment unless `seen` is the alarm's present priority, and nobody has acknowledged that.
+    /// Records only a comment, unless the alarm is unacknowledged and `seen` is still its priority.
     pub(crate) fn acknowledge(
         &self,
         alarm: i64,
@@ -84,8 +79,8 @@ impl Store {
         self.run(sql, params![detector, alarm, now.micros(), order.by, what, order.reason, id, expires]).map(drop)
     }
 
-    /// A copy of a command is refused, before or after the command itself is obeyed. Obeying is what counts.
-    pub(super) fn take_answer(&self, agent: &str, answer: &Answer) -> Result<()> {
+    /// An agent refuses a duplicate command, and its answers may come in any order, so "obeyed" overrides "refused".
+    pub(super) fn save_answer(&self, agent: &str, answer: &Answer) -> Result<()> {
         let sql = "UPDATE actions SET obeyed = ?1, answer = ?2 WHERE command = ?3 AND coalesce(obeyed, -1) < ?1
                    AND detector IN (SELECT id FROM detectors WHERE agent = ?4)";
         self.run(sql, params![answer.obeyed, answer.text, answer.id, agent]).map(drop)

@@ -1,4 +1,4 @@
-//! Alarms and advisories, as the pages ask for them.
+//! The pages' queries on alarms and advisories.
 
 use anyhow::Result;
 use levee_protocol::event::{AlarmEvent, EventKind};
@@ -48,7 +48,7 @@ pub struct Filter {
     pub kind: Option<EventKind>,
     pub priority: Option<Priority>,
     pub status: Option<Status>,
-    /// Of the onset, with `until` left out.
+    /// Bounds on the onset. `until` is exclusive.
     pub from: Option<Time>,
     pub until: Option<Time>,
     /// The id of the last alarm on the page before.
@@ -60,7 +60,7 @@ impl Alarm {
         self.ended.is_none()
     }
 
-    /// Whether it wants an operator now.
+    /// Whether the alarm needs an operator's attention now.
     pub fn is_active(&self) -> bool {
         self.kind == EventKind::Alarm && self.is_open() && !self.is_standing
     }
@@ -90,18 +90,16 @@ impl Store {
         Ok(self.all(&format!("SELECT {COLUMNS} FROM alarms a {JOINS} WHERE a.id = ?"), [id], Alarm::read)?.pop())
     }
 
-    /// The most urgent first, with how many there are in all. Those that are not active are standing alarms and advisories.
+    /// The active alarms, or else the standing alarms and advisories, most urgent first, and their total count.
     pub(crate) fn open_alarms(&self, active: bool, limit: u32) -> Result<(Vec<Alarm>, u32)> {
         let open = "FROM alarms INDEXED BY alarms_open WHERE ended IS NULL AND (is_advisory OR is_standing) != ?1";
         let order = "ORDER BY is_advisory, priority DESC, acknowledged_by IS NOT NULL, onset DESC";
         let sql = format!("SELECT {COLUMNS} FROM (SELECT * {open} {order} LIMIT ?2) a {JOINS} {order}");
-        Ok((
-            self.all(&sql, params![active, limit], Alarm::read)?,
-            self.one(&format!("SELECT count(*) {open}"), [active])?,
-        ))
+        let alarms = self.all(&sql, params![active, limit], Alarm::read)?;
+        Ok((alarms, self.one(&format!("SELECT count(*) {open}"), [active])?))
     }
 
-    /// Alarms that have come and gone since then with nobody looking, latest first.
+    /// Unacknowledged alarms that ended after `since`, latest first.
     pub(crate) fn missed_alarms(&self, since: Time, limit: u32) -> Result<Vec<Alarm>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM alarms a INDEXED BY alarms_ended {JOINS}
@@ -114,7 +112,7 @@ impl Store {
     /// The latest to arrive first.
     pub(crate) fn find_alarms(&self, filter: &Filter, limit: u32) -> Result<Vec<Alarm>> {
         let search = search_expression(&filter.search);
-        // Whichever table leads gives its rows in order, so a page reads no more of them than it has to.
+        // The outer table of the join yields rows in id order, so the query stops as soon as the page is full.
         let (source, id) = match search.is_empty() {
             true => (format!("alarms a NOT INDEXED {JOINS} WHERE :search = ''"), "a.id"),
             false => (
@@ -149,7 +147,7 @@ impl Store {
         self.all(&sql, params, Alarm::read)
     }
 
-    /// The first, and up to `limit` of the latest, in order.
+    /// The alarm's first event and up to `limit` of its latest, in order.
     pub(crate) fn events_of(&self, alarm: i64, limit: u32) -> Result<Vec<AlarmEvent>> {
         let sql = "SELECT * FROM (SELECT sequence, json FROM events WHERE alarm = ?1 ORDER BY sequence LIMIT 1)
                    UNION SELECT * FROM (SELECT sequence, json FROM events WHERE alarm = ?1 ORDER BY sequence DESC LIMIT ?2)

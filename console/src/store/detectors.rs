@@ -1,4 +1,4 @@
-//! Detectors and their health, as the pages ask for them.
+//! The pages' queries on detectors and their health.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ pub struct Detector {
     pub id: i64,
     pub agent: String,
     pub name: String,
-    /// `None` if its agent has never said.
+    /// `None` if its agent's status is unknown.
     pub is_online: Option<bool>,
     /// Since when it has been online or offline.
     pub since: Option<Time>,
@@ -46,7 +46,7 @@ impl Detector {
 }
 
 impl Store {
-    /// Those in service, by name.
+    /// The detectors that are not retired, sorted by name.
     pub(crate) fn detectors(&self) -> Result<Vec<Detector>> {
         self.all(&format!("{DETECTORS} WHERE NOT is_retired ORDER BY agent, d.name"), [], Detector::read)
     }
@@ -55,7 +55,7 @@ impl Store {
         Ok(self.all(&format!("{DETECTORS} WHERE id = ?"), [id], Detector::read)?.pop())
     }
 
-    /// For each of the last [`RATE_DAYS`] times 24 hours, latest first.
+    /// The number of alarms in each of the last [`RATE_DAYS`] periods of 24 hours, latest first.
     pub(crate) fn alarms_by_day(&self, detector: i64, now: Time) -> Result<Vec<u32>> {
         let sql = "SELECT max(0, ?1 - onset) / ?2 AS day, count(*) FROM alarms
                    WHERE detector = ?3 AND is_advisory = 0 AND onset > ?4 GROUP BY day";
@@ -67,7 +67,7 @@ impl Store {
         Ok(days)
     }
 
-    /// Over the last [`RATE_DAYS`], or since the detector was first heard of or first alarmed if that is later.
+    /// The mean over the last [`RATE_DAYS`], or since the detector's first state or alarm if that is later.
     pub(crate) fn alarms_a_day(&self, detector: i64, now: Time) -> Result<f64> {
         let sql =
             "SELECT (SELECT count(*) FROM alarms WHERE detector = ?1 AND is_advisory = 0 AND onset > ?2) AS count,
@@ -80,7 +80,7 @@ impl Store {
         Ok(self.all(sql, params![detector, rate_start(now), now.micros()], read)?[0])
     }
 
-    /// The first suspects of the last [`RATE_DAYS`], with how many alarms each headed.
+    /// The signals that were most often an alarm's first suspect in the last [`RATE_DAYS`], with their counts.
     pub(crate) fn worst_signals(&self, detector: i64, now: Time, limit: u32) -> Result<Vec<(String, u32)>> {
         let sql = "SELECT signal, count(*) AS count FROM alarms
                    WHERE detector = ? AND is_advisory = 0 AND onset > ? AND signal != ''

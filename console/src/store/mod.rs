@@ -1,9 +1,9 @@
-//! The database. No SQL is written outside this module.
+//! The console's SQLite database. No SQL is written outside this module.
 
 mod actions;
 mod alarms;
 mod detectors;
-mod news;
+mod ingest;
 mod queue;
 mod retention;
 #[cfg(test)]
@@ -20,8 +20,8 @@ use rusqlite::{Connection, Params, Row, TransactionBehavior};
 pub(crate) use self::actions::{Action, Reply};
 pub(crate) use self::alarms::{Alarm, Filter, Status};
 pub(crate) use self::detectors::{Detector, RATE_DAYS};
-pub(crate) use self::news::MAX_DETECTORS;
-pub use self::news::News;
+pub(crate) use self::ingest::MAX_DETECTORS;
+pub use self::ingest::Update;
 pub(crate) use self::queue::Queued;
 pub(crate) use self::retention::Retention;
 
@@ -32,9 +32,9 @@ const APPLICATION_ID: i32 = 0x4c45_5645;
 /// One connection. Each thread has its own.
 pub struct Store(Connection);
 
-/// Makes the database if there is none. No second console can use it while the returned lock lives.
-pub fn claim(path: &Path) -> Result<File> {
-    let claim = || {
+/// Creates the database if there is none. No second console can use it until the returned lock is dropped.
+pub fn create_and_lock(path: &Path) -> Result<File> {
+    let attempt = || {
         fs::create_dir_all(path.parent().context("that is no file")?)?;
         let mut private = File::options();
         #[cfg(unix)]
@@ -47,7 +47,7 @@ pub fn claim(path: &Path) -> Result<File> {
         Store::open(path)?.set_up()?;
         Ok(lock)
     };
-    claim().with_context(|| format!("cannot use the database {}", path.display()))
+    attempt().with_context(|| format!("cannot use the database {}", path.display()))
 }
 
 impl Store {
@@ -72,12 +72,12 @@ impl Store {
         Ok(())
     }
 
-    /// Tells this database from others that listen to the same broker.
+    /// A random id that distinguishes this database from others on the same broker.
     pub(crate) fn identity(&self) -> Result<String> {
         self.one("SELECT identity FROM console", [])
     }
 
-    /// Returns how many rows it changed.
+    /// Executes a statement, and returns how many rows it changed.
     fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.0.prepare_cached(sql)?.execute(params)?)
     }

@@ -1,4 +1,4 @@
-//! The events as a queue, with a cursor for each destination.
+//! Reads the stored events as a queue for forwarding, with a cursor for each destination.
 
 use anyhow::Result;
 use levee_shared::Priority;
@@ -10,7 +10,7 @@ pub struct Queued {
     pub position: i64,
     pub agent: String,
     pub detector: String,
-    /// The highest that its alarm has had, so that whoever is told of an alarm is told of its end.
+    /// The alarm's highest priority so far, so that a destination that got an alarm also gets its end.
     pub priority: Priority,
     pub json: String,
 }

@@ -12,7 +12,7 @@ use super::Store;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 /// Rows of each table in one transaction: few enough that new events hardly wait.
-const STEP: u32 = 200;
+const BATCH_ROWS: u32 = 200;
 const PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, clap::Args)]
@@ -61,7 +61,7 @@ impl Store {
         self.one(sql, [])
     }
 
-    /// One step of it. Returns how many rows went.
+    /// Deletes one batch of the records up to `horizon`, and returns how many rows that was.
     fn forget_until(&self, horizon: i64) -> Result<usize> {
         let statements = [
             "DELETE FROM alarms WHERE id IN
@@ -69,15 +69,15 @@ impl Store {
             "DELETE FROM states WHERE id IN (SELECT id FROM states ORDER BY id LIMIT ?2) AND received <= ?1",
             "DELETE FROM actions WHERE id IN (SELECT id FROM actions WHERE alarm IS NULL ORDER BY id LIMIT ?2) AND time <= ?1",
         ];
-        statements.into_iter().map(|sql| self.run(sql, params![horizon, STEP])).sum()
+        statements.into_iter().map(|sql| self.run(sql, params![horizon, BATCH_ROWS])).sum()
     }
 
     /// An open alarm is never forgotten, but when nothing else is left its events are.
     fn forget_the_oldest(&self) -> Result<usize> {
         let sql = "SELECT min(coalesce((SELECT received FROM alarms WHERE ended IS NOT NULL ORDER BY received LIMIT 1 OFFSET ?1), ?2),
                               coalesce((SELECT received FROM states ORDER BY id LIMIT 1 OFFSET ?1), ?2))";
-        match self.forget_until(self.one(sql, params![STEP, i64::MAX])?)? {
-            0 => self.run("DELETE FROM events WHERE id IN (SELECT id FROM events ORDER BY id LIMIT ?)", [STEP]),
+        match self.forget_until(self.one(sql, params![BATCH_ROWS, i64::MAX])?)? {
+            0 => self.run("DELETE FROM events WHERE id IN (SELECT id FROM events ORDER BY id LIMIT ?)", [BATCH_ROWS]),
             rows => Ok(rows),
         }
     }

@@ -11,7 +11,7 @@ const NOW: Time = Time::from_seconds(1_800_000_000);
 
 fn store() -> (Store, TempDir) {
     let folder = TempDir::new().unwrap();
-    claim(&folder.path().join("db")).unwrap();
+    create_and_lock(&folder.path().join("db")).unwrap();
     (Store::open(&folder.path().join("db")).unwrap(), folder)
 }
 
@@ -19,15 +19,15 @@ fn event(id: &str, sequence: u32, state: Change) -> AlarmEvent {
     AlarmEvent { id: id.into(), sequence, reason: format!("L_T1 is high in {id}"), ..AlarmEvent::new(state, NOW) }
 }
 
-fn news(event: &AlarmEvent) -> News {
-    News::read("north", Channel::Events("plant"), to_json(event).as_bytes()).unwrap().unwrap()
+fn update(event: &AlarmEvent) -> Update {
+    Update::read("north", Channel::Events("plant"), to_json(event).as_bytes()).unwrap().unwrap()
 }
 
-fn state(open: &[&AlarmEvent]) -> News {
+fn state(open: &[&AlarmEvent]) -> Update {
     let open: Vec<OpenAlarm> = open.iter().map(|&event| event.into()).collect();
     let report = json!({"state": "degraded", "reason": "", "blind": false, "missing": [], "shelved": [],
                         "retrain": false, "model": "", "open": open});
-    News::read("north", Channel::State("plant"), report.to_string().as_bytes()).unwrap().unwrap()
+    Update::read("north", Channel::State("plant"), report.to_string().as_bytes()).unwrap().unwrap()
 }
 
 fn open(store: &Store) -> Vec<String> {
@@ -38,29 +38,30 @@ fn open(store: &Store) -> Vec<String> {
 fn events_count_once_in_any_order() {
     let (mut store, _folder) = store();
     let [raised, updated, cleared] = [event("a", 0, Raised), event("a", 1, Updated), event("a", 2, Cleared)];
-    store.take(&[&updated, &cleared, &raised, &updated, &raised].map(news), NOW).unwrap();
+    store.ingest(&[&updated, &cleared, &raised, &updated, &raised].map(update), NOW).unwrap();
     assert_eq!(store.events_of(1, 10).unwrap(), [raised, updated, cleared]);
     assert!(open(&store).is_empty());
 }
 
 #[test]
-fn a_state_mends_what_events_have_missed_but_reopens_nothing_that_has_cleared() {
+fn a_state_makes_up_for_lost_events_but_reopens_nothing_that_has_cleared() {
     let (mut store, _folder) = store();
     let [lost_end, unheard, cleared] = ["lost end", "unheard", "cleared"].map(|id| event(id, 0, Raised));
-    store.take(&[news(&lost_end), news(&event("cleared", 1, Cleared)), state(&[&unheard, &cleared])], NOW).unwrap();
+    let updates = [update(&lost_end), update(&event("cleared", 1, Cleared)), state(&[&unheard, &cleared])];
+    store.ingest(&updates, NOW).unwrap();
     assert_eq!(open(&store), ["unheard"]);
-    store.take(&[state(&[&lost_end])], NOW).unwrap();
+    store.ingest(&[state(&[&lost_end])], NOW).unwrap();
     assert_eq!(open(&store), ["lost end"]);
 }
 
 #[test]
 fn an_alarm_that_grows_worse_wants_acknowledging_again() {
     let (mut store, _folder) = store();
-    store.take(&[news(&event("a", 0, Raised))], NOW).unwrap();
+    store.ingest(&[update(&event("a", 0, Raised))], NOW).unwrap();
     store.acknowledge(1, Some(Priority::Medium), "kim", "", NOW).unwrap();
-    store.take(&[news(&event("a", 1, Updated))], NOW).unwrap();
+    store.ingest(&[update(&event("a", 1, Updated))], NOW).unwrap();
     assert_eq!(store.alarm(1).unwrap().unwrap().acknowledged_by.as_deref(), Some("kim"));
-    store.take(&[news(&AlarmEvent { priority: Priority::High, ..event("a", 2, Updated) })], NOW).unwrap();
+    store.ingest(&[update(&AlarmEvent { priority: Priority::High, ..event("a", 2, Updated) })], NOW).unwrap();
     store.acknowledge(1, Some(Priority::Medium), "kim", "from a page that is out of date", NOW).unwrap();
     assert_eq!(store.alarm(1).unwrap().unwrap().acknowledged_by, None);
 }
@@ -68,7 +69,7 @@ fn an_alarm_that_grows_worse_wants_acknowledging_again() {
 #[test]
 fn a_search_takes_any_text_as_words() {
     let (mut store, _folder) = store();
-    store.take(&[news(&event("first", 0, Raised)), news(&event("second", 0, Raised))], NOW).unwrap();
+    store.ingest(&[update(&event("first", 0, Raised)), update(&event("second", 0, Raised))], NOW).unwrap();
     let count =
         |search: &str| store.find_alarms(&Filter { search: search.into(), ..Filter::default() }, 9).unwrap().len();
     assert_eq!(["l_t1", "L_T1 sec", "L_T2", "\"high\0", "first OR second", "* ("].map(count), [2, 1, 0, 2, 0, 2]);
@@ -77,10 +78,10 @@ fn a_search_takes_any_text_as_words() {
 #[test]
 fn limits_of_age_and_size_spare_open_alarms() {
     let (mut store, _folder) = store();
-    store.take(&[news(&event("open", 0, Raised)), news(&event("old", 0, Cleared))], NOW).unwrap();
+    store.ingest(&[update(&event("open", 0, Raised)), update(&event("old", 0, Cleared))], NOW).unwrap();
     let later = NOW + Duration::from_hours(48);
-    let recent: Vec<_> = (0..4000).map(|number| news(&event(&number.to_string(), 0, Cleared))).collect();
-    store.take(&recent, later).unwrap();
+    let recent: Vec<_> = (0..4000).map(|number| update(&event(&number.to_string(), 0, Cleared))).collect();
+    store.ingest(&recent, later).unwrap();
     let retention = Retention { keep_days: 1, max_size: 100 };
     retention.enforce(&store, later).unwrap();
     assert_eq!(store.find_alarms(&Filter::default(), 9999).unwrap().len(), 4001);
@@ -94,10 +95,10 @@ fn limits_of_age_and_size_spare_open_alarms() {
 #[test]
 fn a_file_that_is_not_ours_or_is_newer_or_in_use_is_refused() {
     let (store, folder) = store();
-    let refusal = |name: &str| format!("{:#}", claim(&folder.path().join(name)).unwrap_err());
+    let refusal = |name: &str| format!("{:#}", create_and_lock(&folder.path().join(name)).unwrap_err());
     Connection::open(folder.path().join("other")).unwrap().execute_batch("CREATE TABLE t (x)").unwrap();
     assert!(refusal("other").contains("another program"));
-    let lock = claim(&folder.path().join("db")).unwrap();
+    let lock = create_and_lock(&folder.path().join("db")).unwrap();
     assert!(refusal("db").contains("another console"));
     drop(lock);
     store.0.execute_batch("PRAGMA user_version = 2").unwrap();
@@ -107,8 +108,8 @@ fn a_file_that_is_not_ours_or_is_newer_or_in_use_is_refused() {
 #[test]
 fn retiring_a_detector_clears_its_alarms_with_an_event_that_says_so() {
     let (mut store, _folder) = store();
-    let retirement = News::read("north", Channel::State("plant"), b"").unwrap().unwrap();
-    store.take(&[news(&event("a", 0, Raised)), retirement], NOW).unwrap();
+    let retirement = Update::read("north", Channel::State("plant"), b"").unwrap().unwrap();
+    store.ingest(&[update(&event("a", 0, Raised)), retirement], NOW).unwrap();
     let last = store.events_of(1, 9).unwrap().pop().unwrap();
     assert!(last.state == Cleared && last.reason.contains("retired") && open(&store).is_empty());
 }

@@ -1,4 +1,4 @@
-//! Where the pages are served, and which requests are let in.
+//! The listening address and TLS, and the guards against DNS rebinding and cross-site requests.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ use rustls::ServerConfig;
 use super::App;
 use crate::users::Users;
 
-const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
+const SECURITY_POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
 #[derive(Clone, clap::Args)]
 pub struct Access {
@@ -47,11 +47,8 @@ impl Access {
         );
         ensure!(self.hosts.is_empty() || self.users.is_some(), "--host is for other machines, so it needs --users");
         if let Some(path) = &self.users {
-            ensure!(
-                !Users::read(path)?.is_empty(),
-                "{} names nobody; add a user with `levee password`",
-                path.display()
-            );
+            let users = Users::read(path)?;
+            ensure!(!users.is_empty(), "{} names nobody; add a user with `levee password`", path.display());
         }
         Ok(())
     }
@@ -69,7 +66,7 @@ impl Access {
     fn refusal(&self, request: &Request) -> Option<(StatusCode, &'static str)> {
         let value = |name| request.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
         let host = value(header::HOST).or(request.uri().authority().map(Authority::as_str)).unwrap_or_default();
-        if !self.knows(host) {
+        if !self.is_own_host(host) {
             return Some((StatusCode::MISDIRECTED_REQUEST, "This console does not go by that name; see --host."));
         }
         let origin = value(header::ORIGIN).and_then(|origin| origin.split_once("://")).map(|(_, authority)| authority);
@@ -77,8 +74,8 @@ impl Access {
         is_foreign.then_some((StatusCode::FORBIDDEN, "Only the console's own pages may post to it."))
     }
 
-    /// Another site can point a name of its own at this address, but not an address or one of our names.
-    fn knows(&self, authority: &str) -> bool {
+    /// Against DNS rebinding: another site can point its own name at this address, but not an IP address or our names.
+    fn is_own_host(&self, authority: &str) -> bool {
         authority.parse::<Authority>().is_ok_and(|authority| {
             let host = authority.host();
             let mut names = self.hosts.iter().map(String::as_str).chain(["localhost"]);
@@ -94,7 +91,7 @@ pub(super) async fn guard(State(app): State<Arc<App>>, request: Request, next: N
     }
     let mut response = next.run(request).await;
     let headers = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, SECURITY_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-store"),

@@ -14,7 +14,7 @@ use super::{Visit, Visitor};
 use crate::store::{Alarm, Filter, Store};
 
 const ROWS_AT_ONCE: u32 = 2000;
-/// With the mark by which Excel knows UTF-8.
+/// Starts with a byte order mark, by which Excel recognises UTF-8.
 const HEADER: &str =
     "\u{feff}onset,ended,agent,detector,kind,priority,signal,reason,standing,accepted,acknowledged_by,id\n";
 
@@ -26,22 +26,21 @@ pub(super) async fn download(Extension(visit): Visitor, extract::Query(query): e
     let (chunks, stream) = mpsc::channel(1);
     // A worker is held for one chunk only, so a slow download keeps no page waiting.
     tokio::spawn(async move {
-        let mut next = Ok((HEADER.as_bytes().to_vec(), Some(filter.before.unwrap_or(i64::MAX))));
-        loop {
-            filter.before = next.as_ref().ok().and_then(|(_, last)| *last);
-            if chunks.send(next.map(|(bytes, _)| bytes)).await.is_err() || filter.before.is_none() {
-                return;
-            }
-            let (visit, filter) = (visit.clone(), filter.clone());
-            next =
-                tokio::task::spawn_blocking(move || chunk(&visit, &filter)).await.unwrap_or_else(|it| Err(it.into()));
+        let mut pending: Result<Vec<u8>> = Ok(HEADER.as_bytes().to_vec());
+        filter.before = Some(filter.before.unwrap_or(i64::MAX));
+        while chunks.send(pending).await.is_ok() && filter.before.is_some() {
+            let (visit, page) = (visit.clone(), filter.clone());
+            let task = tokio::task::spawn_blocking(move || chunk(&visit, &page));
+            let next = task.await.unwrap_or_else(|error| Err(error.into()));
+            filter.before = next.as_ref().ok().and_then(|(_, last_id)| *last_id);
+            pending = next.map(|(bytes, _)| bytes);
         }
     });
     let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, "attachment; filename=alarms.csv")];
     (headers, Body::from_stream(ReceiverStream::new(stream))).into_response()
 }
 
-/// With the id of its last alarm, if it has any.
+/// The next rows as CSV, and the id of the last alarm among them, if there is any.
 fn chunk(visit: &Visit, filter: &Filter) -> Result<(Vec<u8>, Option<i64>)> {
     let alarms = Store::open(&visit.app.database)?.find_alarms(filter, ROWS_AT_ONCE)?;
     let mut writer = csv::Writer::from_writer(Vec::new());

@@ -1,4 +1,4 @@
-//! What the pages post: acknowledgements, and orders for a gateway.
+//! Handles the forms that the pages post: acknowledgements, and orders for a gateway.
 
 use anyhow::{Result, ensure};
 use axum::extract::Path;
@@ -9,15 +9,15 @@ use levee_protocol::{Clock, duration};
 use levee_shared::Priority;
 use serde::Deserialize;
 
-use super::{MAX_TEXT, Refusal, Visit, Visitor, pages};
-use crate::live::Connection;
-use crate::orders;
+use super::{HttpError, MAX_TEXT, Visit, Visitor, pages};
+use crate::live::BrokerStatus;
+use crate::orders::{self, Signer};
 use crate::store::{Alarm, Detector, Store};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Fields {
-    /// Only asked for where nobody signs in.
+    /// The operator's name, which is asked for only on a console without sign-in.
     by: String,
     comment: String,
     action: String,
@@ -33,16 +33,16 @@ pub(super) struct Fields {
 impl Fields {
     fn operator(&self, visit: &Visit) -> Result<String> {
         let name = visit.user.as_deref().unwrap_or(self.by.trim());
-        ensure!(!name.is_empty(), Refusal::bad("Give your name."));
+        ensure!(!name.is_empty(), HttpError::bad("Give your name."));
         let is_short = name.len().max(self.comment.len()) <= MAX_TEXT;
-        ensure!(is_short, Refusal::bad(format!("A name or a comment may have up to {MAX_TEXT} bytes.")));
-        visit.app.live.facts().last_operator = Some(name.to_owned());
+        ensure!(is_short, HttpError::bad(format!("A name or a comment may have up to {MAX_TEXT} bytes.")));
+        visit.app.live.state().last_operator = Some(name.to_owned());
         Ok(name.to_owned())
     }
 
-    fn request(&self, alarm: Option<&Alarm>) -> Result<Request, Refusal> {
-        let alarm = || alarm.map(|alarm| alarm.name.clone()).ok_or_else(|| Refusal::missing("alarm"));
-        let seconds = || duration::parse(self.length.trim()).map(|length| length.as_secs()).map_err(Refusal::bad);
+    fn request(&self, alarm: Option<&Alarm>) -> Result<Request, HttpError> {
+        let alarm = || alarm.map(|alarm| alarm.name.clone()).ok_or_else(|| HttpError::missing("alarm"));
+        let seconds = || duration::parse(self.length.trim()).map(|length| length.as_secs()).map_err(HttpError::bad);
         let (signal, group) = (self.signal.clone(), (!self.group.is_empty()).then(|| self.group.clone()));
         Ok(match self.action.as_str() {
             "accept" => Request::Accept { alarm: alarm()? },
@@ -51,7 +51,7 @@ impl Fields {
             "unshelve" => Request::Unshelve { signal },
             "maintenance" => Request::Maintenance { group, seconds: seconds()? },
             "end-maintenance" => Request::EndMaintenance { group },
-            _ => return Err(Refusal::bad("There is no such action.")),
+            _ => return Err(HttpError::bad("There is no such action.")),
         })
     }
 }
@@ -62,7 +62,7 @@ pub(super) async fn acknowledge(
     Form(fields): Form<Fields>,
 ) -> Response {
     let work = move |visit: &Visit, store: &Store| {
-        store.alarm(id)?.ok_or_else(|| Refusal::missing("alarm"))?;
+        store.alarm(id)?.ok_or_else(|| HttpError::missing("alarm"))?;
         store.acknowledge(id, fields.seen, &fields.operator(visit)?, fields.comment.trim(), Clock::wall())?;
         visit.app.live.refresh_pages();
         Ok(Redirect::to(&format!("/alarms/{id}")))
@@ -72,18 +72,14 @@ pub(super) async fn acknowledge(
 
 pub(super) async fn order(Extension(visit): Visitor, Path(id): Path<i64>, Form(fields): Form<Fields>) -> Response {
     let work = move |visit: &Visit, store: &Store| {
-        let detector = store.detector(id)?.ok_or_else(|| Refusal::missing("detector"))?;
+        let detector = store.detector(id)?.ok_or_else(|| HttpError::missing("detector"))?;
         let alarm = fields.alarm.map(|alarm| store.alarm(alarm)).transpose()?.flatten().filter(|it| it.detector == id);
         let (by, reason) = (fields.operator(visit)?, fields.comment.trim().to_owned());
-        ensure!(!reason.is_empty(), Refusal::bad("Give a reason, for the gateway's log."));
+        ensure!(!reason.is_empty(), HttpError::bad("Give a reason, for the gateway's log."));
         let order =
             Order { by, reason, detector: Some(detector.name.clone()), request: fields.request(alarm.as_ref())? };
         let back = alarm.as_ref().map_or(format!("/detectors/{id}"), |alarm| format!("/alarms/{}", alarm.id));
-        let signer = match visit.app.signer.as_ref().ok_or("This console has no operator key") {
-            Ok(signer) => obstacle(visit, &detector).map_or(Ok(signer), Err),
-            Err(obstacle) => Err(obstacle),
-        };
-        match signer {
+        match usable_signer(visit, &detector) {
             Ok(signer) => {
                 let command = orders::command(&detector.agent, order);
                 store.add_command(id, alarm.map(|alarm| alarm.id), &command, Clock::wall())?;
@@ -100,13 +96,14 @@ pub(super) async fn order(Extension(visit): Visitor, Path(id): Path<i64>, Form(f
     visit.answer(work).await
 }
 
-/// Why a signed command would not be obeyed.
-fn obstacle(visit: &Visit, detector: &Detector) -> Option<&'static str> {
+/// The signer, or the reason why a signed command would not be obeyed.
+fn usable_signer<'a>(visit: &'a Visit, detector: &Detector) -> Result<&'a Signer, &'static str> {
+    let signer = visit.app.signer.as_ref().ok_or("This console has no operator key")?;
     if !detector.report.as_ref().is_some_and(|report| report.takes_commands) {
-        Some("That agent's config names no operator key")
-    } else if !matches!(visit.app.live.facts().broker, Connection::Up) {
-        Some("The broker cannot be reached")
+        Err("That agent's config names no operator key")
+    } else if !matches!(visit.app.live.state().broker, BrokerStatus::Up) {
+        Err("The broker cannot be reached")
     } else {
-        (detector.is_online != Some(true)).then_some("That agent is offline")
+        (detector.is_online == Some(true)).then_some(signer).ok_or("That agent is offline")
     }
 }

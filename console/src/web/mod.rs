@@ -1,4 +1,4 @@
-//! The web server: its routes, and what every handler has at hand.
+//! The web server: its routes, and the state that its handlers share.
 
 mod access;
 mod export;
@@ -31,8 +31,7 @@ const MAX_TEXT: usize = 1000;
 
 /// Pages that are rendered at once. Each has a connection to the database, so this bounds the memory.
 const WORKERS: usize = 8;
-/// In bytes.
-const MAX_FORM: usize = 16 << 10;
+const MAX_FORM_BYTES: usize = 16 << 10;
 
 struct App {
     access: Access,
@@ -43,7 +42,7 @@ struct App {
     sessions: Option<Sessions>,
 }
 
-/// One request that has been let in.
+/// The context of one authorised request.
 #[derive(Clone)]
 struct Visit {
     app: Arc<App>,
@@ -53,19 +52,19 @@ struct Visit {
 
 type Visitor = Extension<Visit>;
 
-/// A fault of the request, for the user to mend.
+/// An error that is shown to the user as a page, with its HTTP status.
 #[derive(Debug)]
-struct Refusal(StatusCode, String);
+struct HttpError(StatusCode, String);
 
-impl std::fmt::Display for Refusal {
+impl std::fmt::Display for HttpError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.1)
     }
 }
 
-impl std::error::Error for Refusal {}
+impl std::error::Error for HttpError {}
 
-impl Refusal {
+impl HttpError {
     fn bad(message: impl ToString) -> Self {
         Self(StatusCode::BAD_REQUEST, message.to_string())
     }
@@ -81,9 +80,9 @@ impl Visit {
         let run = move || match Store::open(&self.app.database).and_then(|store| work(&self, &store)) {
             Ok(answer) => answer.into_response(),
             Err(error) => {
-                let Refusal(status, message) = error.downcast().unwrap_or_else(|error| {
+                let HttpError(status, message) = error.downcast().unwrap_or_else(|error| {
                     log::error!("cannot answer a request: {error:#}");
-                    Refusal(StatusCode::INTERNAL_SERVER_ERROR, format!("The console has failed: {error:#}"))
+                    HttpError(StatusCode::INTERNAL_SERVER_ERROR, format!("The console has failed: {error:#}"))
                 });
                 (status, pages::notice(&self, &message)).into_response()
             }
@@ -145,7 +144,7 @@ fn routes(app: Arc<App>) -> Router {
         .route("/console.css", asset("text/css", include_str!("console.css")))
         .route("/console.js", asset("text/javascript", include_str!("console.js")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
-        .layer(DefaultBodyLimit::max(MAX_FORM))
+        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
         .layer(middleware::from_fn_with_state(app.clone(), access::guard))
         .with_state(app)
 }

@@ -1,4 +1,4 @@
-//! The filters of the list of alarms, as they stand in its URL.
+//! The filters of the list of alarms, as query parameters of its URL.
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -7,7 +7,7 @@ use levee_shared::{Priority, Time};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
-use super::Refusal;
+use super::HttpError;
 use crate::store::{Filter, Status};
 
 /// An empty field filters nothing.
@@ -26,37 +26,35 @@ pub(super) struct Query {
 }
 
 impl Query {
-    pub fn filter(&self) -> Result<Filter, Refusal> {
+    pub fn filter(&self) -> Result<Filter, HttpError> {
         Ok(Filter {
             search: self.search.clone(),
-            detector: given(&self.detector).map(str::parse).transpose().map_err(Refusal::bad)?,
-            kind: word::<EventKind>(&self.kind)?,
-            priority: word::<Priority>(&self.priority)?,
-            status: word::<Status>(&self.status)?,
+            detector: non_empty(&self.detector).map(str::parse).transpose().map_err(HttpError::bad)?,
+            kind: parse_enum::<EventKind>(&self.kind)?,
+            priority: parse_enum::<Priority>(&self.priority)?,
+            status: parse_enum::<Status>(&self.status)?,
             from: start_of_day(&self.from, Ok)?,
             until: start_of_day(&self.to, Date::tomorrow)?,
             before: self.before,
         })
     }
 
-    /// The same filters on `path`, from another alarm on.
+    /// A link to `path` with the same filters, for the page of alarms that arrived before the id `before`.
     pub fn link(&self, path: &str, before: Option<i64>) -> String {
         format!("{path}?{}", serde_urlencoded::to_string(Self { before, ..self.clone() }).unwrap_or_default())
     }
 }
 
-fn given(text: &str) -> Option<&str> {
+fn non_empty(text: &str) -> Option<&str> {
     (!text.is_empty()).then_some(text)
 }
 
-fn word<T: DeserializeOwned>(text: &str) -> Result<Option<T>, Refusal> {
-    given(text)
-        .map(|text| T::deserialize(text.into_deserializer()))
-        .transpose()
-        .map_err(|error: value::Error| Refusal::bad(error))
+fn parse_enum<T: DeserializeOwned>(text: &str) -> Result<Option<T>, HttpError> {
+    let parsed: Option<Result<T, value::Error>> = non_empty(text).map(|text| T::deserialize(text.into_deserializer()));
+    parsed.transpose().map_err(HttpError::bad)
 }
 
-fn start_of_day(text: &str, shift: fn(Date) -> Result<Date, jiff::Error>) -> Result<Option<Time>, Refusal> {
+fn start_of_day(text: &str, shift: fn(Date) -> Result<Date, jiff::Error>) -> Result<Option<Time>, HttpError> {
     let start = |text: &str| Ok(shift(text.parse()?)?.to_zoned_datetime(TimeZone::system())?.timestamp().into());
-    given(text).map(start).transpose().map_err(|_: jiff::Error| Refusal::bad("Write a day like 2027-01-31."))
+    non_empty(text).map(start).transpose().map_err(|_: jiff::Error| HttpError::bad("Write a day like 2027-01-31."))
 }

@@ -16,16 +16,16 @@ use super::{App, Visit, pages};
 use crate::users::{User, Users};
 
 const COOKIE: &str = "levee_session";
-/// A shift. An open page keeps its session alive.
+/// The length of a shift. An open page keeps its session alive.
 const MAX_IDLE: Duration = Duration::from_hours(12);
-/// Nobody else can sign in meanwhile, which bounds guessing at two passwords a second.
-const PENALTY: Duration = Duration::from_millis(500);
+/// Sign-ins are serialised, so this delay limits guessing to two passwords a second.
+const FAILURE_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) struct Sessions {
     users: PathBuf,
     /// By token, with when each was last used.
     open: Mutex<HashMap<String, (User, Instant)>>,
-    turn: Arc<tokio::sync::Mutex<()>>,
+    sign_in_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Deserialize)]
@@ -36,7 +36,7 @@ pub(super) struct Credentials {
 
 impl Sessions {
     pub fn new(users: PathBuf) -> Self {
-        Self { users, open: Mutex::default(), turn: Arc::default() }
+        Self { users, open: Mutex::default(), sign_in_lock: Arc::default() }
     }
 
     fn open(&self) -> MutexGuard<'_, HashMap<String, (User, Instant)>> {
@@ -59,7 +59,7 @@ impl Sessions {
         let Some(user) = users.verify(name, password) else {
             // The name is left out, since people type their password there.
             log::warn!("a sign-in has failed");
-            std::thread::sleep(PENALTY);
+            std::thread::sleep(FAILURE_DELAY);
             return None;
         };
         log::info!("{name} has signed in");
@@ -89,11 +89,11 @@ pub(super) async fn show(State(app): State<Arc<App>>) -> Response {
 
 pub(super) async fn sign_in(State(app): State<Arc<App>>, Form(credentials): Form<Credentials>) -> Response {
     let Some(sessions) = &app.sessions else { return Redirect::to("/").into_response() };
-    // The worker holds the turn, so that hanging up does not cut the penalty short.
-    let turn = sessions.turn.clone().lock_owned().await;
+    // The worker holds the lock, so that disconnecting does not cut the delay short.
+    let guard = sessions.sign_in_lock.clone().lock_owned().await;
     let secure = if app.access.tls_cert.is_some() { "; Secure" } else { "" };
     let start = move || {
-        let _turn = turn;
+        let _guard = guard;
         app.sessions.as_ref()?.start(&credentials)
     };
     match tokio::task::spawn_blocking(start).await.ok().flatten() {

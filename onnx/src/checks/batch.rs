@@ -1,7 +1,7 @@
-//! Runs checks on many rows at once, a row in each lane.
+//! Runs checks on many rows at once, with one row in each SIMD lane.
 //!
-//! A tap's values then lie side by side, where a single row has to gather them one by one. Each sum is taken in the
-//! same order as for a single row, and so comes out the same.
+//! A tap's values are then contiguous, whereas a single row has to gather them one by one. Each sum is taken in the
+//! same order as for a single row, so the results are bit for bit the same.
 
 use pulp::{Simd, WithSimd};
 
@@ -11,18 +11,18 @@ use crate::network::{Activation, MAX_LANES, TILE};
 /// With fewer rows, most lanes would be idle.
 pub(super) const MIN_ROWS: usize = MAX_LANES;
 
-/// A number for each row of a tile.
+/// One value for each row of a tile.
 type Series = [f32; TILE];
 
 #[derive(Debug)]
-pub(super) struct Batched {
+pub(super) struct BatchLayout {
     /// The positions in the input that some check reads.
     positions: Vec<usize>,
-    /// Their taps count among `positions`.
+    /// The networks, with each tap replaced by its index in `positions`.
     nets: Vec<Net>,
 }
 
-impl Batched {
+impl BatchLayout {
     pub fn new(Checks { nets, .. }: &Checks) -> Self {
         let mut positions: Vec<_> = nets.iter().flat_map(|net| &net.taps).copied().collect();
         positions.sort_unstable();
@@ -38,7 +38,7 @@ impl Batched {
 }
 
 pub(super) struct Batch<'a> {
-    pub batched: &'a Batched,
+    pub layout: &'a BatchLayout,
     pub shift: &'a [f32],
     pub gain: &'a [f32],
     pub input: &'a [f32],
@@ -51,7 +51,7 @@ impl WithSimd for Batch<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { batched: Batched { positions, nets }, shift, gain, input, checks, scratch } = self;
+        let Self { layout: BatchLayout { positions, nets }, shift, gain, input, checks, scratch } = self;
         let (inputs, sums) = scratch.as_chunks_mut::<TILE>().0.split_at_mut(positions.len());
         let [output, units @ ..] = sums else { return };
         for (input, checks) in input.chunks(TILE * shift.len()).zip(checks.chunks_mut(TILE * nets.len())) {
@@ -61,7 +61,7 @@ impl WithSimd for Batch<'_> {
                 series.iter_mut().zip(values).for_each(|(scaled, value)| *scaled = (value - shift) * gain);
             }
             for (index, net) in nets.iter().enumerate() {
-                run(simd, net, inputs, units, output);
+                run_net(simd, net, inputs, units, output);
                 checks[index..].iter_mut().step_by(nets.len()).zip(&*output).for_each(|(check, &value)| *check = value);
             }
         }
@@ -69,7 +69,7 @@ impl WithSimd for Batch<'_> {
 }
 
 #[inline(always)]
-fn run<S: Simd>(simd: S, net: &Net, inputs: &[Series], units: &mut [Series], output: &mut Series) {
+fn run_net<S: Simd>(simd: S, net: &Net, inputs: &[Series], units: &mut [Series], output: &mut Series) {
     output.fill(net.bias);
     for (&tap, &weight) in net.taps.iter().zip(&net.linear) {
         add_scaled(simd, output, &inputs[tap], weight);

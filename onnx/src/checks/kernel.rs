@@ -1,4 +1,4 @@
-//! Runs the checks of a row side by side, one in each lane, in three sweeps: weighted sums, one call of tract's tanh, outputs.
+//! Runs one row's checks with a network in each SIMD lane, in three passes: weighted sums, tanh, and output layers.
 
 use std::{array, iter, mem};
 
@@ -6,23 +6,23 @@ use levee_shared::vectors::up_to_256_bits;
 use pulp::{Simd, WithSimd};
 use tract_onnx::prelude::TractResult;
 
-use super::batch::{self, Batch, Batched};
+use super::batch::{self, Batch, BatchLayout};
 use super::{Checks, Net, UNITS};
 use crate::fused::Kernel;
 use crate::network::{Activation, Aligned, LANES, Neon, widest};
 
 type Lanes = [f32; LANES];
 
-/// A network's straight path, and then its units.
+/// The weighted sums of a network: its linear term, and then its hidden units.
 const SUMS: usize = 1 + UNITS;
 
-/// As many networks as there are lanes. Spare lanes, and those that have no such weight, hold zero.
+/// One network in each lane. Unused lanes and absent weights hold zero.
 #[derive(Debug)]
 struct Block {
     taps: Vec<[u32; LANES]>,
     /// A row of biases, and a row for each tap. A row has [`SUMS`] vectors, or one if the block has no units.
     weights: Aligned,
-    /// A vector for each unit.
+    /// The output layer's weights, one vector for each hidden unit.
     output: Option<Aligned>,
 }
 
@@ -33,8 +33,8 @@ impl Block {
         let position = |lane: usize, tap: usize| {
             nets.get(lane).and_then(|net| net.taps.get(tap).or(net.taps.first())).map_or(0, |&tap| tap as u32)
         };
-        let has_units = nets.iter().any(|net| net.hidden.is_some());
-        let sums = if has_units { SUMS } else { 1 };
+        let has_hidden = nets.iter().any(|net| net.hidden.is_some());
+        let sums = if has_hidden { SUMS } else { 1 };
         let weight = |net: &Net, vector: usize| match (vector / sums, vector % sums) {
             (0, 0) => Some(net.bias),
             (0, sum) => Some(net.hidden.as_ref()?.bias[sum - 1]),
@@ -43,14 +43,14 @@ impl Block {
         };
         Self {
             taps: (0..width).map(|tap| array::from_fn(|lane| position(lane, tap))).collect(),
-            weights: side_by_side(nets, (1 + width) * sums, weight),
-            output: has_units.then(|| side_by_side(nets, UNITS, |net, unit| Some(net.hidden.as_ref()?.output[unit]))),
+            weights: interleave(nets, (1 + width) * sums, weight),
+            output: has_hidden.then(|| interleave(nets, UNITS, |net, unit| Some(net.hidden.as_ref()?.output[unit]))),
         }
     }
 
-    /// `scaled` is a power of two long, so that a mask stands in for the bounds check of each gathered value.
+    /// The length of `scaled` is a power of two, so that a mask replaces the bounds check of each gathered value.
     #[inline(always)]
-    fn weigh<const N: usize>(&self, multiplier: impl Multiplier, scaled: &[f32]) -> [Lanes; N] {
+    fn weighted_sums<const N: usize>(&self, multiplier: impl MulAdd, scaled: &[f32]) -> [Lanes; N] {
         let (mut sums, weights) = (rows(&self.weights)[0], &rows(&self.weights)[1..]);
         let Some(mask) = scaled.len().checked_sub(1) else { return sums };
         let values = self.taps.iter().map(|taps| array::from_fn(|lane| scaled[taps[lane] as usize & mask]));
@@ -59,7 +59,7 @@ impl Block {
     }
 }
 
-fn side_by_side(nets: &[Net], vectors: usize, weight: impl Fn(&Net, usize) -> Option<f32>) -> Aligned {
+fn interleave(nets: &[Net], vectors: usize, weight: impl Fn(&Net, usize) -> Option<f32>) -> Aligned {
     let mut weights = Aligned::zeroed(vectors * LANES);
     for (vector, lanes) in weights.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
         lanes.iter_mut().zip(nets).for_each(|(lane, net)| *lane = weight(net, vector).unwrap_or(0.0));
@@ -73,47 +73,40 @@ fn rows<const N: usize>(numbers: &[f32]) -> &[[Lanes; N]] {
 }
 
 #[derive(Debug)]
-pub(super) struct Packed {
+pub(super) struct PackedChecks {
     shift: Vec<f32>,
     gain: Vec<f32>,
     blocks: Vec<Block>,
-    curved_blocks: usize,
+    tanh_blocks: usize,
     checks: usize,
-    batched: Batched,
+    layout: BatchLayout,
     pub neon: Option<Neon>,
 }
 
-impl Packed {
+impl PackedChecks {
     pub fn new(checks: &Checks) -> Self {
         let Checks { shift, gain, nets } = checks;
         let blocks: Vec<_> = nets.chunks(LANES).map(Block::new).collect();
-        let curved_blocks = blocks.iter().filter(|block| block.output.is_some()).count();
-        Self {
-            shift: shift.clone(),
-            gain: gain.clone(),
-            blocks,
-            curved_blocks,
-            checks: nets.len(),
-            batched: Batched::new(checks),
-            neon: Neon::detect(),
-        }
+        let tanh_blocks = blocks.iter().filter(|block| block.output.is_some()).count();
+        let (layout, neon) = (BatchLayout::new(checks), Neon::detect());
+        Self { shift: shift.clone(), gain: gain.clone(), blocks, tanh_blocks, checks: nets.len(), layout, neon }
     }
 }
 
-impl Kernel for Packed {
+impl Kernel for PackedChecks {
     fn run(&self, input: &[f32], checks: &mut [f32], _: &mut [f32], scratch: &mut Vec<f32>) -> TractResult<()> {
         if self.neon.is_none() && checks.len() >= batch::MIN_ROWS * self.checks {
-            let Self { batched, shift, gain, .. } = self;
-            let mut buffer = Aligned::reusing(mem::take(scratch), batched.scratch_length());
-            widest().dispatch(Batch { batched, shift, gain, input, checks, scratch: &mut buffer });
+            let Self { layout, shift, gain, .. } = self;
+            let mut buffer = Aligned::reusing(mem::take(scratch), layout.scratch_length());
+            widest().dispatch(Batch { layout, shift, gain, input, checks, scratch: &mut buffer });
             *scratch = buffer.into_storage();
             return Ok(());
         }
-        let (units, sums) = (self.curved_blocks * UNITS * LANES, self.blocks.len() * LANES);
+        let (units, sums) = (self.tanh_blocks * UNITS * LANES, self.blocks.len() * LANES);
         let mut buffer = Aligned::reusing(mem::take(scratch), units + sums + self.shift.len().next_power_of_two());
         let (units, rest) = buffer.split_at_mut(units);
         let (sums, scaled) = rest.split_at_mut(sums);
-        let rows = Rows { packed: self, input, checks, scaled, units, sums: sums.as_chunks_mut().0 };
+        let rows = RowKernel { packed: self, input, checks, scaled, units, sums: sums.as_chunks_mut().0 };
         match self.neon {
             Some(neon) => rows.score(neon),
             None => up_to_256_bits().dispatch(rows),
@@ -123,8 +116,8 @@ impl Kernel for Packed {
     }
 }
 
-struct Rows<'a> {
-    packed: &'a Packed,
+struct RowKernel<'a> {
+    packed: &'a PackedChecks,
     input: &'a [f32],
     checks: &'a mut [f32],
     scaled: &'a mut [f32],
@@ -132,7 +125,7 @@ struct Rows<'a> {
     sums: &'a mut [Lanes],
 }
 
-impl WithSimd for Rows<'_> {
+impl WithSimd for RowKernel<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -141,11 +134,11 @@ impl WithSimd for Rows<'_> {
     }
 }
 
-impl Rows<'_> {
+impl RowKernel<'_> {
     #[inline(always)]
-    fn score(self, multiplier: impl Multiplier) {
-        let Self { packed: Packed { shift, gain, blocks, checks: count, .. }, input, checks, scaled, units, sums } =
-            self;
+    fn score(self, multiplier: impl MulAdd) {
+        let Self { packed, input, checks, scaled, units, sums } = self;
+        let PackedChecks { shift, gain, blocks, checks: count, .. } = packed;
         for (row, checks) in input.chunks_exact(shift.len()).zip(checks.chunks_exact_mut(*count)) {
             for (((scaled, value), shift), gain) in scaled.iter_mut().zip(row).zip(shift).zip(gain) {
                 *scaled = (value - shift) * gain;
@@ -155,15 +148,15 @@ impl Rows<'_> {
                 if block.output.is_some()
                     && let Some(units) = by_block.next()
                 {
-                    let [straight, curved @ ..] = block.weigh::<SUMS>(multiplier, scaled);
-                    (*sum, *units) = (straight, curved);
+                    let [linear_sum, hidden_sums @ ..] = block.weighted_sums::<SUMS>(multiplier, scaled);
+                    (*sum, *units) = (linear_sum, hidden_sums);
                 } else {
-                    [*sum] = block.weigh(multiplier, scaled);
+                    [*sum] = block.weighted_sums(multiplier, scaled);
                 }
             }
             Activation::Tanh.apply(units);
-            let curved = blocks.iter().zip(&mut *sums).filter_map(|(block, sum)| Some((block.output.as_ref()?, sum)));
-            for ((output, sum), units) in curved.zip(rows::<UNITS>(units)) {
+            let layers = blocks.iter().zip(&mut *sums).filter_map(|(block, sum)| Some((block.output.as_ref()?, sum)));
+            for ((output, sum), units) in layers.zip(rows::<UNITS>(units)) {
                 let mut total = [*sum];
                 multiplier.add(&mut total, units.iter().copied(), &rows(output)[..UNITS]);
                 [*sum] = total;
@@ -173,7 +166,7 @@ impl Rows<'_> {
     }
 }
 
-trait Multiplier: Copy {
+trait MulAdd: Copy {
     /// Adds each of `values`, times its row of `weights`, to `sums`, lane by lane.
     fn add<const N: usize>(self, sums: &mut [Lanes; N], values: impl Iterator<Item = Lanes>, weights: &[[Lanes; N]]);
 }
@@ -181,7 +174,7 @@ trait Multiplier: Copy {
 #[derive(Clone, Copy)]
 struct Portable<S>(S);
 
-impl<S: Simd> Multiplier for Portable<S> {
+impl<S: Simd> MulAdd for Portable<S> {
     #[inline(always)]
     fn add<const N: usize>(self, sums: &mut [Lanes; N], values: impl Iterator<Item = Lanes>, weights: &[[Lanes; N]]) {
         for (values, weights) in values.zip(weights) {
@@ -195,7 +188,7 @@ impl<S: Simd> Multiplier for Portable<S> {
     }
 }
 
-impl Multiplier for Neon {
+impl MulAdd for Neon {
     #[inline(always)]
     fn add<const N: usize>(
         self,

@@ -1,4 +1,4 @@
-//! The `consistency` graph: many tiny networks, each reading a few values of the window.
+//! The graph of the `consistency` model: one tiny network for each check, reading a few inputs (its taps).
 //!
 //! Inputs are gathered, never multiplied by zero, so no value outside a check's taps can reach its output.
 
@@ -22,7 +22,7 @@ pub struct Checks {
     /// Networks read `(input - shift) * gain`.
     pub shift: Vec<f32>,
     pub gain: Vec<f32>,
-    /// Neighbours of the same [`Net::shape`] share their ONNX nodes, so sort by it.
+    /// Consecutive networks of the same [`Net::shape`] share their ONNX nodes, so sort them by shape.
     pub nets: Vec<Net>,
 }
 
@@ -43,7 +43,7 @@ impl Family for Checks {
         let joined = graph.op_with("Concat", &banks, [int("axis", 0)]);
         let by_row = graph.op_with("Transpose", &[&joined], [ints("perm", [1, 0, 2])]);
         graph.op("Flatten", &[&by_row]);
-        graph.publish(CHECKS);
+        graph.rename_last(CHECKS);
     }
 
     fn recover(graph: &GraphProto) -> Option<Self> {
@@ -59,11 +59,11 @@ impl Family for Checks {
     }
 
     fn kernel(&self) -> anyhow::Result<Arc<dyn Kernel>> {
-        Ok(Arc::new(kernel::Packed::new(self)))
+        Ok(Arc::new(kernel::PackedChecks::new(self)))
     }
 }
 
-/// Networks of one shape as batched products. Gives `[nets, batch, 1]`.
+/// Emits a bank (networks of one shape) as batched matrix products. The output is `[nets, batch, 1]`.
 fn emit_bank(graph: &mut GraphBuilder, bank: &str, nets: &[Net], scaled: &str) -> String {
     let (count, (has_hidden, width)) = (nets.len(), nets[0].shape());
     let name = |part| format!("{bank}.{part}");
@@ -73,23 +73,20 @@ fn emit_bank(graph: &mut GraphBuilder, bank: &str, nets: &[Net], scaled: &str) -
     let gathered = graph.op_with("Gather", &[scaled, &taps], [int("axis", 1)]);
     let by_net = graph.op_with("Transpose", &[&gathered], [ints("perm", [1, 0, 2])]);
     let product = graph.op("MatMul", &[&by_net, &linear]);
-    let straight = graph.op("Add", &[&product, &bias]);
+    let affine = graph.op("Add", &[&product, &bias]);
     if !has_hidden {
-        return straight;
+        return affine;
     }
     let layers = || nets.iter().flat_map(|net| &net.hidden);
-    let weights = graph.floats(
-        &name("weights"),
-        &[count, width, UNITS],
-        layers().flat_map(|layer| layer.weights.as_flattened()).copied(),
-    );
+    let weights = layers().flat_map(|layer| layer.weights.as_flattened()).copied();
+    let weights = graph.floats(&name("weights"), &[count, width, UNITS], weights);
     let offsets = graph.floats(&name("offsets"), &[count, 1, UNITS], layers().flat_map(|layer| layer.bias));
     let output = graph.floats(&name("output"), &[count, UNITS, 1], layers().flat_map(|layer| layer.output));
     let product = graph.op("MatMul", &[&by_net, &weights]);
     let sum = graph.op("Add", &[&product, &offsets]);
     let units = graph.op("Tanh", &[&sum]);
-    let curved = graph.op("MatMul", &[&units, &output]);
-    graph.op("Add", &[&straight, &curved])
+    let nonlinear = graph.op("MatMul", &[&units, &output]);
+    graph.op("Add", &[&affine, &nonlinear])
 }
 
 fn recover_bank(constants: &mut Constants<'_>, [count, width]: [usize; 2], taps: &[usize]) -> Option<Vec<Net>> {

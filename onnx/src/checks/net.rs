@@ -1,13 +1,13 @@
-//! One check's network, on its own: how training and attacks see it.
+//! One check's network, and its evaluation outside the fused op, for training and attacks.
 
 use crate::network::{Activation, Aligned, combine, vectorised};
 
-/// The tanh units of a network: one vector on most processors.
+/// A network's hidden tanh units, which fill one SIMD vector on most processors.
 pub const UNITS: usize = 8;
 pub type Units = [f32; UNITS];
 
-/// Rows at a time, so that a long series is worked on in the cache.
-const STRIDE: usize = 2_048;
+/// Rows that are evaluated together: few enough to stay in the cache.
+const CHUNK_ROWS: usize = 2_048;
 
 /// `bias + linear . x + output . tanh(hidden.bias + x . hidden.weights)`, where `x` is what the taps read.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,8 +38,8 @@ impl Net {
             combine(sums, values, values, move |sum, value, _| sum + value * weight)
         };
         let mut outputs = vec![self.bias; series.first().map_or(0, |series| series.as_ref().len())];
-        for (stride, outputs) in outputs.chunks_mut(STRIDE).enumerate() {
-            let rows = stride * STRIDE..stride * STRIDE + outputs.len();
+        for (chunk, outputs) in outputs.chunks_mut(CHUNK_ROWS).enumerate() {
+            let rows = chunk * CHUNK_ROWS..chunk * CHUNK_ROWS + outputs.len();
             let inputs = || series.iter().map(|series| &series.as_ref()[rows.clone()]);
             inputs().zip(&self.linear).for_each(|(input, &weight)| add(outputs, input, weight));
             let Some(hidden) = &self.hidden else { continue };
@@ -54,7 +54,7 @@ impl Net {
     }
 }
 
-/// Many networks, each at one input. Their units go through tanh together, which is several times as fast as in turn.
+/// Evaluates many networks, each at one input. One tanh call for all their units is several times faster than one each.
 #[derive(Debug, Default)]
 pub struct Evaluation {
     /// For each network, its output, and the position of its units if it has any.
@@ -75,19 +75,18 @@ impl Evaluation {
             move || {
                 let mut used = 0;
                 for ((net, input), output) in nets.clone().zip(&mut *outputs) {
-                    let (mut straight, mut sums) =
-                        (0.0, net.hidden.as_ref().map_or([0.0; UNITS], |hidden| hidden.bias));
+                    let (mut affine, mut sums) = (0.0, net.hidden.as_ref().map_or([0.0; UNITS], |hidden| hidden.bias));
                     let terms = net.taps.iter().map(|&tap| input[tap]).zip(&net.linear);
                     match &net.hidden {
-                        None => terms.for_each(|(value, weight)| straight += value * weight),
+                        None => terms.for_each(|(value, weight)| affine += value * weight),
                         Some(hidden) => {
                             for ((value, weight), weights) in terms.zip(&hidden.weights) {
-                                straight += value * weight;
+                                affine += value * weight;
                                 sums = std::array::from_fn(|unit| sums[unit] + value * weights[unit]);
                             }
                         }
                     }
-                    (*output, units[used]) = ((net.bias + straight, used), sums);
+                    (*output, units[used]) = ((net.bias + affine, used), sums);
                     used += usize::from(net.hidden.is_some());
                 }
                 Activation::Tanh.apply(units[..used].as_flattened_mut());
@@ -105,13 +104,13 @@ impl Evaluation {
         self.outputs[index].0
     }
 
-    /// The slope of `net`, which was run at `index`, along one of its taps.
+    /// The partial derivative of `net`, which was run at `index`, with respect to one of its taps.
     #[inline]
     pub fn slope(&self, index: usize, net: &Net, tap: usize) -> f32 {
         let Some(hidden) = &net.hidden else { return net.linear[tap] };
         let units = &self.units.as_chunks::<UNITS>().0[self.outputs[index].1];
-        let by_sums = std::array::from_fn(|unit| (1.0 - units[unit] * units[unit]) * hidden.output[unit]);
-        net.linear[tap] + dot(&hidden.weights[tap], &by_sums)
+        let d_sums = std::array::from_fn(|unit| (1.0 - units[unit] * units[unit]) * hidden.output[unit]);
+        net.linear[tap] + dot(&hidden.weights[tap], &d_sums)
     }
 }
 

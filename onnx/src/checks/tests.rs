@@ -24,12 +24,8 @@ fn random_file(rng: &mut StdRng) -> ModelFile {
         .collect();
     nets.sort_by_key(Net::shape);
     let signals = (0..INPUTS).map(|index| Signal::new(format!("s{index}"), Kind::Analog, 0.0, 1.0)).collect();
-    let manifest = Manifest::new(
-        "consistency",
-        signals,
-        Some(Duration::from_secs(1)),
-        vec![Check::over_all(INPUTS, 1.0); nets.len()],
-    );
+    let checks = vec![Check::over_all(INPUTS, 1.0); nets.len()];
+    let manifest = Manifest::new("consistency", signals, Some(Duration::from_secs(1)), checks);
     let (shift, gain) = (rng.random::<[f32; INPUTS]>().into(), rng.random::<[f32; INPUTS]>().into());
     ModelFile { manifest, graph: Graph::Checks(Checks { shift, gain, nets }) }
 }
@@ -59,12 +55,10 @@ fn a_row_gives_the_very_same_outputs_alone_as_in_a_batch_of_any_width() {
         let alone: Vec<_> = input.chunks(INPUTS).flat_map(|row| runner.run(row).unwrap().checks.to_vec()).collect();
         assert_eq!(runner.run(&input).unwrap().checks, alone);
 
-        let (batched, mut wide) = (&batch::Batched::new(checks), vec![0.0; alone.len()]);
-        let scratch = &mut vec![0.0; batched.scratch_length()];
-        pulp::Simd::vectorize(
-            pulp::Scalar512b,
-            batch::Batch { batched, shift, gain, input: &input, checks: &mut wide, scratch },
-        );
+        let (layout, mut wide) = (&batch::BatchLayout::new(checks), vec![0.0; alone.len()]);
+        let scratch = &mut vec![0.0; layout.scratch_length()];
+        let batch = batch::Batch { layout, shift, gain, input: &input, checks: &mut wide, scratch };
+        pulp::Simd::vectorize(pulp::Scalar512b, batch);
         assert!(wide.iter().zip(&alone).all(|(wide, alone)| (wide - alone).abs() < 1e-4));
     }
 }
@@ -76,7 +70,7 @@ fn the_neon_path_agrees_with_the_portable_one() {
         let Graph::Checks(checks) = random_file(&mut rng).graph else { unreachable!() };
         let input: [f32; 2 * INPUTS] = rng.random();
         let [on_neon, portable] = [Some(Neon::for_tests()), None].map(|neon| {
-            let (mut packed, mut outputs) = (kernel::Packed::new(&checks), vec![0.0; 2 * checks.nets.len()]);
+            let (mut packed, mut outputs) = (kernel::PackedChecks::new(&checks), vec![0.0; 2 * checks.nets.len()]);
             packed.neon = neon;
             packed.run(&input, &mut outputs, &mut [], &mut Vec::new()).unwrap();
             outputs

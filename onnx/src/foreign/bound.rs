@@ -1,20 +1,20 @@
-//! Bounds the memory and the arithmetic of one row.
+//! Limits the memory and the arithmetic that an untrusted graph needs for one row.
 //!
-//! tract evaluates constant parts of a graph as it analyses them. So this goes first, node by node, and lets a node
-//! be evaluated only once the shapes of its outputs are known to be small.
+//! tract evaluates the constant parts of a graph as it analyses them. So this pass runs first, node by node, and lets
+//! a node be evaluated only once the shapes of its outputs are known to be small.
 
 use tract_onnx::pb::NodeProto;
 use tract_onnx::tract_hir::infer::Factoid;
 use tract_onnx::tract_hir::internal::*;
 
 use super::indices;
-use super::screen::MAX_AXES;
+use super::validate::MAX_AXES;
 
-/// In all the values that operators make.
+/// Summed over the outputs of all operators.
 const MAX_NUMBERS: u64 = 1 << 23;
 const MAX_MULTIPLICATIONS: u64 = 1 << 28;
 
-/// `nodes` are the ONNX form of the model's last nodes. Those before them are its input and constants.
+/// `nodes` are the ONNX form of the model's last nodes. The model's earlier nodes are its input and constants.
 pub(super) fn bound(model: &mut InferenceModel, nodes: &[NodeProto]) -> TractResult<()> {
     let (mut numbers, mut multiplications) = (0u64, 0u64);
     for (id, node) in (model.nodes.len() - nodes.len()..).zip(nodes) {
@@ -28,7 +28,7 @@ pub(super) fn bound(model: &mut InferenceModel, nodes: &[NodeProto]) -> TractRes
             let size = volume(&shape(fact).with_context(context)?);
             ensure!(size == 1 || fact.datum_type.concretize() != Some(DatumType::String), "it computes with text");
             numbers = numbers.saturating_add(size);
-            multiplications = multiplications.saturating_add(size.saturating_mul(depth(operator, &shapes)));
+            multiplications = multiplications.saturating_add(size.saturating_mul(unit_cost(operator, &shapes)));
         }
         ensure!(numbers <= MAX_NUMBERS, "it needs more than {MAX_NUMBERS} numbers of memory for one row");
         ensure!(multiplications <= MAX_MULTIPLICATIONS, "it needs more than {MAX_MULTIPLICATIONS} steps for one row");
@@ -45,13 +45,13 @@ fn shape(fact: &InferenceFact) -> TractResult<TVec<usize>> {
     shape.with_context(|| format!("a value has no fixed shape of at most {MAX_AXES} axes"))
 }
 
-/// An empty axis counts as 1, so that it hides no huge one.
+/// The number of elements. An empty axis counts as 1, so that it cannot mask a huge axis.
 pub(super) fn volume(shape: &[usize]) -> u64 {
     shape.iter().fold(1, |volume, &dim| volume.saturating_mul(dim.max(1) as u64))
 }
 
-/// At least the multiplications behind each number that the operator makes.
-fn depth(operator: &str, shapes: &[TVec<usize>]) -> u64 {
+/// An upper bound on the multiplications for each element of the operator's output.
+fn unit_cost(operator: &str, shapes: &[TVec<usize>]) -> u64 {
     let last_axes = |shape: &[usize], count| volume(&shape[shape.len().saturating_sub(count)..]);
     match (operator, shapes) {
         ("MatMul", [left, ..]) => last_axes(left, 1),

@@ -1,4 +1,4 @@
-//! Verifies the integers that tract takes on trust: it panics or loops on an axis or an index that does not exist.
+//! Verifies axes, indices and integer divisors. tract does not, and panics or loops on one that is out of range.
 
 use std::collections::HashSet;
 
@@ -9,12 +9,12 @@ use tract_onnx::tract_hir::internal::*;
 use crate::forest::ensemble::find;
 
 pub(super) fn verify(node: &NodeProto, inputs: &[&InferenceFact], shapes: &[TVec<usize>]) -> TractResult<()> {
-    let is_safe = |fact: &&InferenceFact| is_real(fact) || fact.value.is_concrete();
+    let is_safe = |fact: &&InferenceFact| is_float_or_bool(fact) || fact.value.is_concrete();
     ensure!(inputs.iter().all(is_safe), "it computes with integers that depend on the row");
     let Some(shape) = shapes.first() else { return Ok(()) };
     verify_axes(node, inputs, shape.len() as i64)?;
     let range = match node.op_type.as_str() {
-        "Div" if !is_real(inputs[1]) => 1..i64::MAX,
+        "Div" if !is_float_or_bool(inputs[1]) => 1..i64::MAX,
         "Gather" if !shape.is_empty() => {
             let axis = find(node, "axis").map_or(0, |axis| axis.i).rem_euclid(shape.len() as i64);
             let length = shape[axis as usize] as i64;
@@ -23,10 +23,8 @@ pub(super) fn verify(node: &NodeProto, inputs: &[&InferenceFact], shapes: &[TVec
         "Gather" => bail!("a scalar has no index"),
         _ => return Ok(()),
     };
-    ensure!(
-        integers(inputs[1])?.iter().all(|integer| range.contains(integer)),
-        "an index or a divisor is out of range"
-    );
+    let are_in_range = integers(inputs[1])?.iter().all(|integer| range.contains(integer));
+    ensure!(are_in_range, "an index or a divisor is out of range");
     Ok(())
 }
 
@@ -58,7 +56,7 @@ fn verify_axes(node: &NodeProto, inputs: &[&InferenceFact], rank: i64) -> TractR
     Ok(())
 }
 
-fn is_real(fact: &InferenceFact) -> bool {
+fn is_float_or_bool(fact: &InferenceFact) -> bool {
     fact.datum_type.concretize().is_some_and(|kind| kind.is_float() || kind == DatumType::Bool)
 }
 

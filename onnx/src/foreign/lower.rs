@@ -1,4 +1,4 @@
-//! Puts standard operators that tract lacks, or reads only in part, in forms that it runs.
+//! Rewrites standard operators that tract lacks, or supports only in part, into forms that it runs.
 
 use anyhow::{Context, Result, ensure};
 use tract_onnx::pb::{AttributeProto, NodeProto};
@@ -7,7 +7,7 @@ use super::is_recurrent;
 use crate::builder::{GraphBuilder, int, ints};
 use crate::forest::ensemble::{CLASSIFIER, Ensemble, REGRESSOR, find};
 
-/// tract takes this many steps for each tree and leaf of an ensemble.
+/// tract's work on an ensemble grows as the number of trees times the number of leaves.
 const MAX_TREES_TIMES_LEAVES: usize = 1 << 30;
 
 pub(super) fn lower(graph: &mut GraphBuilder) -> Result<()> {
@@ -25,15 +25,15 @@ pub(super) fn lower(graph: &mut GraphBuilder) -> Result<()> {
         if let Some(score) = score {
             let second = graph.ints(&format!("{score}.column"), &[1], [1]);
             graph.op_with("Gather", &[&scores, &second], [int("axis", 1)]);
-            graph.publish(&score);
+            graph.rename_last(&score);
         }
     }
-    // Without a name of its own, a node goes by its output's, which is unique.
+    // tract names an unnamed node after its output, which is unique.
     graph.graph.node.iter_mut().for_each(|node| node.name.clear());
     Ok(())
 }
 
-/// A classifier of two classes with weights for one gives their sum as its second score. Returns the regressor's output.
+/// Rewrites a tree regressor as a two-class classifier whose second score is the sum. Returns the old output's name.
 fn as_classifier(node: &mut NodeProto) -> Result<String> {
     let trees = Ensemble::of(node).context("a tree's nodes are not numbered in order from its root")?.tree_count();
     let aggregate = find(node, "aggregate_function").map_or(&b"SUM"[..], |attribute| &attribute.s);
@@ -68,7 +68,7 @@ fn prepare_classifier(node: &mut NodeProto) -> Result<()> {
     Ok(())
 }
 
-/// tract cannot predict a label that is text, and only the scores are used.
+/// Replaces text labels, which tract cannot predict, by numbers. Only the scores are used.
 fn number_classes(node: &mut NodeProto) {
     let name = if node.op_type == CLASSIFIER { "classlabels_int64s" } else { "classlabels_ints" };
     for labels in node.attribute.iter_mut().filter(|attribute| attribute.name == "classlabels_strings") {
@@ -76,20 +76,20 @@ fn number_classes(node: &mut NodeProto) {
     }
 }
 
-/// tract fails on steps of a single value, so they get a second one of no weight.
+/// tract fails on a recurrent layer with one input a step, so this adds a second input with zero weights.
 fn widen_single_input(node: &mut NodeProto, graph: &mut GraphBuilder) {
     let [steps, weights, ..] = &mut node.input[..] else { return };
     let constant = graph.graph.initializer.iter().find(|constant| constant.name == *weights);
     if constant.is_some_and(|constant| constant.dims.last() == Some(&1)) {
-        let zeros = add(graph, "Sub", [weights, weights], []);
-        *weights = add(graph, "Concat", [weights, &zeros], [int("axis", 2)]);
-        *steps = add(graph, "Concat", [steps, steps], [int("axis", 2)]);
+        let zeros = add_op(graph, "Sub", [weights, weights], []);
+        *weights = add_op(graph, "Concat", [weights, &zeros], [int("axis", 2)]);
+        *steps = add_op(graph, "Concat", [steps, steps], [int("axis", 2)]);
     }
 }
 
 /// Adds a node under a name that the graph does not use already.
-fn add(graph: &mut GraphBuilder, op: &str, inputs: [&str; 2], attributes: impl Into<Vec<AttributeProto>>) -> String {
+fn add_op(graph: &mut GraphBuilder, op: &str, inputs: [&str; 2], attributes: impl Into<Vec<AttributeProto>>) -> String {
     let name = graph.op_with(op, &inputs, attributes) + ".lowered";
-    graph.publish(&name);
+    graph.rename_last(&name);
     name
 }

@@ -1,16 +1,16 @@
-//! Graphs that match no family, on tract's own operators; and [`Source`], which makes one from a model trained elsewhere.
+//! Runs graphs that match no `Family` on tract's own operators, and imports models trained elsewhere ([`Source`]).
 //!
-//! Such a graph is untrusted. It is screened and bounded before tract evaluates any of it, and it only ever sees one
-//! row at a time: so the bounds hold for any batch, and no row's verdict depends on its neighbours.
+//! Such a graph is untrusted. It is validated and its cost is bounded before tract evaluates any of it. It runs on one
+//! row at a time, so the bounds hold for any batch, and no row's score depends on another row.
 
 mod bound;
 mod indices;
 mod lower;
-mod screen;
 mod source;
 #[cfg(test)]
 mod tests;
 mod trees;
+mod validate;
 mod wrap;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -27,7 +27,7 @@ use crate::fused::{self, Kernel};
 
 /// Without a fixed `batch` the model takes any number of rows.
 pub(crate) fn model(proto: &ModelProto, inputs: usize, batch: Option<usize>) -> Result<TypedModel> {
-    // tract would carry a recurrent layer's memory from one row to the next, and only `RowByRow` clears it.
+    // tract would carry a recurrent layer's state from one row to the next, and only `RowByRow` clears it.
     let mut nodes = proto.graph.iter().flat_map(|graph| &graph.node);
     if batch == Some(1) && !nodes.any(is_recurrent) {
         return one_row(proto, inputs);
@@ -43,10 +43,10 @@ fn is_recurrent(node: &NodeProto) -> bool {
 fn one_row(proto: &ModelProto, inputs: usize) -> Result<TypedModel> {
     let mut builder = GraphBuilder { graph: proto.graph.clone().context("it has no graph")? };
     lower::lower(&mut builder)?;
-    // The declared input and outputs give way to ours. Their shapes are worked out, not believed.
+    // Levee's input and outputs replace the declared ones, whose shapes are inferred instead of trusted.
     let expected = usize::from(builder.graph.output.len() > 1);
     let graph = builder.finish(Widths { input: inputs, checks: 1, expected });
-    screen::screen(&graph)?;
+    validate::validate(&graph)?;
     let proto = ModelProto { graph: Some(graph), opset_import: proto.opset_import.clone(), ..ModelProto::default() };
     let translate = || {
         let onnx = tract_onnx::onnx().with_ignore_output_shapes(true).with_ignore_value_info(true);
@@ -54,7 +54,7 @@ fn one_row(proto: &ModelProto, inputs: usize) -> Result<TypedModel> {
         bound::bound(&mut model, proto.graph.as_ref().map_or(&[], |graph| &graph.node))?;
         model.into_optimized()
     };
-    // tract takes some attributes on trust, and panics where they do not fit the shapes.
+    // tract does not validate some attributes, and panics if they do not fit the shapes.
     catch_unwind(AssertUnwindSafe(translate)).unwrap_or_else(|_| bail!("its operators do not fit together"))
 }
 
@@ -82,9 +82,8 @@ impl Kernel for RowByRow {
         for (index, row) in input.chunks_exact(self.widths.input).enumerate() {
             state.reset_state()?;
             state.run_reuse(&mut tvec![Tensor::from_shape(&[1, row.len()], row)?.into()])?;
-            for (output, rows) in
-                [&mut *checks, &mut *expected].into_iter().enumerate().filter(|(_, rows)| !rows.is_empty())
-            {
+            let outputs = [&mut *checks, &mut *expected];
+            for (output, rows) in outputs.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
                 let values = state.output(output)?.try_as_plain_ram()?.as_slice::<f32>()?;
                 let place = rows.get_mut(index * values.len()..(index + 1) * values.len());
                 place.context("an output changes its size")?.copy_from_slice(values);

@@ -9,20 +9,20 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TensorProto, ValueInfoProto};
 
 use super::bound::volume;
-use super::screen::{MAX_AXES, MAX_NODES};
-use crate::builder::{GraphBuilder, declared};
+use super::validate::{MAX_AXES, MAX_NODES};
+use crate::builder::{GraphBuilder, declared_shape};
 use crate::forest::ensemble::find;
 
-/// Broadcasting as we write it dates from this version of the standard operators.
-const OLDEST_OPSET: i64 = 7;
+/// The multidirectional broadcasting that Levee's own nodes use dates from this operator set.
+const MIN_OPSET: i64 = 7;
 /// Before this version of the format, constants had to be listed among the inputs.
-const OLDEST_IR: i64 = 4;
+const MIN_IR_VERSION: i64 = 4;
 
 #[derive(Clone, Debug)]
 pub struct Source {
     pub(super) ir_version: i64,
     pub(super) opsets: Vec<OperatorSetIdProto>,
-    /// Only nodes and constants. No name in it can meet one of ours.
+    /// Only nodes and constants. Their names are prefixed, so that none can collide with one of Levee's.
     pub(super) graph: GraphProto,
     pub(super) input: String,
     /// The input's axes after the batch.
@@ -37,14 +37,14 @@ impl Source {
         let mut graph = model.graph.context("it is not an ONNX file")?;
         let is_ours = model.metadata_props.iter().any(|entry| entry.key.starts_with("levee."));
         ensure!(!is_ours, "it is a Levee model already");
-        rename(&mut graph);
+        prefix_names(&mut graph);
         let (input, batch, row_shape) = input(&graph)?;
         let (output, classes) = (output(&graph)?, classes(&graph));
-        let mut graph = needed_for(&output, graph);
+        let mut graph = prune_to(&output, graph);
         if let Some(batch) = batch {
-            free_batch(&mut graph, batch);
+            unfix_batch_size(&mut graph, batch);
         }
-        let (ir_version, opsets) = (model.ir_version.max(OLDEST_IR), opsets(model.opset_import)?);
+        let (ir_version, opsets) = (model.ir_version.max(MIN_IR_VERSION), opsets(model.opset_import)?);
         Ok(Self { ir_version, opsets, graph: without_scalers(graph), input, row_shape, output, classes })
     }
 
@@ -59,7 +59,7 @@ impl Source {
     }
 }
 
-fn rename(graph: &mut GraphProto) {
+fn prefix_names(graph: &mut GraphProto) {
     let wires = graph.node.iter_mut().flat_map(|node| {
         node.name.clear();
         node.input.iter_mut().chain(&mut node.output)
@@ -77,17 +77,17 @@ fn input(graph: &GraphProto) -> Result<(String, Option<usize>, Vec<usize>)> {
         bail!("it has {} inputs; export it with one float32 input of shape [batch, columns]", inputs.len())
     };
     let axes =
-        declared(input, DataType::Float).context("its input is not float32; export it with a float32 example")?;
+        declared_shape(input, DataType::Float).context("its input is not float32; export it with a float32 example")?;
     let (batch, row) = axes.split_first().filter(|(_, row)| !row.is_empty()).context("its input has no batch axis")?;
     let row: Vec<_> = row.iter().copied().collect::<Option<_>>().context("its input has no fixed number of columns")?;
     ensure!(volume(&row) <= MAX_SIGNALS as u64, "it takes more than {MAX_SIGNALS} values a row");
     Ok((input.name.clone(), *batch, row))
 }
 
-/// What scikit-learn's `ZipMap` turns into dictionaries, or else the first output of floats.
+/// The name of the scores: the input of scikit-learn's `ZipMap`, or else the first output of floats.
 fn output(graph: &GraphProto) -> Result<String> {
     let zipped = graph.node.iter().find(|node| node.op_type == "ZipMap").and_then(|node| node.input.first());
-    let is_float = |output: &&ValueInfoProto| declared(output, DataType::Float).is_some();
+    let is_float = |output: &&ValueInfoProto| declared_shape(output, DataType::Float).is_some();
     let output = zipped.or_else(|| graph.output.iter().find(is_float).map(|output| &output.name));
     output.cloned().context("it has no float32 output of scores or reconstructed values")
 }
@@ -102,7 +102,7 @@ fn classes(graph: &GraphProto) -> Vec<String> {
     names.collect()
 }
 
-fn needed_for(output: &str, GraphProto { mut node, mut initializer, .. }: GraphProto) -> GraphProto {
+fn prune_to(output: &str, GraphProto { mut node, mut initializer, .. }: GraphProto) -> GraphProto {
     let mut needed = HashSet::from([output.to_owned()]);
     node.reverse();
     node.retain(|node| {
@@ -115,8 +115,8 @@ fn needed_for(output: &str, GraphProto { mut node, mut initializer, .. }: GraphP
     GraphProto { node, initializer, ..GraphProto::default() }
 }
 
-/// An export with a fixed batch size has that size written into its reshapes.
-fn free_batch(graph: &mut GraphProto, batch: usize) {
+/// Removes the batch size that an export with a fixed batch has written into its reshapes.
+fn unfix_batch_size(graph: &mut GraphProto, batch: usize) {
     let mut added = GraphBuilder::default();
     for index in 0..graph.node.len().min(MAX_NODES) {
         let node = &graph.node[index];
@@ -144,7 +144,7 @@ fn integers(tensor: &TensorProto) -> Vec<i64> {
     raw.chain(tensor.int64_data.iter().copied()).take(MAX_AXES + 1).collect()
 }
 
-/// scikit-learn's `Scaler` is a subtraction and a multiplication.
+/// Replaces each scikit-learn `Scaler` by a subtraction and a multiplication.
 fn without_scalers(GraphProto { node: nodes, initializer, .. }: GraphProto) -> GraphProto {
     let mut builder = GraphBuilder { graph: GraphProto { initializer, ..GraphProto::default() } };
     for node in nodes {
@@ -163,10 +163,8 @@ fn without_scalers(GraphProto { node: nodes, initializer, .. }: GraphProto) -> G
             output: vec![output.clone()],
             ..NodeProto::default()
         };
-        builder
-            .graph
-            .node
-            .extend([unnamed("Sub", [input, &offset], &centred), unnamed("Mul", [&centred, &scale], output)]);
+        builder.graph.node.push(unnamed("Sub", [input, &offset], &centred));
+        builder.graph.node.push(unnamed("Mul", [&centred, &scale], output));
     }
     builder.graph
 }
@@ -175,12 +173,9 @@ fn opsets(mut opsets: Vec<OperatorSetIdProto>) -> Result<Vec<OperatorSetIdProto>
     opsets.retain(|opset| ["", "ai.onnx", crate::builder::ML_DOMAIN].contains(&opset.domain.as_str()));
     opsets.iter_mut().filter(|opset| opset.domain == "ai.onnx").for_each(|opset| opset.domain.clear());
     // A file with no standard operator need not name a version of them.
-    opsets.push(OperatorSetIdProto { domain: String::new(), version: OLDEST_OPSET });
+    opsets.push(OperatorSetIdProto { domain: String::new(), version: MIN_OPSET });
     opsets.sort_by(|a, b| a.domain.cmp(&b.domain));
     opsets.dedup_by(|a, b| a.domain == b.domain);
-    ensure!(
-        opsets[0].version >= OLDEST_OPSET,
-        "its operator set is older than version {OLDEST_OPSET}; export it again"
-    );
+    ensure!(opsets[0].version >= MIN_OPSET, "its operator set is older than version {MIN_OPSET}; export it again");
     Ok(opsets)
 }

@@ -9,13 +9,13 @@ use crate::{Graph, Model, ModelFile};
 
 const INPUTS: usize = 4;
 
-/// Loads a graph whose check is the sum of the value that `build` makes last.
+/// Loads a graph whose check is the sum of the value that `build` returns.
 fn load(build: impl FnOnce(&mut GraphBuilder) -> String) -> Result<Model> {
     let mut builder = GraphBuilder::default();
     let value = build(&mut builder);
     let (sum, shape) = (builder.op("ReduceSum", &[&value]), builder.ints("one_by_one", &[2], [1, 1]));
     builder.op("Reshape", &[&sum, &shape]);
-    builder.publish(CHECKS);
+    builder.rename_last(CHECKS);
     let graph = Some(builder.finish(Widths { input: INPUTS, checks: 1, expected: 0 }));
     let opset_import = vec![OperatorSetIdProto { domain: String::new(), version: 17 }];
     let signals = (0..INPUTS).map(|index| Signal::new(format!("s{index}"), Kind::Analog, 0.0, 1.0)).collect();
@@ -29,7 +29,7 @@ fn refusal(build: impl FnOnce(&mut GraphBuilder) -> String) -> String {
 }
 
 #[test]
-fn rows_of_a_batch_never_meet() {
+fn rows_of_a_batch_are_scored_separately() {
     let mut runner = load(|graph| graph.op("Abs", &[INPUT])).unwrap().runner().unwrap();
     assert_eq!(runner.run(&[1.0, -1.0, 1.0, 1.0, 2.0, 2.0, 2.0, -3.0]).unwrap().checks, [4.0, 9.0]);
 }
@@ -108,7 +108,7 @@ fn a_huge_product_is_refused() {
 }
 
 #[test]
-fn an_index_may_neither_follow_the_row_nor_stray() {
+fn an_index_may_neither_depend_on_the_row_nor_be_out_of_range() {
     let steered = refusal(|graph| {
         let indices = graph.op_with("Cast", &[INPUT], [int("to", DataType::Int32 as i64)]);
         graph.op_with("Gather", &[INPUT, &indices], [int("axis", 1)])

@@ -14,15 +14,15 @@ const ROUNDING: f32 = 1e-5;
 /// How to read a classifier's output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scores {
-    /// One for each class; or a single one, for the second of two.
+    /// One for each class, or a single column that scores the second of two classes.
     pub columns: usize,
     pub are_logits: bool,
     /// Every other class is an attack.
     pub normal_class: usize,
 }
 
-/// An operation between each column and a constant that never puts a larger value below a smaller one.
-struct Rising {
+/// A non-decreasing operation between each column and its constant.
+struct MonotonicOp {
     apply: fn(f32, f32) -> f32,
     constants: Vec<f32>,
 }
@@ -44,20 +44,20 @@ pub(super) fn forest(graph: &GraphProto, output: &str, inputs: usize, scores: Sc
     });
     let unscaled = |input: usize, threshold: f32| {
         let scaled = |value| steps.iter().fold(value, |value, step| (step.apply)(value, step.constants[input]));
-        (input < inputs).then(|| largest(|value| scaled(value) <= threshold))
+        (input < inputs).then(|| largest_where(|value| scaled(value) <= threshold))
     };
     Forest::new(inputs, ensemble.trees(&leaves.collect::<Vec<_>>(), unscaled)?)
 }
 
 /// The steps from the input to `last`, if `nodes` are nothing but such a chain.
-fn scaling(graph: &GraphProto, nodes: &[NodeProto], last: &NodeProto, inputs: usize) -> Option<Vec<Rising>> {
+fn scaling(graph: &GraphProto, nodes: &[NodeProto], last: &NodeProto, inputs: usize) -> Option<Vec<MonotonicOp>> {
     let (mut value, mut steps) = (INPUT, Vec::new());
     for node in nodes {
         if node.input.first()? != value {
             return None;
         }
         value = node.output.first()?;
-        let (apply, least): (fn(f32, f32) -> f32, f32) = match node.op_type.as_str() {
+        let (apply, min_constant): (fn(f32, f32) -> f32, f32) = match node.op_type.as_str() {
             "Identity" => continue,
             "Cast" if find(node, "to")?.i == DataType::Float as i64 => continue,
             "Add" => (|value, constant| value + constant, f32::MIN),
@@ -70,23 +70,23 @@ fn scaling(graph: &GraphProto, nodes: &[NodeProto], last: &NodeProto, inputs: us
         let raw = tensor.raw_data.as_chunks().0.iter().copied().map(f32::from_le_bytes);
         let constants: Vec<_> = raw.chain(tensor.float_data.iter().copied()).collect();
         let constants = if constants.len() == 1 { constants.repeat(inputs) } else { constants };
-        if constants.len() != inputs || !constants.iter().all(|constant| (least..=f32::MAX).contains(constant)) {
+        if constants.len() != inputs || !constants.iter().all(|constant| (min_constant..=f32::MAX).contains(constant)) {
             return None;
         }
-        steps.push(Rising { apply, constants });
+        steps.push(MonotonicOp { apply, constants });
     }
     (last.input == [value]).then_some(steps)
 }
 
-/// The largest value for which `holds`, which has to hold for all smaller ones too. A bisection over the floats
-/// themselves is exact, where inverting the scaling would round.
-fn largest(holds: impl Fn(f32) -> bool) -> f32 {
+/// The largest float for which the monotonic predicate `holds` is true. A bisection over bit patterns is exact,
+/// whereas inverting the scaling would round.
+fn largest_where(holds: impl Fn(f32) -> bool) -> f32 {
     let float = |rank: i64| f32::from_bits(rank.unsigned_abs() as u32).copysign(rank as f32);
     let infinity = i64::from(f32::INFINITY.to_bits());
     let (mut inside, mut outside) = (-infinity, infinity + 1);
     while outside - inside > 1 {
         let middle = inside.midpoint(outside);
-        *if holds(float(middle)) { &mut inside } else { &mut outside } = middle;
+        (inside, outside) = if holds(float(middle)) { (middle, outside) } else { (inside, middle) };
     }
     float(inside)
 }

@@ -9,13 +9,13 @@ use crate::builder::{CHECKS, EXPECTED, GraphBuilder, INPUT, Widths, int};
 use crate::fused::Kernel;
 use crate::network::Scaling;
 
-/// `scaling` is what the model's author did to the rows outside the model. It takes no logarithms.
+/// `scaling` is the preprocessing that the model's author applied outside the model. It has no logarithms.
 impl Source {
     /// The source's own output for each of `rows`, end to end.
     pub fn run(&self, scaling: Option<&Scaling>, rows: &[f32]) -> Result<Vec<f32>> {
-        let (mut builder, _) = self.feed(scaling);
+        let (mut builder, _) = self.connect_input(scaling);
         builder.op("Identity", &[&self.output]);
-        builder.publish(CHECKS);
+        builder.rename_last(CHECKS);
         let plan = RowByRow::new(&self.finish(builder, 0), self.inputs())?;
         let mut outputs = vec![0.0; rows.len() / self.inputs() * plan.widths.checks];
         plan.run(rows, &mut outputs, &mut [], &mut Vec::new())?;
@@ -25,24 +25,24 @@ impl Source {
     /// The check is the mean squared error of the reconstruction, with each column's error multiplied by `error_gain`.
     pub fn autoencoder(&self, scaling: Option<&Scaling>, error_gain: &[f32]) -> Graph {
         let width = self.inputs();
-        let (mut builder, constants) = self.feed(scaling);
+        let (mut builder, constants) = self.connect_input(scaling);
         let output = self.output_rows(&mut builder, width);
         if let Some([shift, gain]) = constants {
             let spread = builder.op("Div", &[&output, &gain]);
             builder.op("Add", &[&spread, &shift]);
         }
-        builder.publish(EXPECTED);
+        builder.rename_last(EXPECTED);
         let error = builder.op("Sub", &[EXPECTED, INPUT]);
         let gain = builder.floats("error_gain", &[width], error_gain.iter().copied());
         let scaled = builder.op("Mul", &[&error, &gain]);
         let squared = builder.op("Mul", &[&scaled, &scaled]);
-        weigh(&mut builder, &squared, vec![1.0 / width as f32; width]);
+        emit_weighted_sum(&mut builder, &squared, vec![1.0 / width as f32; width]);
         Graph::Foreign(Box::new(self.finish(builder, width)))
     }
 
-    /// The check is the probability of attack. A random forest becomes our own, which is many times faster.
+    /// The check is the probability of attack. A random forest becomes a [`Graph::Forest`], which is many times faster.
     pub fn classifier(&self, scaling: Option<&Scaling>, scores: Scores) -> Graph {
-        let (mut builder, _) = self.feed(scaling);
+        let (mut builder, _) = self.connect_input(scaling);
         if let Some(forest) = trees::forest(&builder.graph, &self.output, self.inputs(), scores) {
             return Graph::Forest(forest);
         }
@@ -56,23 +56,20 @@ impl Source {
             };
         }
         if scores.columns > 1 {
-            weigh(
-                &mut builder,
-                &value,
-                (0..scores.columns).map(|class| f32::from(class != scores.normal_class)).collect(),
-            );
+            let is_attack = (0..scores.columns).map(|class| f32::from(class != scores.normal_class));
+            emit_weighted_sum(&mut builder, &value, is_attack.collect());
         } else {
             if scores.normal_class == 1 {
                 let one = builder.floats("one", &[1], [1.0]);
                 builder.op("Sub", &[&one, &value]);
             }
-            builder.publish(CHECKS);
+            builder.rename_last(CHECKS);
         }
         Graph::Foreign(Box::new(self.finish(builder, 0)))
     }
 
-    /// The source's nodes, reading our input; and the names of the shift and the gain.
-    fn feed(&self, scaling: Option<&Scaling>) -> (GraphBuilder, Option<[String; 2]>) {
+    /// A graph in which the source's nodes read Levee's input, and the names of its shift and gain constants.
+    fn connect_input(&self, scaling: Option<&Scaling>) -> (GraphBuilder, Option<[String; 2]>) {
         let mut builder = GraphBuilder::default();
         let mut value = INPUT.to_owned();
         let constants = scaling.map(|Scaling { shift, gain, .. }| {
@@ -88,7 +85,7 @@ impl Source {
             value = builder.op("Reshape", &[&value, &shape]);
         }
         builder.op("Identity", &[&value]);
-        builder.publish(&self.input);
+        builder.rename_last(&self.input);
         let GraphProto { node, initializer, .. } = self.graph.clone();
         builder.graph.node.extend(node);
         builder.graph.initializer.extend(initializer);
@@ -111,9 +108,9 @@ impl Source {
     }
 }
 
-/// Makes the check a weighted sum of columns. Unlike the reductions, a product is written alike in every opset.
-fn weigh(builder: &mut GraphBuilder, value: &str, weights: Vec<f32>) {
+/// Makes the check a weighted sum of columns. Unlike the reductions, `MatMul` is written alike in every opset.
+fn emit_weighted_sum(builder: &mut GraphBuilder, value: &str, weights: Vec<f32>) {
     let weights = builder.floats("check_weights", &[weights.len(), 1], weights);
     builder.op("MatMul", &[value, &weights]);
-    builder.publish(CHECKS);
+    builder.rename_last(CHECKS);
 }

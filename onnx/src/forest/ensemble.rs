@@ -1,4 +1,4 @@
-//! Trees as the attribute lists of ONNX's tree ensemble operators.
+//! Converts trees to and from the attribute lists of ONNX's tree ensemble operators.
 
 use tract_onnx::pb::attribute_proto::AttributeType;
 use tract_onnx::pb::{AttributeProto, NodeProto};
@@ -85,30 +85,32 @@ impl<'a> Ensemble<'a> {
         self.starts.len() - 1
     }
 
-    /// Whether every split leads on to later nodes of its own tree, so that every walk ends.
-    pub fn is_finite(&self) -> Option<bool> {
+    /// Whether each split's children are later nodes of its own tree. `None` if a list is missing or too short.
+    pub fn is_acyclic(&self) -> Option<bool> {
         let modes = &find(self.node, "nodes_modes")?.strings;
         let (lows, highs) = (&find(self.node, "nodes_truenodeids")?.ints, &find(self.node, "nodes_falsenodeids")?.ints);
         let mut nodes = modes.iter().zip(lows).zip(highs);
-        Some(self.starts.windows(2).map(|tree| (tree[1] - tree[0]) as i64).all(|size| {
-            (0..size).all(|at| {
-                let later = at + 1..size;
-                nodes
-                    .next()
-                    .is_some_and(|((mode, low), high)| mode == LEAF || later.contains(low) && later.contains(high))
-            })
-        }))
+        for size in self.starts.windows(2).map(|tree| (tree[1] - tree[0]) as i64) {
+            for at in 0..size {
+                let ((mode, low), high) = nodes.next()?;
+                let leads_forward = [low, high].into_iter().all(|child| (at + 1..size).contains(child));
+                if mode != LEAF && !leads_forward {
+                    return Some(false);
+                }
+            }
+        }
+        Some(true)
     }
 
-    /// For each node, the sum of its weights for the classes or targets that `counts`.
+    /// For each node, the sum of its weights over the classes or targets for which `counts` is true.
     pub fn weights(&self, counts: impl Fn(i64) -> bool) -> Option<Vec<f32>> {
         let prefix = if self.node.op_type == REGRESSOR { "target" } else { "class" };
         let list = |name: &str| find(self.node, &format!("{prefix}_{name}"));
-        let places = list("treeids")?.ints.iter().zip(&list("nodeids")?.ints);
+        let owners = list("treeids")?.ints.iter().zip(&list("nodeids")?.ints);
         let mut sums = vec![0.0; *self.starts.last()?];
-        for (((&tree, &at), &id), weight) in places.zip(&list("ids")?.ints).zip(&list("weights")?.floats) {
-            let place = self.place(usize::try_from(tree).ok()?, at)?;
-            sums[place] += if counts(id) { *weight } else { 0.0 };
+        for (((&tree, &at), &id), weight) in owners.zip(&list("ids")?.ints).zip(&list("weights")?.floats) {
+            let index = self.flat_index(usize::try_from(tree).ok()?, at)?;
+            sums[index] += if counts(id) { *weight } else { 0.0 };
         }
         Some(sums)
     }
@@ -121,19 +123,19 @@ impl<'a> Ensemble<'a> {
         else {
             return None;
         };
-        // A node that is reached twice belongs to a loop, or to a shared branch that would unfold without bound.
+        // A node that is reached twice is in a cycle, or in a shared branch whose copies could grow without bound.
         let mut reached = vec![false; leaves.len()];
         let mut grow = |tree, at| {
-            let place = self.place(tree, at)?;
-            if std::mem::replace(reached.get_mut(place)?, true) {
+            let index = self.flat_index(tree, at)?;
+            if std::mem::replace(reached.get_mut(index)?, true) {
                 return None;
             }
-            match modes.strings.get(place)?.as_slice() {
-                LEAF => Some(Growth::Leaf(leaves[place])),
+            match modes.strings.get(index)?.as_slice() {
+                LEAF => Some(Growth::Leaf(leaves[index])),
                 SPLIT => {
-                    let input = usize::try_from(*inputs.ints.get(place)?).ok()?;
-                    let threshold = threshold(input, *values.floats.get(place)?)?;
-                    Some(Growth::Split { input, threshold, low: *lows.ints.get(place)?, high: *highs.ints.get(place)? })
+                    let input = usize::try_from(*inputs.ints.get(index)?).ok()?;
+                    let threshold = threshold(input, *values.floats.get(index)?)?;
+                    Some(Growth::Split { input, threshold, low: *lows.ints.get(index)?, high: *highs.ints.get(index)? })
                 }
                 _ => None,
             }
@@ -141,8 +143,8 @@ impl<'a> Ensemble<'a> {
         (0..self.tree_count()).map(|tree| Tree::unfold(0, |at| grow(tree, at))).collect()
     }
 
-    fn place(&self, tree: usize, at: i64) -> Option<usize> {
+    fn flat_index(&self, tree: usize, at: i64) -> Option<usize> {
         let &[start, end] = self.starts.get(tree..)?.first_chunk()?;
-        start.checked_add(usize::try_from(at).ok()?).filter(|&place| place < end)
+        start.checked_add(usize::try_from(at).ok()?).filter(|&index| index < end)
     }
 }

@@ -26,8 +26,8 @@ pub struct Forest {
 impl Forest {
     /// `None` unless there is a tree, and every split reads one of 1 to [`MAX_SIGNALS`] inputs.
     pub fn new(inputs: usize, trees: Vec<Tree>) -> Option<Self> {
-        let strays = |node: &Node| matches!(*node, Node::Split { input, .. } if input >= inputs);
-        let fits = (1..=MAX_SIGNALS).contains(&inputs) && !trees.iter().flat_map(Tree::nodes).any(strays);
+        let is_out_of_range = |node: &Node| matches!(*node, Node::Split { input, .. } if input >= inputs);
+        let fits = (1..=MAX_SIGNALS).contains(&inputs) && !trees.iter().flat_map(Tree::nodes).any(is_out_of_range);
         (fits && !trees.is_empty()).then_some(Self { inputs, trees })
     }
 
@@ -53,7 +53,7 @@ impl Family for Forest {
 
     fn emit(&self, builder: &mut GraphBuilder) {
         builder.op_with(REGRESSOR, &[INPUT], ensemble::attributes(&self.trees));
-        builder.publish(CHECKS);
+        builder.rename_last(CHECKS);
         if let Some(node) = builder.graph.node.last_mut() {
             node.domain = ML_DOMAIN.into();
         }
@@ -66,6 +66,6 @@ impl Family for Forest {
     }
 
     fn kernel(&self) -> anyhow::Result<Arc<dyn Kernel>> {
-        Ok(Arc::new(kernel::Packed::new(self)?))
+        Ok(Arc::new(kernel::PackedForest::new(self)?))
     }
 }

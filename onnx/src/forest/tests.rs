@@ -44,11 +44,8 @@ fn the_fused_op_agrees_with_a_plain_walk_and_with_the_plain_graph() {
         assert_eq!(ModelFile::from_bytes(&file.to_bytes().unwrap()).unwrap(), file);
         let mut input: Vec<_> = (0..rows * INPUTS).map(|_| *VALUES.choose(&mut rng).unwrap()).collect();
         assert_scores(&Model::unfused(&file).unwrap(), &forest, &input);
-        input
-            .iter_mut()
-            .step_by(7)
-            .zip([f32::NAN, -f32::NAN].into_iter().cycle())
-            .for_each(|(value, nan)| *value = nan);
+        let nans = [f32::NAN, -f32::NAN].into_iter().cycle();
+        input.iter_mut().step_by(7).zip(nans).for_each(|(value, nan)| *value = nan);
         assert_scores(&Model::new(&file).unwrap(), &forest, &input);
     }
 }

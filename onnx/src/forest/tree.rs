@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::iter::successors;
 use std::ops::Range;
 
-/// A split's children then lie within 16 bits of it, which keeps the kernel's nodes small.
+/// Keeps the offset from a split to its children within 16 bits, so that the kernel's nodes are small.
 pub const MAX_LEAVES: usize = u16::MAX as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,7 +15,7 @@ pub enum Node {
     Split { input: usize, threshold: f32, low: usize },
 }
 
-/// What a part of a tree turns out to be, in [`Tree::unfold`].
+/// A node as the callback of [`Tree::unfold`] describes it. A `Part` stands for a subtree that is not built yet.
 #[derive(Debug)]
 pub enum Growth<Part> {
     Leaf(f32),
@@ -28,8 +28,8 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Builds a tree level by level, asking `grow` about each part. Gives `None` if `grow` does, or for
-    /// a leaf that is no probability, a threshold that is no number, or more than [`MAX_LEAVES`].
+    /// Builds a tree breadth first, calling `grow` for each node. Returns `None` if `grow` does, or for a leaf
+    /// outside 0 to 1, a NaN threshold, or more than [`MAX_LEAVES`] leaves.
     pub fn unfold<Part>(root: Part, mut grow: impl FnMut(Part) -> Option<Growth<Part>>) -> Option<Self> {
         let (mut nodes, mut waiting, mut leaves) = (Vec::new(), VecDeque::from([root]), 1);
         while let Some(part) = waiting.pop_front() {
@@ -46,7 +46,7 @@ impl Tree {
         Some(Self { nodes })
     }
 
-    /// Level by level, the root first.
+    /// In breadth-first order.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
@@ -58,7 +58,7 @@ impl Tree {
         successors(Some(0..1), |level| Some(next_level(level)).filter(|next| !next.is_empty())).count() - 1
     }
 
-    /// The leaf that `row` falls in, by a plain walk.
+    /// The value of the leaf that `row` falls in.
     pub fn probability(&self, row: &[f32]) -> f32 {
         let mut at = 0;
         loop {

@@ -1,4 +1,6 @@
-//! The forward pass, which leaves a tape that the trainer's backward pass can read.
+//! The forward pass. It records every activation on a tape, for the trainer's backward pass.
+//!
+//! With gates `i`, `o`, `f` and candidate `g`, an LSTM step is `cell = i·g + f·previous cell; output = o·tanh(cell)`.
 
 use std::sync::LazyLock;
 
@@ -8,12 +10,12 @@ use tract_onnx::tract_core::tract_linalg::routines::Func;
 use super::{Activation, Aligned, Layer, Left, Stack, Stage, combine, copy_rows, gate, multiply, padded, vectorised};
 
 /// One of tract's activation kernels, which are vector code on every processor, 32-bit ARM included.
-pub(super) struct Curve(Box<dyn ElementWise<f32>>);
+pub(super) struct ActivationOp(Box<dyn ElementWise<f32>>);
 
-pub(super) static TANH: LazyLock<Curve> = LazyLock::new(|| Curve::new(Func::Tanh));
-static SIGMOID: LazyLock<Curve> = LazyLock::new(|| Curve::new(Func::Sigmoid));
+pub(super) static TANH: LazyLock<ActivationOp> = LazyLock::new(|| ActivationOp::new(Func::Tanh));
+static SIGMOID: LazyLock<ActivationOp> = LazyLock::new(|| ActivationOp::new(Func::Sigmoid));
 
-impl Curve {
+impl ActivationOp {
     fn new(function: Func) -> Self {
         Self(function.ew_f32().expect("tract has a portable version of every activation"))
     }
@@ -29,14 +31,14 @@ impl Curve {
 
 /// A stack with its parameters laid out for [`multiply`].
 #[derive(Debug)]
-pub struct Packed {
+pub struct PackedStack {
     pub inputs: usize,
     pub stages: Vec<Stage>,
-    /// For each stage, its rows of parameters: all gates side by side, so that they are padded only once.
+    /// For each stage, its rows of parameters. All gates lie side by side, so that a row is padded only once.
     weights: Vec<Aligned>,
 }
 
-impl Packed {
+impl PackedStack {
     /// `stack` must pass [`Stack::verify`], and `parameters` be as many as it has.
     pub fn new(stack: &Stack, parameters: &[f32]) -> Self {
         let stages: Vec<_> = stack.stages().collect();
@@ -49,7 +51,7 @@ impl Packed {
         &self.stages[self.stages.len() - 1]
     }
 
-    /// The stages' records, and after them room for the joined sums of an LSTM's gates.
+    /// The stages' records, followed by scratch space for the joined sums of an LSTM's gates.
     pub fn tape_length(&self, rows: usize) -> usize {
         let joined = self.stages.iter().filter(|stage| stage.gates > 1).map(joined_width).max();
         self.last().tape(rows).end + rows * joined.unwrap_or(0)
@@ -74,13 +76,8 @@ impl Packed {
                 let sums = &mut joined[..rows * width];
                 multiply(left, direct, Some(bias), sums, width);
                 if step > 0 {
-                    multiply(
-                        Left::rows(&past[stage.output(rows, step - 1)], stage.width()),
-                        recurrent,
-                        None,
-                        sums,
-                        width,
-                    );
+                    let last_output = Left::rows(&past[stage.output(rows, step - 1)], stage.width());
+                    multiply(last_output, recurrent, None, sums, width);
                 }
                 separate_gates(stage, sums, record, rows);
                 run_cell(record, (step > 0).then(|| &past[past.len() - record.len()..]), rows * stage.width());
@@ -126,7 +123,7 @@ impl Activation {
         match self {
             Self::Linear => {}
             Self::Tanh => TANH.apply(sums),
-            // Not `max`, which would turn a NaN into an innocent zero. Adding zero keeps the compiler from
+            // Not `max`, which would hide a NaN by turning it into zero. Adding zero keeps the compiler from
             // storing only the numbers that change, with a masked store that is ten times slower.
             Self::Relu => vectorised(
                 #[inline(always)]
@@ -140,17 +137,17 @@ impl Activation {
 fn run_cell(record: &mut [f32], previous: Option<&[f32]>, plane: usize) {
     let (gates, state) = record.split_at_mut(record.len() - 3 * plane);
     for (index, sums) in gates.chunks_exact_mut(plane).enumerate() {
-        let curve: &Curve = if index == gate::CANDIDATE { &TANH } else { &SIGMOID };
-        curve.apply(sums);
+        let activation: &ActivationOp = if index == gate::CANDIDATE { &TANH } else { &SIGMOID };
+        activation.apply(sums);
     }
     let gate_at = |index: usize| &gates[index * plane..][..plane];
     let (cell, state) = state.split_at_mut(plane);
-    let (squashed, output) = state.split_at_mut(plane);
-    combine(cell, gate_at(gate::INPUT), gate_at(gate::CANDIDATE), |_, open, candidate| open * candidate);
+    let (tanh_cell, output) = state.split_at_mut(plane);
+    combine(cell, gate_at(gate::INPUT), gate_at(gate::CANDIDATE), |_, gate, candidate| gate * candidate);
     if let Some(previous) = previous {
-        combine(cell, gate_at(gate::FORGET), &previous[gates.len()..], |cell, keep, before| cell + keep * before);
+        combine(cell, gate_at(gate::FORGET), &previous[gates.len()..], |cell, forget, before| cell + forget * before);
     }
-    squashed.copy_from_slice(cell);
-    TANH.apply(squashed);
-    combine(output, gate_at(gate::OUTPUT), squashed, |_, open, squashed| open * squashed);
+    tanh_cell.copy_from_slice(cell);
+    TANH.apply(tanh_cell);
+    combine(output, gate_at(gate::OUTPUT), tanh_cell, |_, gate, tanh_cell| gate * tanh_cell);
 }

@@ -4,29 +4,25 @@ use std::mem;
 
 use tract_onnx::prelude::TractResult;
 
-use super::{Aligned, Head, LANES, Network, Packed, Repeated, Scaling, padded, sigmoid, vectorised};
+use super::{Aligned, Head, LANES, Network, PackedStack, RepeatedScaling, Scaling, padded, sigmoid, vectorised};
 use crate::fused::Kernel;
 
-/// Rows at a time: enough to pay for each call, and few enough to stay in the nearest cache.
+/// Rows in a tile: enough to amortise each call, and few enough to stay in the L1 cache.
 pub(crate) const TILE: usize = 48;
 
 #[derive(Debug)]
-pub(super) struct Fused {
+pub(super) struct NetworkKernel {
     scaling: Scaling,
-    repeated: Repeated,
-    stack: Packed,
+    repeated: RepeatedScaling,
+    stack: PackedStack,
     head: Head,
 }
 
-impl Fused {
+impl NetworkKernel {
     pub fn new(network: &Network) -> Self {
         let Network { scaling, stack, parameters, head } = network;
-        Self {
-            scaling: scaling.clone(),
-            repeated: scaling.repeated(),
-            stack: Packed::new(stack, parameters),
-            head: *head,
-        }
+        let stack = PackedStack::new(stack, parameters);
+        Self { scaling: scaling.clone(), repeated: scaling.repeated(), stack, head: *head }
     }
 
     fn reconstruct(&self, scaled: &[f32], outputs: &[f32], checks: &mut [f32], expected: &mut [f32]) {
@@ -46,7 +42,7 @@ impl Fused {
     }
 }
 
-impl Kernel for Fused {
+impl Kernel for NetworkKernel {
     fn run(&self, input: &[f32], checks: &mut [f32], expected: &mut [f32], scratch: &mut Vec<f32>) -> TractResult<()> {
         let (inputs, rows) = (self.stack.inputs, checks.len().min(TILE));
         let mut buffer = Aligned::reusing(mem::take(scratch), self.stack.tape_length(rows) + rows * inputs);
@@ -70,7 +66,7 @@ impl Kernel for Fused {
     }
 }
 
-/// Of two rows of the same length. It keeps a sum for each lane, so that it vectorises.
+/// The rows have the same length. There is a sum for each lane, so that the loop vectorises.
 #[inline(always)]
 pub fn mean_squared_error(a: &[f32], b: &[f32]) -> f32 {
     let ((whole_a, rest_a), (whole_b, rest_b)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());

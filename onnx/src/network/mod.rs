@@ -16,13 +16,13 @@ mod vectors;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-pub use forward::Packed;
+pub use forward::PackedStack;
 pub(crate) use kernel::TILE;
 pub use kernel::mean_squared_error;
 pub(crate) use neon::Neon;
 pub use product::{Left, TILE_ROWS, multiply};
 use pulp::Arch;
-pub use scaling::{Repeated, Scaling};
+pub use scaling::{RepeatedScaling, Scaling};
 pub use stack::{Activation, Layer, Stack, Stage, gate};
 use tract_onnx::pb::GraphProto;
 pub use vectors::{Aligned, combine, copy_rows, pad_rows, padded, vectorised, widest};
@@ -41,16 +41,16 @@ pub struct Network {
     pub head: Head,
 }
 
-/// What becomes of the stack's outputs.
+/// How the stack's outputs become the graph's outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Head {
-    /// `checks` is their mean squared error in scaled units, and `expected` is them in engineering units.
+    /// `checks` is the mean squared error in scaled units, and `expected` is the reconstruction in engineering units.
     Reconstruction,
-    /// There is one, a logit, and `checks` is its sigmoid.
+    /// The stack has one output, a logit, and `checks` is its sigmoid.
     Probability,
 }
 
-/// What was picked for this processor, such as `ARMv7 NEON for products, armv7neon_tanh_f32_4n for tanh`.
+/// Names the kernels in use on this processor, such as `ARMv7 NEON for products, armv7neon_tanh_f32_4n for tanh`.
 pub fn vector_kernel() -> String {
     let products = match (Neon::detect(), widest()) {
         (Some(_), _) => "ARMv7 NEON",
@@ -69,15 +69,13 @@ pub fn sigmoid(logit: f32) -> f32 {
 }
 
 impl Network {
-    /// Verifies everything that the kernels take on trust.
+    /// Verifies every invariant that the kernels assume.
     pub fn verify(&self) -> Result<()> {
         let Self { scaling, stack, parameters, head } = self;
         stack.verify()?;
         let count = |stage: Stage| (stage.gates * stage.units) as u64 * stage.depth() as u64;
-        ensure!(
-            stack.stages().map(count).sum::<u64>() == parameters.len() as u64,
-            "the parameters do not fit the layers"
-        );
+        let needed: u64 = stack.stages().map(count).sum();
+        ensure!(needed == parameters.len() as u64, "the parameters do not fit the layers");
         let columns = [scaling.log.len(), scaling.shift.len(), scaling.gain.len()];
         ensure!(columns == [stack.inputs; 3], "the scaling does not fit the inputs");
         let head_fits = match head {
@@ -105,6 +103,6 @@ impl Family for Network {
 
     fn kernel(&self) -> Result<Arc<dyn Kernel>> {
         self.verify()?;
-        Ok(Arc::new(kernel::Fused::new(self)))
+        Ok(Arc::new(kernel::NetworkKernel::new(self)))
     }
 }

@@ -9,7 +9,7 @@ use tract_onnx::tract_core::tract_linalg::isa::{self, Isa};
 
 use super::LANES;
 
-/// Proof that the kernel can run.
+/// A token that exists only if the processor can run the kernel.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Neon(());
 

@@ -1,4 +1,4 @@
-//! A network as standard ONNX operators, and back.
+//! Writes a network as standard ONNX operators, and recovers it from them.
 
 use std::iter;
 
@@ -12,7 +12,7 @@ use crate::builder::{CHECKS, Constants, EXPECTED, GraphBuilder, INPUT, int, ints
 const ONNX_GATES: [usize; 4] = [gate::INPUT, gate::OUTPUT, gate::FORGET, gate::CANDIDATE];
 const ACTIVATIONS: [Activation; 3] = [Activation::Linear, Activation::Relu, Activation::Tanh];
 
-/// The operator, which also ends the name of the layer's weights.
+/// The ONNX operator's name, which is also the suffix of the name of the layer's weights.
 fn operator(activation: Activation) -> &'static str {
     match activation {
         Activation::Linear => "Linear",
@@ -45,15 +45,15 @@ pub(super) fn emit(network: &Network, graph: &mut GraphBuilder) {
 
     if *head == Head::Probability {
         graph.op("Sigmoid", &[&value]);
-        return graph.publish(CHECKS);
+        return graph.rename_last(CHECKS);
     }
     let error = graph.op("Sub", &[&value, &scaled]);
     let squared = graph.op("Mul", &[&error, &error]);
     graph.op_with("ReduceMean", &[&squared], [ints("axes", [1])]);
-    graph.publish(CHECKS);
+    graph.rename_last(CHECKS);
     let spread = graph.op("Div", &[&value, &gain]);
     graph.op("Add", &[&spread, &shift]);
-    graph.publish(EXPECTED);
+    graph.rename_last(EXPECTED);
 }
 
 fn emit_logs(graph: &mut GraphBuilder, log: &[bool]) -> String {
@@ -95,7 +95,7 @@ fn emit_dense(
     if activation == Activation::Linear { sums } else { graph.op(operator(activation), &[&sums]) }
 }
 
-/// What a single step has no use for, the forget gate and the recurrent weights, is written as zeros.
+/// A single-step LSTM has no forget gate and no recurrent weights, so these are written as zeros.
 fn emit_lstm(graph: &mut GraphBuilder, name: &str, stage: &Stage, parameters: &[f32], input: &str) -> String {
     let units = stage.units;
     let by_unit = |part: usize, depth: usize| {
@@ -117,9 +117,8 @@ pub(super) fn recover(graph: &GraphProto) -> Option<Network> {
     let mut constants = Constants::of(graph);
     let ([inputs], shift) = constants.floats("shift")?;
     let gain = constants.floats_shaped("gain", [inputs])?;
-    let log = constants
-        .ints::<1>("log")
-        .map_or(vec![false; inputs], |(_, flags)| flags.iter().map(|&flag| flag != 0).collect());
+    let flags = constants.ints::<1>("log");
+    let log = flags.map_or(vec![false; inputs], |(_, flags)| flags.iter().map(|&flag| flag != 0).collect());
     constants.floats::<1>("one");
     let steps = constants.ints::<1>("steps").map_or(Some(1), |(_, shape)| usize::try_from(*shape.get(1)?).ok())?;
 
@@ -151,10 +150,10 @@ fn recover_lstm(constants: &mut Constants<'_>, steps: usize, parameters: &mut Ve
     let recurrent = constants.floats_shaped(".recurrent", [1, sums, units])?;
     let bias = constants.floats_shaped(".bias", [1, 8 * units])?;
     constants.ints::<1>(".direction_axis")?;
-    let (gates, memory) = if steps > 1 { (4, units) } else { (3, 0) };
+    let (gates, recurrent_inputs) = if steps > 1 { (4, units) } else { (3, 0) };
     for gate in 0..gates {
         let first = ONNX_GATES.iter().position(|&other| other == gate)? * units;
-        for (values, depth) in [(&weights, inputs), (&recurrent, memory), (&bias, 1)] {
+        for (values, depth) in [(&weights, inputs), (&recurrent, recurrent_inputs), (&bias, 1)] {
             parameters.extend((0..depth * units).map(|at| values[(first + at % units) * depth + at / units]));
         }
     }

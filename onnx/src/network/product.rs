@@ -1,4 +1,4 @@
-//! The one matrix product behind inference, training and attacks.
+//! The matrix multiplication (GEMM) that inference, training and attacks share.
 //!
 //! Rows of the right factor and of the result are padded to whole vectors. The left factor is read a
 //! number at a time, so it needs no padding and is transposed for free. Every result is summed in the
@@ -13,8 +13,8 @@ use super::{Neon, padded, widest};
 
 /// Batches of a multiple of this many rows are multiplied fastest.
 pub const TILE_ROWS: usize = 3;
-/// Terms at a time, so that a strip of the right factor stays in the nearest cache while all rows pass over it.
-const TERMS: usize = 96;
+/// Cache blocking of the inner dimension: a strip of the right factor stays in L1 while all rows pass over it.
+const BLOCK_TERMS: usize = 96;
 /// A single row reads each number once, so a wide factor is read a few whole rows at a time, as prefetchers expect.
 const STREAMED_TERMS: usize = 8;
 const MIN_STREAMED_WIDTH: usize = 128;
@@ -47,7 +47,7 @@ pub fn multiply(left: Left<'_>, right: &[f32], bias: Option<&[f32]>, out: &mut [
     multiply_with(|product| widest().dispatch(product), left, right, bias, out, width);
 }
 
-/// `dispatch` runs a product on some kind of vector, and returns how many columns those could take.
+/// `dispatch` runs a product with one SIMD instruction set, and returns how many columns its vectors covered.
 #[inline(always)]
 pub(super) fn multiply_with(
     dispatch: impl Fn(Product<'_>) -> usize,
@@ -63,10 +63,10 @@ pub(super) fn multiply_with(
     assert!(rows == 0 || depth == 0 || last_left < left.values.len(), "the left factor is too small");
     assert!(width == padded(width) && bias.is_none_or(|bias| bias.len() == width), "rows are not padded");
     if let Some(neon) = Neon::detect() {
-        return multiply_on(neon, left, right, bias, out, width);
+        return multiply_neon(neon, left, right, bias, out, width);
     }
     let terms = match rows {
-        TILE_ROWS.. => TERMS,
+        TILE_ROWS.. => BLOCK_TERMS,
         _ if width >= MIN_STREAMED_WIDTH => STREAMED_TERMS,
         _ => usize::MAX,
     };
@@ -81,8 +81,8 @@ pub(super) fn multiply_with(
     }
 }
 
-/// A row at a time, which is how gateways score.
-pub(super) fn multiply_on(
+/// Multiplies one row at a time, which is how gateways score.
+pub(super) fn multiply_neon(
     neon: Neon,
     left: Left<'_>,
     right: &[f32],

@@ -1,11 +1,11 @@
-//! From engineering units to the numbers that a network reads.
+//! Converts between engineering units and the scaled values that a network reads.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
 
 use super::{LANES, combine, vectorised};
 
-/// Narrow rows are scaled several at a time, in runs of at least about this many numbers.
-const RUN: usize = 256;
+/// Narrow rows are scaled several at a time, in chunks of at least about this many values.
+const CHUNK_VALUES: usize = 256;
 
 /// `(x - shift) * gain` for each column, where `x` is the value or its signed `ln(1 + |value|)`.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,22 +68,23 @@ impl Scaling {
         scaled.iter().zip((0..self.log.len()).cycle()).map(restore).collect()
     }
 
-    pub fn repeated(&self) -> Repeated {
-        let rows = (RUN / self.log.len().max(1)).next_multiple_of(LANES).max(1);
+    pub fn repeated(&self) -> RepeatedScaling {
+        let rows = (CHUNK_VALUES / self.log.len().max(1)).next_multiple_of(LANES).max(1);
         let log = self.log.iter().map(|&is_log| f32::from(is_log)).collect::<Vec<_>>().repeat(rows);
-        Repeated { log: self.has_logs().then_some(log), shift: self.shift.repeat(rows), gain: self.gain.repeat(rows) }
+        let (shift, gain) = (self.shift.repeat(rows), self.gain.repeat(rows));
+        RepeatedScaling { log: self.has_logs().then_some(log), shift, gain }
     }
 }
 
-/// A scaling written out for several rows, so that vector loops need not stop at the end of each.
+/// A scaling repeated for several rows, so that vector loops need not stop at the end of each row.
 #[derive(Debug)]
-pub struct Repeated {
+pub struct RepeatedScaling {
     log: Option<Vec<f32>>,
     shift: Vec<f32>,
     gain: Vec<f32>,
 }
 
-impl Repeated {
+impl RepeatedScaling {
     pub fn apply(&self, rows: &[f32], scaled: &mut [f32]) {
         for (values, scaled) in rows.chunks(self.shift.len()).zip(scaled.chunks_mut(self.shift.len())) {
             let columns = scaled.iter_mut().zip(values).zip(self.shift.iter().zip(&self.gain));
@@ -106,7 +107,7 @@ impl Repeated {
         }
     }
 
-    /// Turns gradients by scaled values into gradients by the values in `rows`.
+    /// The chain rule: turns gradients with respect to scaled values into gradients with respect to `rows`.
     pub fn chain(&self, rows: &[f32], gradients: &mut [f32]) {
         for (values, gradients) in rows.chunks(self.gain.len()).zip(gradients.chunks_mut(self.gain.len())) {
             combine(gradients, &self.gain, values, |gradient, gain, _| gradient * gain);

@@ -1,4 +1,4 @@
-//! The shape of a network, and where each layer's numbers lie.
+//! The layers of a network, and the layout of their parameters and activations in memory.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::padded;
 
-/// Numbers that one row may leave on the tape. It bounds what a file can make a gateway allocate.
+/// The activations that one row may put on the tape. This bounds what a file can make a gateway allocate.
 const MAX_TAPE: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,13 +109,13 @@ impl Stack {
     }
 }
 
-/// A layer in its place.
+/// A layer with its dimensions and its offsets in the parameters and on the tape.
 ///
 /// Its parameters are rows of `units` numbers: for each gate, a row for each input, a row for each
 /// recurrent input, and the bias. A dense layer is one gate.
 ///
-/// On the tape of a forward pass it leaves a record for each step. A record is planes of padded
-/// rows: the gates, then for an LSTM the cell, its tanh and the output.
+/// The tape holds the activations of a forward pass, with a record for each step of each layer. A record is a list of
+/// planes (matrices of padded rows): the gates, then for an LSTM the cell, its tanh and the output.
 #[derive(Clone, Copy, Debug)]
 pub struct Stage {
     pub layer: Layer,

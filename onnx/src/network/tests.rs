@@ -63,18 +63,12 @@ fn the_product_agrees_with_three_plain_loops() {
         let factor = if is_transposed { Left::rows(&left, rows).transposed() } else { Left::rows(&left, depth) };
         let bias = has_bias.then_some(&bias[..]);
         multiply(factor, &right, bias, &mut out, width);
-        product::multiply_on(Neon::for_tests(), factor, &right, bias, &mut on_neon, width);
+        product::multiply_neon(Neon::for_tests(), factor, &right, bias, &mut on_neon, width);
         assert_close(&out, &plain, 1e-4);
         assert_close(&on_neon, &plain, 1e-4);
         let mut wide = before.clone();
-        product::multiply_with(
-            |product| pulp::Simd::vectorize(pulp::Scalar512b, product),
-            factor,
-            &right,
-            bias,
-            &mut wide,
-            width,
-        );
+        let simd = pulp::Scalar512b;
+        product::multiply_with(|job| pulp::Simd::vectorize(simd, job), factor, &right, bias, &mut wide, width);
         assert_close(&wide, &plain, 1e-4);
     }
 }
@@ -105,7 +99,7 @@ fn a_row_scores_exactly_the_same_alone_as_in_a_batch() {
 }
 
 #[test]
-fn a_batch_of_several_parts_scores_as_its_rows_do() {
+fn a_batch_of_several_chunks_scores_as_its_rows_do() {
     let mut rng = StdRng::seed_from_u64(5);
     let file = random_file(Stack::dense(&[300, 70, 300], Activation::Tanh), Head::Reconstruction, &mut rng);
     let (model, input) = (Model::new(&file).unwrap(), numbers(193 * 300, 60.0, &mut rng));

@@ -1,4 +1,4 @@
-//! The processor's vectors: which are used, loops over them, and memory laid out for them.
+//! SIMD support: the choice of instruction set, vectorised loops, and aligned and padded buffers.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
@@ -42,7 +42,7 @@ pub fn combine(out: &mut [f32], a: &[f32], b: &[f32], rule: impl Fn(f32, f32, f3
     );
 }
 
-/// Numbers that start on a cache line, so that no vector straddles two.
+/// A buffer that starts on a cache line, so that no vector straddles two lines.
 #[derive(Debug)]
 pub struct Aligned {
     storage: Vec<f32>,

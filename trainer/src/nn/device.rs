@@ -1,4 +1,4 @@
-//! Where tensors live, and how numbers get there and back.
+//! Selects burn's device, and converts between vectors and tensors.
 
 use std::sync::OnceLock;
 

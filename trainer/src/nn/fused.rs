@@ -10,10 +10,10 @@ use burn::backend::flex::FlexTensor;
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{Autodiff, Backend, Flex, backend_extension};
 use burn::tensor::TensorData;
-use levee_onnx::network::{Aligned, Packed, Stack, combine, pad_rows};
+use levee_onnx::network::{Aligned, PackedStack, Stack, combine, pad_rows};
 use rayon::prelude::*;
 
-use super::backward::{Pass, Transposed, unpad_rows};
+use super::backward::{TilePass, Transposed, unpad_rows};
 use super::tiles::Tiling;
 
 #[backend_extension(Autodiff, Flex)]
@@ -23,7 +23,7 @@ pub(super) trait FusedOps: Backend {
 
 impl FusedOps for Flex {
     fn run_stack(parameters: FloatTensor<Self>, input: FloatTensor<Self>, stack: &Stack) -> FloatTensor<Self> {
-        Recording::forward(stack, &parameters, &input, false).1
+        BatchPass::forward(stack, &parameters, &input, false).1
     }
 }
 
@@ -32,10 +32,10 @@ impl<C: CheckpointStrategy> FusedOps for Autodiff<Flex, C> {
         let (nodes, parameters, input) = ([parameters.node(), input.node()], parameters.primitive(), input.primitive());
         match StackBackward.prepare::<C>(nodes).compute_bound().stateful() {
             OpsKind::Tracked(op) => {
-                let (recording, output) = Recording::forward(stack, parameters, input, true);
-                op.finish(Arc::new(recording), output)
+                let (pass, output) = BatchPass::forward(stack, parameters, input, true);
+                op.finish(Arc::new(pass), output)
             }
-            OpsKind::UnTracked(op) => op.finish(Recording::forward(stack, parameters, input, false).1),
+            OpsKind::UnTracked(op) => op.finish(BatchPass::forward(stack, parameters, input, false).1),
         }
     }
 }
@@ -44,11 +44,11 @@ impl<C: CheckpointStrategy> FusedOps for Autodiff<Flex, C> {
 struct StackBackward;
 
 impl Backward<Flex, 2> for StackBackward {
-    type State = Arc<Recording>;
+    type State = Arc<BatchPass>;
 
     fn backward(self, ops: Ops<Self::State, 2>, gradients: &mut Gradients, _: &mut Checkpointer) {
-        let by_output = gradients.consume::<Flex>(&ops.node).to_contiguous();
-        let found = ops.state.backward(numbers(&by_output), ops.parents.each_ref().map(Option::is_some));
+        let d_output = gradients.consume::<Flex>(&ops.node).to_contiguous();
+        let found = ops.state.backward(numbers(&d_output), ops.parents.each_ref().map(Option::is_some));
         for (parent, gradient) in ops.parents.into_iter().zip(found) {
             if let Some(parent) = parent {
                 gradients.register::<Flex>(parent.id, gradient);
@@ -59,19 +59,19 @@ impl Backward<Flex, 2> for StackBackward {
 
 /// A forward pass over a batch, with a tape for each tile.
 #[derive(Debug)]
-struct Recording {
+struct BatchPass {
     stack: Stack,
-    packed: Packed,
+    packed: PackedStack,
     parameters: FlexTensor,
     input: FlexTensor,
     tiling: Tiling,
     tapes: Vec<Aligned>,
 }
 
-impl Recording {
+impl BatchPass {
     fn forward(stack: &Stack, parameters: &FlexTensor, input: &FlexTensor, keep_tapes: bool) -> (Self, FlexTensor) {
         let (parameters, input) = (parameters.to_contiguous(), input.to_contiguous());
-        let packed = Packed::new(stack, numbers(&parameters));
+        let packed = PackedStack::new(stack, numbers(&parameters));
         let (rows, width) = (numbers(&input).len() / stack.inputs, packed.last().units);
         let tiling = Tiling::new(&packed, rows);
         let mut output = vec![0.0; rows * width];
@@ -85,32 +85,32 @@ impl Recording {
         (Self { stack: stack.clone(), packed, parameters, input, tiling, tapes }, rows_of(output, width))
     }
 
-    /// The gradients by the parameters and by the input. One that is not wanted is empty.
-    fn backward(&self, by_output: &[f32], [wants_parameters, wants_input]: [bool; 2]) -> [FlexTensor; 2] {
+    /// The gradients with respect to the parameters and to the input. A gradient that is not wanted is empty.
+    fn backward(&self, d_output: &[f32], [wants_parameters, wants_input]: [bool; 2]) -> [FlexTensor; 2] {
         let Self { stack, packed, tiling, .. } = self;
         let transposed = Transposed::new(stack, numbers(&self.parameters));
         let stages = if wants_parameters { &packed.stages[..] } else { &[] };
-        let run = |(input, by_output, tape, by_input): (_, _, &Aligned, _)| {
-            let mut by_weights: Vec<_> =
+        let run = |(input, d_output, tape, d_input): (_, _, &Aligned, _)| {
+            let mut d_weights: Vec<_> =
                 stages.iter().map(|stage| Aligned::zeroed(stage.gates * stage.depth() * stage.width())).collect();
-            let delta = pad_rows(by_output, packed.last().units);
-            transposed.backward(Pass { packed, input, tape }, delta, &mut by_weights, by_input);
-            by_weights
+            let delta = pad_rows(d_output, packed.last().units);
+            transposed.backward(TilePass { packed, input, tape }, delta, &mut d_weights, d_input);
+            d_weights
         };
-        let mut by_input = vec![0.0; if wants_input { numbers(&self.input).len() } else { 0 }];
+        let mut d_input = vec![0.0; if wants_input { numbers(&self.input).len() } else { 0 }];
         // Empty where the gradient is not wanted.
-        let mut shares: Vec<_> = by_input.chunks_mut(tiling.rows * stack.inputs).collect();
+        let mut shares: Vec<_> = d_input.chunks_mut(tiling.rows * stack.inputs).collect();
         shares.resize_with(self.tapes.len(), Default::default);
-        let (inputs, by_outputs) =
-            (tiling.split(numbers(&self.input), stack.inputs), tiling.split(by_output, packed.last().units));
-        let by_weights: Vec<_> = (inputs, by_outputs, &self.tapes, shares).into_par_iter().map(run).collect();
+        let (inputs, d_outputs) =
+            (tiling.split(numbers(&self.input), stack.inputs), tiling.split(d_output, packed.last().units));
+        let d_weights: Vec<_> = (inputs, d_outputs, &self.tapes, shares).into_par_iter().map(run).collect();
 
-        let mut by_parameters = vec![0.0; if wants_parameters { stack.parameters() } else { 0 }];
-        for (stage, total) in stages.iter().zip(by_weights.into_iter().reduce(add).unwrap_or_default()) {
-            unpad_rows(&total, stage.units, &mut by_parameters[stage.parameters()], stage.units);
+        let mut d_parameters = vec![0.0; if wants_parameters { stack.parameters() } else { 0 }];
+        for (stage, total) in stages.iter().zip(d_weights.into_iter().reduce(add).unwrap_or_default()) {
+            unpad_rows(&total, stage.units, &mut d_parameters[stage.parameters()], stage.units);
         }
-        let shape = [by_parameters.len()];
-        [FlexTensor::from_data(TensorData::new(by_parameters, shape)), rows_of(by_input, stack.inputs)]
+        let shape = [d_parameters.len()];
+        [FlexTensor::from_data(TensorData::new(d_parameters, shape)), rows_of(d_input, stack.inputs)]
     }
 }
 

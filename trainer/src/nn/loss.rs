@@ -1,4 +1,4 @@
-//! Losses, each one op on the flex backend. As plain ops they would keep the other cores waiting.
+//! Loss functions, each fused into one op on the flex backend. As separate ops they would leave the other cores idle.
 
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
 use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
@@ -14,7 +14,7 @@ use levee_onnx::network::{mean_squared_error, sigmoid};
 use super::fused::{numbers, rows_of};
 
 /// Added to a squared distance, to keep the gradient finite where that is zero.
-const TINY: f32 = 1e-20;
+const EPSILON: f32 = 1e-20;
 
 /// The mean over all values.
 pub fn squared_error(output: Tensor<2>, target: Tensor<2>) -> Tensor<1> {
@@ -55,7 +55,7 @@ impl Loss {
     pub fn plain(self, output: Tensor<2>, target: Tensor<2>) -> Tensor<1> {
         match self {
             Self::Squared => (output - target).square().mean(),
-            Self::Distance => (output - target).square().sum_dim(1).add_scalar(TINY).sqrt().mean(),
+            Self::Distance => (output - target).square().sum_dim(1).add_scalar(EPSILON).sqrt().mean(),
             Self::Huber { bound } => {
                 let error = output - target;
                 let clamped = error.clone().clamp(-bound, bound);
@@ -74,28 +74,28 @@ impl Loss {
             }
             Self::Huber { bound } => {
                 let loss = |error: f32| error.clamp(-bound, bound) * (error - error.clamp(-bound, bound) / 2.0);
-                outputs.iter().zip(targets).map(|(output, target)| loss(output - target)).sum::<f32>()
-                    / outputs.len() as f32
+                let total: f32 = outputs.iter().zip(targets).map(|(output, target)| loss(output - target)).sum();
+                total / outputs.len() as f32
             }
-            Self::CrossEntropy => total_entropy(outputs, targets) / outputs.len() as f32,
+            Self::CrossEntropy => total_cross_entropy(outputs, targets) / outputs.len() as f32,
         }
     }
 
-    /// The slope by each output, or else by each target, times the number of outputs and `weight`.
-    fn slopes(self, outputs: &[f32], targets: &[f32], width: usize, by_output: bool, weight: f32) -> Vec<f32> {
+    /// The derivative with respect to each output, or else to each target, times the number of outputs and `weight`.
+    fn derivatives(self, outputs: &[f32], targets: &[f32], width: usize, wrt_output: bool, weight: f32) -> Vec<f32> {
         let pairs = outputs.iter().zip(targets);
-        match (self, by_output) {
+        match (self, wrt_output) {
             (Self::Squared | Self::Distance | Self::Huber { .. }, false) => {
-                self.slopes(targets, outputs, width, true, weight)
+                self.derivatives(targets, outputs, width, true, weight)
             }
             (Self::Squared, true) => pairs.map(|(output, target)| 2.0 * weight * (output - target)).collect(),
             (Self::Distance, true) => {
-                let mut slopes = Vec::with_capacity(outputs.len());
+                let mut derivatives = Vec::with_capacity(outputs.len());
                 for (output, target) in outputs.chunks_exact(width).zip(targets.chunks_exact(width)) {
                     let factor = weight * width as f32 / row_distance(output, target);
-                    slopes.extend(output.iter().zip(target).map(|(output, target)| factor * (output - target)));
+                    derivatives.extend(output.iter().zip(target).map(|(output, target)| factor * (output - target)));
                 }
-                slopes
+                derivatives
             }
             (Self::Huber { bound }, true) => {
                 pairs.map(|(output, target)| weight * (output - target).clamp(-bound, bound)).collect()
@@ -106,16 +106,16 @@ impl Loss {
     }
 }
 
-fn total_entropy(logits: &[f32], targets: &[f32]) -> f32 {
-    let straight = logits.iter().zip(targets).map(|(logit, target)| logit.max(0.0) - logit * target);
-    // Factors are at most 2, so one logarithm serves for many.
-    let curved =
+fn total_cross_entropy(logits: &[f32], targets: &[f32]) -> f32 {
+    let linear = logits.iter().zip(targets).map(|(logit, target)| logit.max(0.0) - logit * target);
+    // A sum of logarithms, taken as the logarithm of a product. Factors are at most 2, so 64 of them cannot overflow.
+    let softplus =
         logits.chunks(64).map(|logits| logits.iter().map(|logit| 1.0 + (-logit.abs()).exp()).product::<f32>().ln());
-    straight.sum::<f32>() + curved.sum::<f32>()
+    linear.sum::<f32>() + softplus.sum::<f32>()
 }
 
 fn row_distance(a: &[f32], b: &[f32]) -> f32 {
-    (mean_squared_error(a, b) * a.len() as f32 + TINY).sqrt()
+    (mean_squared_error(a, b) * a.len() as f32 + EPSILON).sqrt()
 }
 
 #[backend_extension(Autodiff, Flex)]
@@ -148,10 +148,10 @@ impl Backward<Flex, 2> for Loss {
     fn backward(self, ops: Ops<Self::State, 2>, gradients: &mut Gradients, _: &mut Checkpointer) {
         let ([outputs, targets], width) = (ops.state.each_ref().map(numbers), ops.state[0].layout().shape()[1]);
         let weight = numbers(&gradients.consume::<Flex>(&ops.node).to_contiguous())[0] / outputs.len() as f32;
-        for (parent, by_output) in ops.parents.into_iter().zip([true, false]) {
+        for (parent, wrt_output) in ops.parents.into_iter().zip([true, false]) {
             if let Some(parent) = parent {
-                let slopes = self.slopes(outputs, targets, width, by_output, weight);
-                gradients.register::<Flex>(parent.id, rows_of(slopes, width));
+                let derivatives = self.derivatives(outputs, targets, width, wrt_output, weight);
+                gradients.register::<Flex>(parent.id, rows_of(derivatives, width));
             }
         }
     }

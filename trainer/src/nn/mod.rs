@@ -21,7 +21,7 @@ use levee_onnx::network::{Activation, Layer, Stack, gate};
 use rand::{Rng, RngExt};
 
 pub use self::device::{DeviceChoice, device, gather, matrix, values, vector};
-pub use self::fit::{Fitted, Schedule, fit};
+pub use self::fit::{BestEpoch, Schedule, fit};
 use self::fused::FusedOps;
 pub use self::loss::{cross_entropy, distance, huber, squared_error};
 pub use self::optimiser::{Optimiser, Rule};
@@ -35,7 +35,7 @@ pub fn forward(stack: &Stack, parameters: Tensor<1>, input: Tensor<2>) -> Tensor
     Tensor::from_dispatch(<Dispatch as FusedOps>::run_stack(parameters.into_dispatch(), input.into_dispatch(), stack))
 }
 
-/// Glorot's uniform weights, or He's before a ReLU. Biases are zero, but that an LSTM starts by remembering.
+/// Glorot's uniform weights, or He's before a ReLU. Biases are 0, except that an LSTM's forget gate has 1.
 pub fn initial_parameters(stack: &Stack, rng: &mut impl Rng) -> Vec<f32> {
     let mut parameters = Vec::with_capacity(stack.parameters());
     for stage in stack.stages() {

@@ -1,4 +1,7 @@
-//! Adam and Adamax over one flat vector of parameters.
+//! Adam and Adamax (Kingma and Ba) over one flat vector of parameters. With gradient `g` at step `t`:
+//!
+//! `m ← β₁ m + (1 − β₁) g`, and `θ ← θ − rate · m / ((1 − β₁ᵗ) s)`. Adam has `v ← β₂ v + (1 − β₂) g²` and
+//! `s = √(v / (1 − β₂ᵗ)) + ε`. Adamax has `s ← max(β₂ s, |g| + ε)`.
 
 use anyhow::{Context, Result, ensure};
 use burn::tensor::Tensor;
@@ -6,8 +9,9 @@ use levee_onnx::network::{combine, vectorised};
 
 use super::{values, vector};
 
-/// How much of the gradients' size is remembered from step to step.
-const SIZE_MEMORY: f32 = 0.999;
+/// The decay rates of the first and second moments: Kingma and Ba's defaults.
+const BETA_1: f32 = 0.9;
+const BETA_2: f32 = 0.999;
 const EPSILON: f32 = 1e-8;
 /// Added at each step, so that the moments of a dead unit never decay into slow subnormal numbers.
 const FLOOR: f32 = 1e-24;
@@ -28,15 +32,15 @@ pub struct Optimiser {
     pub momentum: f32,
     rule: Rule,
     steps: i32,
-    means: Vec<f32>,
+    first_moments: Vec<f32>,
     /// Adam's mean square, or Adamax's decaying maximum.
-    sizes: Vec<f32>,
+    second_moments: Vec<f32>,
 }
 
 impl Optimiser {
     pub fn new(rule: Rule, learning_rate: f32, values: Vec<f32>) -> Self {
-        let zeros = vec![0.0; values.len()];
-        Self { values, learning_rate, momentum: 0.9, rule, steps: 0, means: zeros.clone(), sizes: zeros }
+        let (first_moments, second_moments) = (vec![0.0; values.len()], vec![0.0; values.len()]);
+        Self { values, learning_rate, momentum: BETA_1, rule, steps: 0, first_moments, second_moments }
     }
 
     /// The parameters as a tensor that no gradient is kept for.
@@ -44,7 +48,7 @@ impl Optimiser {
         vector(self.values.clone())
     }
 
-    /// Takes one step down `loss`, a function of the parameters, and returns the loss before it.
+    /// Takes one step to reduce `loss`, a function of the parameters, and returns the loss before the step.
     pub fn step(&mut self, loss: impl FnOnce(Tensor<1>) -> Tensor<1>) -> Result<f32> {
         let parameters = self.constants().require_grad();
         let loss = loss(parameters.clone());
@@ -59,29 +63,27 @@ impl Optimiser {
         self.steps = self.steps.saturating_add(1);
         let momentum = self.momentum;
         let rate = self.learning_rate / (1.0 - momentum.powi(self.steps));
-        combine(&mut self.means, gradient, gradient, move |mean, slope, _| {
-            momentum * mean + (1.0 - momentum) * slope + FLOOR
+        combine(&mut self.first_moments, gradient, gradient, move |m, g, _| {
+            momentum * m + (1.0 - momentum) * g + FLOOR
         });
         match self.rule {
             Rule::Adam => {
-                let unbias = (1.0 - SIZE_MEMORY.powi(self.steps)).recip();
-                let remember = |size: f32, slope: f32| SIZE_MEMORY * size + (1.0 - SIZE_MEMORY) * slope * slope + FLOOR;
-                self.advance(gradient, rate, remember, move |size| (size * unbias).sqrt() + EPSILON);
+                let correction = (1.0 - BETA_2.powi(self.steps)).recip();
+                let update_v = |v: f32, g: f32| BETA_2 * v + (1.0 - BETA_2) * g * g + FLOOR;
+                self.apply(gradient, rate, update_v, move |v| (v * correction).sqrt() + EPSILON);
             }
-            Rule::Adamax => {
-                self.advance(gradient, rate, |size, slope| (SIZE_MEMORY * size).max(slope.abs() + EPSILON), |size| size)
-            }
+            Rule::Adamax => self.apply(gradient, rate, |v, g| (BETA_2 * v).max(g.abs() + EPSILON), |v| v),
         }
     }
 
-    fn advance(&mut self, gradient: &[f32], rate: f32, remember: impl Fn(f32, f32) -> f32, scale: impl Fn(f32) -> f32) {
-        let entries = self.values.iter_mut().zip(&mut self.sizes).zip(&self.means).zip(gradient);
+    fn apply(&mut self, gradient: &[f32], rate: f32, update_v: impl Fn(f32, f32) -> f32, scale: impl Fn(f32) -> f32) {
+        let entries = self.values.iter_mut().zip(&mut self.second_moments).zip(&self.first_moments).zip(gradient);
         vectorised(
             #[inline(always)]
             move || {
-                for (((value, size), &mean), &slope) in entries {
-                    *size = remember(*size, slope);
-                    *value -= rate * mean / scale(*size);
+                for (((value, v), &m), &g) in entries {
+                    *v = update_v(*v, g);
+                    *value -= rate * m / scale(*v);
                 }
             },
         );

@@ -39,11 +39,11 @@ impl Weights<'_> {
         flat.reshape([part.len() / self.stage.units, self.stage.units])
     }
 
-    fn sum(&self, gate: usize, input: &Tensor<2>, memory: Option<&Tensor<2>>) -> Tensor<2> {
+    fn sum(&self, gate: usize, input: &Tensor<2>, last_output: Option<&Tensor<2>>) -> Tensor<2> {
         let [direct, recurrent, bias] = self.stage.gate(gate, self.stage.units);
         let sum = input.clone().matmul(self.rows(direct)) + self.rows(bias);
-        match memory {
-            Some(memory) => sum + memory.clone().matmul(self.rows(recurrent)),
+        match last_output {
+            Some(last_output) => sum + last_output.clone().matmul(self.rows(recurrent)),
             None => sum,
         }
     }

@@ -1,10 +1,12 @@
-//! A network's score and its gradient by the input: all that an attack needs of it.
+//! A network's score and its gradient with respect to the input, for gradient-based attacks.
 
 use anyhow::Result;
-use levee_onnx::network::{Aligned, Head, Network, Packed, Repeated, combine, mean_squared_error, pad_rows, padded};
+use levee_onnx::network::{
+    Aligned, Head, Network, PackedStack, RepeatedScaling, combine, mean_squared_error, pad_rows, padded,
+};
 use rayon::prelude::*;
 
-use super::backward::{Pass, Transposed};
+use super::backward::{TilePass, Transposed};
 use super::tiles::Tiling;
 
 /// Takes rows in engineering units, end to end, and uses every core on large batches.
@@ -12,8 +14,8 @@ use super::tiles::Tiling;
 /// An autoencoder's score is its `checks`. A classifier's is the logit of its `checks`, which never saturates.
 #[derive(Debug)]
 pub struct Scorer {
-    scaling: Repeated,
-    packed: Packed,
+    scaling: RepeatedScaling,
+    packed: PackedStack,
     transposed: Transposed,
     head: Head,
 }
@@ -22,7 +24,7 @@ impl Scorer {
     pub fn new(network: &Network) -> Result<Self> {
         network.verify()?;
         let Network { scaling, stack, parameters, head } = network;
-        let (packed, transposed) = (Packed::new(stack, parameters), Transposed::new(stack, parameters));
+        let (packed, transposed) = (PackedStack::new(stack, parameters), Transposed::new(stack, parameters));
         Ok(Self { scaling: scaling.repeated(), packed, transposed, head: *head })
     }
 
@@ -34,7 +36,7 @@ impl Scorer {
         scores
     }
 
-    /// Fills in a score for each row, and its gradient by each of the row's values.
+    /// Fills in a score for each row, and the score's gradient with respect to each of the row's values.
     pub fn gradients(&self, rows: &[f32], scores: &mut [f32], gradients: &mut [f32]) {
         let inputs = self.packed.inputs;
         let count = rows.len() / inputs;
@@ -45,7 +47,7 @@ impl Scorer {
         tiles.for_each(|((rows, scores), gradients)| self.differentiate(rows, scores, gradients));
     }
 
-    /// Gives the scaled rows and the tape.
+    /// Fills in `scores`, and returns the scaled rows and the tape.
     fn forward(&self, rows: &[f32], scores: &mut [f32]) -> (Vec<f32>, Aligned) {
         let (mut scaled, mut tape) = (vec![0.0; rows.len()], Aligned::zeroed(self.packed.tape_length(scores.len())));
         self.scaling.apply(rows, &mut scaled);
@@ -61,21 +63,19 @@ impl Scorer {
 
     fn differentiate(&self, rows: &[f32], scores: &mut [f32], gradients: &mut [f32]) {
         let ((scaled, tape), inputs) = (self.forward(rows, scores), self.packed.inputs);
-        let pass = Pass { packed: &self.packed, input: &scaled, tape: &tape };
+        let pass = TilePass { packed: &self.packed, input: &scaled, tape: &tape };
         match self.head {
             Head::Probability => {
                 self.transposed.backward(pass, pad_rows(&vec![1.0; scores.len()], 1), &mut [], gradients)
             }
             Head::Reconstruction => {
                 let (outputs, weight) = (&tape[self.packed.last().output(scores.len(), 0)], 2.0 / inputs as f32);
-                let mut by_output = pad_rows(&scaled, inputs);
-                combine(&mut by_output, outputs, outputs, move |scaled, output, _| weight * (output - scaled));
-                self.transposed.backward(pass, by_output.clone(), &mut [], gradients);
-                // The input is also what the output is compared with.
-                for (gradients, by_output) in
-                    gradients.chunks_exact_mut(inputs).zip(by_output.chunks_exact(padded(inputs)))
-                {
-                    gradients.iter_mut().zip(by_output).for_each(|(gradient, direct)| *gradient -= direct);
+                let mut d_output = pad_rows(&scaled, inputs);
+                combine(&mut d_output, outputs, outputs, move |scaled, output, _| weight * (output - scaled));
+                self.transposed.backward(pass, d_output.clone(), &mut [], gradients);
+                // The input is also the target of the reconstruction, which adds a direct term.
+                for (row, d_output) in gradients.chunks_exact_mut(inputs).zip(d_output.chunks_exact(padded(inputs))) {
+                    row.iter_mut().zip(d_output).for_each(|(gradient, direct)| *gradient -= direct);
                 }
             }
         }

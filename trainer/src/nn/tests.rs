@@ -4,7 +4,7 @@ use rand::prelude::*;
 use super::loss::Loss;
 use super::*;
 
-type Body = fn(&Stack, Tensor<1>, Tensor<2>) -> Tensor<2>;
+type ForwardFn = fn(&Stack, Tensor<1>, Tensor<2>) -> Tensor<2>;
 
 fn numbers(count: usize, rng: &mut StdRng) -> Vec<f32> {
     (0..count).map(|_| rng.random_range(-1.0..1.0)).collect()
@@ -21,8 +21,8 @@ fn random_stacks(rng: &mut StdRng) -> [Stack; 5] {
     ]
 }
 
-/// The output, and the gradients of a squared error by the parameters and by the input.
-fn differentiate(body: Body, stack: &Stack, parameters: &[f32], input: &[f32]) -> [Vec<f32>; 3] {
+/// The output, and the gradients of a squared error with respect to the parameters and to the input.
+fn differentiate(body: ForwardFn, stack: &Stack, parameters: &[f32], input: &[f32]) -> [Vec<f32>; 3] {
     let parameters = vector(parameters.to_vec()).require_grad();
     let input = matrix(input.to_vec(), stack.inputs).require_grad();
     let output = body(stack, parameters.clone(), input.clone());
@@ -46,7 +46,7 @@ fn the_fused_op_and_its_gradients_agree_with_plain_ops() {
             let parameters: Vec<_> = numbers(stack.parameters(), &mut rng).iter().map(|value| 0.4 * value).collect();
             let input = numbers(rows * stack.inputs, &mut rng);
             let [fused, plain] =
-                [forward as Body, plain::forward].map(|body| differentiate(body, &stack, &parameters, &input));
+                [forward as ForwardFn, plain::forward].map(|body| differentiate(body, &stack, &parameters, &input));
             fused.iter().zip(&plain).for_each(|(fused, plain)| assert_close(fused, plain));
         }
     }
@@ -93,23 +93,23 @@ fn a_scorer_gives_the_gradient_of_its_score_in_engineering_units() {
         let scaled = matrix(scaling.apply(&rows), width).require_grad();
         let output = plain::forward(&stack, vector(parameters.clone()), scaled.clone());
         let wanted = if head == Head::Probability { output } else { (output - scaled.clone()).square().mean_dim(1) };
-        let by_scaled = values(scaled.grad(&wanted.clone().sum().backward()).unwrap());
+        let d_scaled = values(scaled.grad(&wanted.clone().sum().backward()).unwrap());
         let slope =
             |column: usize, value: f32| scaling.gain[column] / (1.0 + f32::from(scaling.log[column]) * value.abs());
-        let by_rows: Vec<_> = (0..rows.len()).map(|at| by_scaled[at] * slope(at % width, rows[at])).collect();
+        let d_rows: Vec<_> = (0..rows.len()).map(|at| d_scaled[at] * slope(at % width, rows[at])).collect();
 
         let scorer = Scorer::new(&Network { scaling, stack, parameters, head }).unwrap();
         let (mut scores, mut gradients) = (vec![0.0; 150], vec![0.0; rows.len()]);
         scorer.gradients(&rows, &mut scores, &mut gradients);
         assert_close(&scores, &values(wanted));
-        assert_close(&gradients, &by_rows);
+        assert_close(&gradients, &d_rows);
         assert_eq!(scorer.scores(&rows), scores);
     }
 }
 
 #[test]
 fn the_optimisers_take_the_steps_that_define_them() {
-    // With gradients 1 and then 3 the unbiased mean is 0.39 / 0.19; the sizes are sqrt(0.009999 / 0.001999) and 3.
+    // With gradients 1 and then 3 the unbiased mean is 0.39 / 0.19; the divisors are sqrt(0.009999 / 0.001999) and 3.
     for (rule, second_step) in [(Rule::Adam, 2.052_632 / 2.236_515), (Rule::Adamax, 2.052_632 / 3.0)] {
         let mut optimiser = Optimiser::new(rule, 0.1, vec![0.0]);
         optimiser.descend(&[1.0]);
@@ -118,7 +118,7 @@ fn the_optimisers_take_the_steps_that_define_them() {
     }
 }
 
-fn fit_exclusive_or(learning_rate: f32) -> anyhow::Result<Fitted> {
+fn fit_exclusive_or(learning_rate: f32) -> anyhow::Result<BestEpoch> {
     let mut rng = StdRng::seed_from_u64(4);
     let stack = Stack::dense(&[2, 16, 1], Activation::Tanh);
     let rows = numbers(2 * 256, &mut rng);

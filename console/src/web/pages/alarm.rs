@@ -1,4 +1,4 @@
-//! One alarm: why, its trends, what can be done about it, and its history.
+//! The page of one alarm: its reason, trends, controls and history.
 
 use anyhow::Result;
 use axum::Extension;
@@ -8,10 +8,10 @@ use levee_protocol::event::{AlarmEvent, EventKind};
 use maud::{Markup, html};
 
 use super::controls::Controls;
-use super::parts::{Condition, action_table, detector_link, explanation, moment, priority_badge, status, table};
-use super::{Frame, Page, charts};
+use super::parts::{Condition, action_table, date_time, detector_link, explanation, priority_badge, status, table};
+use super::{Layout, Page, charts};
 use crate::store::Store;
-use crate::web::{Refusal, Visit, Visitor};
+use crate::web::{HttpError, Visit, Visitor};
 
 const MAX_ROWS: u32 = 50;
 
@@ -20,9 +20,9 @@ pub async fn show(Extension(visit): Visitor, Path(id): Path<i64>) -> Response {
 }
 
 fn render(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
-    let frame = Frame::new(visit, "/alarms");
-    let alarm = store.alarm(id)?.ok_or_else(|| Refusal::missing("alarm"))?;
-    let detector = store.detector(alarm.detector)?.ok_or_else(|| Refusal::missing("detector"))?;
+    let layout = Layout::new(visit, "/alarms");
+    let alarm = store.alarm(id)?.ok_or_else(|| HttpError::missing("alarm"))?;
+    let detector = store.detector(alarm.detector)?.ok_or_else(|| HttpError::missing("detector"))?;
     let (events, actions) = (store.events_of(id, MAX_ROWS)?, store.actions_on_alarm(id, MAX_ROWS)?);
     let trend = events.iter().find_map(|event| event.trend.as_ref());
     let suspects = events.iter().rfind(|event| event.is_open()).map_or(&[][..], |event| &event.suspects);
@@ -46,8 +46,8 @@ fn render(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
             dl.facts {
                 div { dt { "Status" } dd { (status(&alarm)) } }
                 div { dt { "Acknowledged by" } dd { (alarm.acknowledged_by.as_deref().unwrap_or("Nobody yet")) } }
-                div { dt { "Began" } dd { (moment(alarm.onset)) } }
-                @if let Some(ended) = alarm.ended { div { dt { "Ended" } dd { (moment(ended)) } } }
+                div { dt { "Began" } dd { (date_time(alarm.onset)) } }
+                @if let Some(ended) = alarm.ended { div { dt { "Ended" } dd { (date_time(ended)) } } }
                 div { dt { "Detector" } dd { (detector_link(detector.id, &detector.agent, &detector.name)) } }
             }
             @if !suspects.is_empty() {
@@ -73,13 +73,13 @@ fn render(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
             p.muted { "Its id is " code { (alarm.name) } "." }
         }
     };
-    Ok(frame.around(&title, content))
+    Ok(layout.wrap(&title, content))
 }
 
 fn event_row(event: &AlarmEvent) -> Markup {
     html! {
         tr {
-            td.short { (moment(event.time)) }
+            td.short { (date_time(event.time)) }
             td.short { (event.state.name()) @if event.standing && event.is_open() { ", standing" } }
             td.short { (event.priority.name()) }
             td.short data-label="Size" { (format!("{:.1}", event.size)) }

@@ -10,7 +10,7 @@ use maud::{Markup, PreEscaped, html};
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
-use super::parts::local;
+use super::parts::local_time;
 
 const SIZE: (u32, u32) = (400, 200);
 const INK: RGBColor = RGBColor(0x1c, 0x21, 0x26);
@@ -33,17 +33,17 @@ pub fn trends(trend: &Trend) -> Markup {
                         small { i {} "observed" }
                         @if series.expected.iter().any(Option::is_some) { small { i.expected {} "expected" } }
                     }
-                    (picture("Observed against expected", one_trend(trend, series)))
+                    (svg_or_error("Observed against expected", one_trend(trend, series)))
                 }
             }
         }
     }
 }
 
-/// `days` has the latest first.
+/// `days` has the number of alarms on each day, latest first.
 pub fn alarms_by_day(days: &[u32], now: Time) -> Markup {
     let (count, most) = (days.len() as f64, days.iter().copied().max().unwrap_or(0));
-    let day = |position: f64| local(now - Duration::from_hours(24).mul_f64((count - position).max(0.0)), "%-d %b");
+    let day = |position: f64| local_time(now - Duration::from_hours(24).mul_f64((count - position).max(0.0)), "%-d %b");
     let chart = draw(0.0..count, 0.0..f64::from(most.max(4)) * 1.05, day, |plot| {
         let bar = |(alarms, left): (&u32, u32)| {
             let corners = [(f64::from(left) + 0.1, 0.0), (f64::from(left) + 0.9, f64::from(*alarms))];
@@ -53,7 +53,7 @@ pub fn alarms_by_day(days: &[u32], now: Time) -> Markup {
         Ok(())
     });
     let label = format!("{} alarms in all, and at most {most} a day", days.iter().sum::<u32>());
-    html! { figure { figcaption { b { "Alarms a day" } } (picture(&label, chart)) } }
+    html! { figure { figcaption { b { "Alarms a day" } } (svg_or_error(&label, chart)) } }
 }
 
 fn one_trend(trend: &Trend, series: &Series) -> Result<String> {
@@ -70,37 +70,30 @@ fn one_trend(trend: &Trend, series: &Series) -> Result<String> {
         _ => "%-d %b",
     };
     let time = |frame: f64| trend.start + Duration::try_from_secs_f64(frame * trend.period_s).unwrap_or_default();
-    draw(
-        0.0..frames + 0.3,
-        low - margin..high + margin,
-        |frame| local(time(frame), format),
-        |plot| {
-            for run in runs(expected) {
-                plot.draw_series(run.iter().map(|&point| Circle::new(point, 2, EXPECTED.filled())))?;
-                plot.draw_series(DashedLineSeries::new(run, 5, 3, EXPECTED.stroke_width(2)))?;
-            }
-            for run in runs(observed) {
-                plot.draw_series(LineSeries::new(run, INK.filled().stroke_width(2)).point_size(1))?;
-            }
-            Ok(())
-        },
-    )
+    let label = |frame: f64| local_time(time(frame), format);
+    draw(0.0..frames + 0.3, low - margin..high + margin, label, |plot| {
+        for segment in segments(expected) {
+            plot.draw_series(segment.iter().map(|&point| Circle::new(point, 2, EXPECTED.filled())))?;
+            plot.draw_series(DashedLineSeries::new(segment, 5, 3, EXPECTED.stroke_width(2)))?;
+        }
+        for segment in segments(observed) {
+            plot.draw_series(LineSeries::new(segment, INK.filled().stroke_width(2)).point_size(1))?;
+        }
+        Ok(())
+    })
 }
 
 /// The stretches between missing values, so that no line is drawn across a gap.
-fn runs(values: &[Option<f32>]) -> Vec<Vec<(f64, f64)>> {
+fn segments(values: &[Option<f32>]) -> Vec<Vec<(f64, f64)>> {
     let point = |(value, frame): (&Option<f32>, u32)| Some((frame.into(), value.filter(|it| it.is_finite())?.into()));
     let points: Vec<_> = values.iter().zip(0..).map(point).collect();
-    points
-        .split(Option::is_none)
-        .filter(|run| !run.is_empty())
-        .map(|run| run.iter().flatten().copied().collect())
-        .collect()
+    let unbroken = points.split(Option::is_none).filter(|segment| !segment.is_empty());
+    unbroken.map(|segment| segment.iter().flatten().copied().collect()).collect()
 }
 
 fn draw(
-    across: Range<f64>,
-    up: Range<f64>,
+    x_range: Range<f64>,
+    y_range: Range<f64>,
     label: impl Fn(f64) -> String,
     content: impl FnOnce(&mut Plot<'_, '_>) -> Result<()>,
 ) -> Result<String> {
@@ -109,7 +102,7 @@ fn draw(
         let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
         let mut builder = ChartBuilder::on(&area);
         builder.margin_top(8).margin_right(22).x_label_area_size(22).y_label_area_size(50);
-        let mut plot = builder.build_cartesian_2d(across, up)?;
+        let mut plot = builder.build_cartesian_2d(x_range, y_range)?;
         plot.configure_mesh()
             .max_light_lines(0)
             .bold_line_style(GRID)
@@ -126,7 +119,7 @@ fn draw(
     Ok(svg)
 }
 
-fn picture(label: &str, svg: Result<String>) -> Markup {
+fn svg_or_error(label: &str, svg: Result<String>) -> Markup {
     html! {
         @match svg {
             Ok(svg) => div role="img" aria-label=(label) { (PreEscaped(svg)) },

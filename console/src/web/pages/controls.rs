@@ -9,7 +9,7 @@ use crate::web::{MAX_TEXT, Visit};
 pub struct Controls<'a> {
     pub visit: &'a Visit,
     pub detector: i64,
-    /// On an alarm's page.
+    /// Set only on an alarm's page.
     pub alarm: Option<i64>,
 }
 
@@ -57,12 +57,8 @@ impl Controls<'_> {
     /// An empty name is the whole plant.
     pub fn end_maintenance(&self, group: &str) -> Markup {
         let help = format!("{} is in maintenance.", if group.is_empty() { "The whole plant" } else { group });
-        self.order(
-            "end-maintenance",
-            "End maintenance",
-            &help,
-            html! { input type="hidden" name="group" value=(group); },
-        )
+        let fields = html! { input type="hidden" name="group" value=(group); };
+        self.order("end-maintenance", "End maintenance", &help, fields)
     }
 
     fn order(&self, action: &str, title: &str, help: &str, fields: Markup) -> Markup {
@@ -81,7 +77,7 @@ impl Controls<'_> {
     }
 
     fn name(&self) -> Markup {
-        let name = self.visit.app.live.facts().last_operator.clone().or_else(login_name);
+        let name = self.visit.app.live.state().last_operator.clone().or_else(login_name);
         html! { @if self.visit.user.is_none() { label { "Your name" input name="by" value=[name] required; } } }
     }
 }

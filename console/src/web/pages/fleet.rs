@@ -1,4 +1,4 @@
-//! The fleet at a glance: what wants an operator now, and then whatever is not fully watched.
+//! The fleet page: the alarms that need an operator now, and then the detectors that are not fully working.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use levee_protocol::Clock;
 use maud::{Markup, html};
 
 use super::parts::{Condition, alarm_table, detector_link, explanation, table};
-use super::{Frame, Page};
+use super::{Layout, Page};
 use crate::store::{Detector, Store};
 use crate::web::{Visit, Visitor};
 
@@ -23,7 +23,7 @@ pub async fn show(Extension(visit): Visitor) -> Response {
 }
 
 fn render(visit: &Visit, store: &Store) -> Result<Page> {
-    let frame = Frame::new(visit, "/");
+    let layout = Layout::new(visit, "/");
     let (active, active_count) = store.open_alarms(true, MAX_ROWS)?;
     let (standing, standing_count) = store.open_alarms(false, MAX_ROWS)?;
     let missed = store.missed_alarms(Clock::wall() - MISSED_WITHIN, MAX_MISSED)?;
@@ -61,10 +61,10 @@ fn render(visit: &Visit, store: &Store) -> Result<Page> {
             }
         }
     };
-    Ok(frame.around(&if active_count > 0 { format!("({active_count}) Fleet") } else { "Fleet".into() }, content))
+    Ok(layout.wrap(&if active_count > 0 { format!("({active_count}) Fleet") } else { "Fleet".into() }, content))
 }
 
-/// A detector in alarm is listed above, unless it also has checks that do not run.
+/// A detector in alarm already appears under the open alarms, so it counts only if some of its checks do not run.
 fn is_impaired(detector: &Detector) -> bool {
     match (Condition::of(detector), &detector.report) {
         (Condition::Alarm, Some(report)) => {

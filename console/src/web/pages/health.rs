@@ -1,4 +1,4 @@
-//! How each detector is doing: its state, how often it alarms and on what, and how fast it runs.
+//! The detector pages: each detector's state, alarm rate, most blamed signals and latency.
 
 use anyhow::Result;
 use axum::Extension;
@@ -9,11 +9,11 @@ use levee_shared::words::list as in_words;
 use maud::{Markup, html};
 
 use super::controls::Controls;
-use super::parts::{Condition, action_table, detector_link, explanation, moment, table};
-use super::{Frame, Page, charts};
+use super::parts::{Condition, action_table, date_time, detector_link, explanation, table};
+use super::{Layout, Page, charts};
 use crate::live::Percentiles;
 use crate::store::{Detector, RATE_DAYS, Store};
-use crate::web::{Refusal, Visit, Visitor};
+use crate::web::{HttpError, Visit, Visitor};
 
 const MAX_ROWS: u32 = 20;
 const WORST_SIGNALS: u32 = 5;
@@ -27,7 +27,7 @@ pub async fn show(Extension(visit): Visitor, Path(id): Path<i64>) -> Response {
 }
 
 fn render_list(visit: &Visit, store: &Store) -> Result<Page> {
-    let (frame, now) = (Frame::new(visit, "/detectors"), Clock::wall());
+    let (layout, now) = (Layout::new(visit, "/detectors"), Clock::wall());
     let mut detectors = store.detectors()?;
     detectors.sort_by_key(Condition::of);
     let row = |detector: &Detector| {
@@ -47,18 +47,18 @@ fn render_list(visit: &Visit, store: &Store) -> Result<Page> {
             (table(&["State", "Detector", "Alarms a day", "Why"], rows, "No agent has published on this broker yet."))
         }
     };
-    Ok(frame.around("Detectors", content))
+    Ok(layout.wrap("Detectors", content))
 }
 
 fn render_one(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
-    let (frame, now) = (Frame::new(visit, "/detectors"), Clock::wall());
-    let detector = store.detector(id)?.ok_or_else(|| Refusal::missing("detector"))?;
+    let (layout, now) = (Layout::new(visit, "/detectors"), Clock::wall());
+    let detector = store.detector(id)?.ok_or_else(|| HttpError::missing("detector"))?;
     let (title, report) = (format!("{} / {}", detector.agent, detector.name), detector.report.as_ref());
     let controls = Controls { visit, detector: id, alarm: None };
     let worst = store.worst_signals(id, now, WORST_SIGNALS)?.into_iter();
     let worst = worst.map(|(signal, count)| html! { tr { td.name { (signal) } td.short { (count) } } }).collect();
     let changes = store.state_changes(id, MAX_ROWS)?.into_iter().map(|change| {
-        html! { tr { td.short { (moment(change.received)) } td.short { (change.state) } td { (change.reason) } } }
+        html! { tr { td.short { (date_time(change.received)) } td.short { (change.state) } td { (change.reason) } } }
     });
 
     let content = html! {
@@ -94,11 +94,11 @@ fn render_one(visit: &Visit, store: &Store, id: i64) -> Result<Page> {
             (table(&["Heard", "State", "Why"], changes.collect(), "None."))
         }
     };
-    Ok(frame.around(&title, content))
+    Ok(layout.wrap(&title, content))
 }
 
 fn speed(visit: &Visit, agent: &str) -> Markup {
-    let Some((heard, metrics)) = visit.app.live.facts().metrics.get(agent).cloned() else {
+    let Some((heard, metrics)) = visit.app.live.state().metrics.get(agent).cloned() else {
         return html! { p.empty { "No metrics have arrived yet." } };
     };
     let row = |(stage, Percentiles { p50, p99, max }): (&str, Percentiles)| {
@@ -117,7 +117,7 @@ fn speed(visit: &Visit, agent: &str) -> Markup {
         (table(&["Stage", "Median", "99%", "Worst"], stages.map(row).into(), ""))
         p { small {
             (format!("Load {:.1}%, memory {} MB, ", 100.0 * metrics.load, metrics.memory_bytes / 1_000_000))
-            (metrics.outbox_pending) " events unsent, at " (moment(heard)) "."
+            (metrics.outbox_pending) " events unsent, at " (date_time(heard)) "."
         } }
     }
 }

@@ -1,4 +1,4 @@
-//! Past and present alarms, with search and filters.
+//! The page that lists past and present alarms, with search and filters.
 
 use anyhow::Result;
 use axum::response::Response;
@@ -6,7 +6,7 @@ use axum::{Extension, extract};
 use maud::{Markup, html};
 
 use super::parts::alarm_table;
-use super::{Frame, Page};
+use super::{Layout, Page};
 use crate::store::Store;
 use crate::web::query::Query;
 use crate::web::{Visit, Visitor};
@@ -18,7 +18,7 @@ pub async fn show(Extension(visit): Visitor, extract::Query(query): extract::Que
 }
 
 fn render(visit: &Visit, store: &Store, query: &Query) -> Result<Page> {
-    let frame = Frame::new(visit, "/alarms");
+    let layout = Layout::new(visit, "/alarms");
     let mut alarms = store.find_alarms(&query.filter()?, ROWS + 1)?;
     let has_more = alarms.len() > ROWS as usize;
     alarms.truncate(ROWS as usize);
@@ -49,7 +49,7 @@ fn render(visit: &Visit, store: &Store, query: &Query) -> Result<Page> {
             }
         }
     };
-    Ok(frame.around("Alarms", content))
+    Ok(layout.wrap("Alarms", content))
 }
 
 fn choice<T: AsRef<str>>(label: &str, name: &str, chosen: &str, options: &[(T, T)]) -> Markup {

@@ -1,4 +1,4 @@
-//! The pages, and the frame around them. Maud escapes all text, and no text from the broker goes into a chart.
+//! The pages and their shared layout. Maud escapes all text, and no text from the broker goes into a chart.
 
 pub mod alarm;
 mod charts;
@@ -15,9 +15,9 @@ use jiff::ZonedDateTime;
 use levee_protocol::Clock;
 use maud::{DOCTYPE, Markup, html};
 
-use self::parts::moment;
+use self::parts::date_time;
 use super::{App, Visit};
-use crate::live::Connection;
+use crate::live::BrokerStatus;
 
 /// Metrics, rates and expiries change with no event, so pages are fetched again this often anyway.
 const MAX_AGE_MICROS: i64 = 10_000_000;
@@ -26,12 +26,12 @@ const SECTIONS: [(&str, &str); 3] = [("/", "Fleet"), ("/alarms", "Alarms"), ("/d
 
 pub type Page = Html<String>;
 
-/// Differs whenever a page may.
+/// A version token that changes whenever a page may have changed. Browsers poll it to know when to refetch.
 pub fn pulse(app: &App) -> String {
-    format!("{}-{}-{}", std::process::id(), app.live.facts().version, Clock::wall().micros() / MAX_AGE_MICROS)
+    format!("{}-{}-{}", std::process::id(), app.live.state().version, Clock::wall().micros() / MAX_AGE_MICROS)
 }
 
-struct Frame<'a> {
+struct Layout<'a> {
     visit: &'a Visit,
     /// Taken before the database is read, so that a change meanwhile is fetched next.
     pulse: String,
@@ -39,13 +39,13 @@ struct Frame<'a> {
     section: Option<&'static str>,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> Layout<'a> {
     fn new(visit: &'a Visit, section: &'static str) -> Self {
         Self { visit, pulse: pulse(&visit.app), section: Some(section) }
     }
 
-    fn around(self, title: &str, content: Markup) -> Page {
-        let is_lost = !matches!(self.visit.app.live.facts().broker, Connection::Up);
+    fn wrap(self, title: &str, content: Markup) -> Page {
+        let is_lost = !matches!(self.visit.app.live.state().broker, BrokerStatus::Up);
         let body = html! {
             body data-pulse=(self.pulse) data-source=[self.section.is_none().then_some("/")] {
                 a.skip href="#main" { "Skip to the content" }
@@ -91,29 +91,29 @@ fn document(title: &str, body: Markup) -> Page {
 }
 
 fn banners(app: &App) -> Markup {
-    let facts = app.live.facts();
-    let unreadable = facts.unreadable.as_ref().filter(|it| Clock::wall().since(it.since) < SHOW_UNREADABLE);
+    let state = app.live.state();
+    let unreadable = state.unreadable.as_ref().filter(|it| Clock::wall().since(it.since) < SHOW_UNREADABLE);
     html! {
-        @match &facts.broker {
-            Connection::Up => {}
-            Connection::Starting => p.banner.lost { b { "✕ No broker yet" } "What you see is out of date." },
-            Connection::Lost(failure) => p.banner.lost {
-                b { "✕ No broker since " (moment(failure.since)) }
+        @match &state.broker {
+            BrokerStatus::Up => {}
+            BrokerStatus::Starting => p.banner.lost { b { "✕ No broker yet" } "What you see is out of date." },
+            BrokerStatus::Lost(failure) => p.banner.lost {
+                b { "✕ No broker since " (date_time(failure.since)) }
                 "No alarm can arrive, and what you see is out of date. Cause: " (failure.cause) "."
             },
         }
-        @for failure in facts.forwarding.values() {
-            p.banner { b { "✕ Events are waiting" } " since " (moment(failure.since)) ": " (failure.cause) }
+        @for failure in state.forwarding.values() {
+            p.banner { b { "✕ Events are waiting" } " since " (date_time(failure.since)) ": " (failure.cause) }
         }
         @if let Some(failure) = unreadable {
-            p.banner { b { "✕ A message could not be used" } " at " (moment(failure.since)) ": " (failure.cause) }
+            p.banner { b { "✕ A message could not be used" } " at " (date_time(failure.since)) ": " (failure.cause) }
         }
     }
 }
 
 pub fn notice(visit: &Visit, message: &str) -> Page {
     let content = html! { h1 { "That did not work" } p.reason { (message) } p { "Go back to try again." } };
-    Frame { section: None, ..Frame::new(visit, "/") }.around("That did not work", content)
+    Layout { section: None, ..Layout::new(visit, "/") }.wrap("That did not work", content)
 }
 
 pub fn run_on_gateway(visit: &Visit, obstacle: &str, agent: &str, line: &str, back: &str) -> Page {
@@ -124,7 +124,7 @@ pub fn run_on_gateway(visit: &Visit, obstacle: &str, agent: &str, line: &str, ba
         p.muted { "Unless its config is /etc/levee/agent.toml, put --config and its path after the second word." }
         p { a href=(back) { "Back" } }
     };
-    Frame { section: None, ..Frame::new(visit, "/") }.around("Run this on the gateway", content)
+    Layout { section: None, ..Layout::new(visit, "/") }.wrap("Run this on the gateway", content)
 }
 
 pub fn sign_in(has_failed: bool) -> Page {

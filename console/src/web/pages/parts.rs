@@ -1,4 +1,4 @@
-//! What several pages show alike: times, badges and tables.
+//! Components that several pages share: times, badges and tables.
 
 use jiff::tz::TimeZone;
 use levee_protocol::Clock;
@@ -8,15 +8,15 @@ use maud::{Markup, html};
 
 use crate::store::{Action, Alarm, Detector, Reply};
 
-pub fn local(time: Time, format: &str) -> String {
+pub fn local_time(time: Time, format: &str) -> String {
     time.timestamp().to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }
 
-pub fn moment(time: Time) -> String {
-    local(time, "%Y-%m-%d %H:%M:%S")
+pub fn date_time(time: Time) -> String {
+    local_time(time, "%Y-%m-%d %H:%M:%S")
 }
 
-/// With nothing to list, it says so instead.
+/// Shows `if_empty` in place of a table without rows.
 pub fn table(headings: &[&str], rows: Vec<Markup>, if_empty: &str) -> Markup {
     html! {
         @if rows.is_empty() {
@@ -38,12 +38,12 @@ pub fn priority_badge(alarm: &Alarm) -> Markup {
         (_, Priority::Medium) => "▲ Medium",
         (_, Priority::Low) => "● Low",
     };
-    let look = match (alarm.is_active(), alarm.is_open()) {
+    let class = match (alarm.is_active(), alarm.is_open()) {
         (true, _) => alarm.priority.name(),
         (_, true) => "open",
         _ => "quiet",
     };
-    html! { span.badge.(look) { (text) } }
+    html! { span.badge.(class) { (text) } }
 }
 
 pub fn status(alarm: &Alarm) -> &'static str {
@@ -65,7 +65,7 @@ pub fn alarm_table(alarms: &[Alarm], if_empty: &str) -> Markup {
         html! {
             tr.new[alarm.is_active() && alarm.acknowledged_by.is_none()] {
                 td.short { (priority_badge(alarm)) }
-                td.short { (moment(alarm.onset)) }
+                td.short { (date_time(alarm.onset)) }
                 td { a href={ "/alarms/" (alarm.id) } { (reason.map_or("No reason was given", String::as_str)) } }
                 td.name { (detector_link(alarm.detector, &alarm.agent, &alarm.detector_name)) }
                 td.short {
@@ -84,7 +84,7 @@ pub fn action_table(actions: &[Action]) -> Markup {
     let row = |action: &Action| {
         html! {
             tr {
-                td.short { (moment(action.time)) }
+                td.short { (date_time(action.time)) }
                 td.name { (action.operator) }
                 td.name { (action.what) }
                 td { (action.comment) }
@@ -103,7 +103,7 @@ pub fn action_table(actions: &[Action]) -> Markup {
     table(&["When", "Who", "What", "Comment", "Answer"], actions.iter().map(row).collect(), "Nothing yet.")
 }
 
-/// Worst first. What cannot be judged is never shown as normal.
+/// A detector's overall condition, worst first. A detector that cannot be judged is never shown as normal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Condition {
     Offline,
@@ -137,7 +137,7 @@ impl Condition {
     }
 
     pub fn badge(self) -> Markup {
-        let (look, text) = match self {
+        let (class, text) = match self {
             Self::Offline => ("unknown", "✕ Offline"),
             Self::Unknown => ("unknown", "? Unknown"),
             Self::Blind => ("unknown", "✕ Blind"),
@@ -147,14 +147,14 @@ impl Condition {
             Self::Degraded => ("open", "◐ Degraded"),
             Self::Normal => ("quiet", "Normal"),
         };
-        html! { span.badge.(look) { (text) } }
+        html! { span.badge.(class) { (text) } }
     }
 }
 
 /// Why a detector is in its [`Condition`].
 pub fn explanation(detector: &Detector) -> String {
     match (detector.is_online, detector.since, &detector.report) {
-        (Some(false), Some(since), _) => format!("Its agent has been offline since {}", moment(since)),
+        (Some(false), Some(since), _) => format!("Its agent has been offline since {}", date_time(since)),
         (Some(true), _, Some(report)) => report.reason.clone(),
         _ => "Its agent has not said how it is".into(),
     }

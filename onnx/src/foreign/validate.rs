@@ -1,4 +1,4 @@
-//! What a graph may consist of. Nothing here evaluates anything, and nothing else sees a graph that fails.
+//! Validates an untrusted graph's operators, constants and wiring without evaluating it, before tract sees the graph.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -13,8 +13,8 @@ pub(super) const MAX_NODES: usize = 2000;
 const MAX_CONSTANTS: usize = 4000;
 pub(super) const MAX_AXES: usize = 6;
 
-/// Operators by the fewest inputs that they take. None has a subgraph, is random, or has an output whose size
-/// depends on the row.
+/// The allowed operators, indexed by their minimum number of inputs. None has a subgraph, is random, or has an
+/// output whose size depends on the row.
 const STANDARD: [&str; 4] = [
     "Constant",
     "Abs Cast Celu Clip Concat ConstantOfShape Dropout Elu Erf Exp Flatten Gelu HardSigmoid HardSwish Identity \
@@ -25,7 +25,7 @@ const STANDARD: [&str; 4] = [
     "BatchNormalization GRU LSTM Where",
 ];
 const MACHINE_LEARNING: [&str; 4] = ["LinearClassifier", "LinearRegressor", "Normalizer", CLASSIFIER];
-/// The operator that gives each away.
+/// Unsupported kinds of model, each with the operator that identifies it.
 const UNSUPPORTED_KINDS: [(&str, &str); 5] = [
     ("TreeEnsembleRegressor", "an isolation forest or a forest of regression trees"),
     ("SVMRegressor", "a one-class or regression support vector machine"),
@@ -34,23 +34,22 @@ const UNSUPPORTED_KINDS: [(&str, &str); 5] = [
     ("Conv", "a convolutional network"),
 ];
 
-pub(super) fn screen(graph: &GraphProto) -> Result<()> {
-    let unsupported = graph.node.iter().filter(|node| fewest_inputs(node).is_none());
+pub(super) fn validate(graph: &GraphProto) -> Result<()> {
+    let unsupported = graph.node.iter().filter(|node| min_inputs(node).is_none());
     let names: BTreeSet<_> = unsupported.map(|node| node.op_type.escape_debug().to_string()).collect();
     let kind = UNSUPPORTED_KINDS.iter().find(|(operator, _)| names.contains(*operator));
-    let kind = kind
-        .map(|(_, kind)| format!("it seems to be {kind}, a kind of model that is not supported; "))
-        .unwrap_or_default();
-    ensure!(names.is_empty(), "{kind}it uses operators that Levee does not run: {}", Vec::from_iter(names).join(", "));
+    let hint = kind.map(|(_, kind)| format!("it seems to be {kind}, a kind of model that is not supported; "));
+    let hint = hint.unwrap_or_default();
+    ensure!(names.is_empty(), "{hint}it uses operators that Levee does not run: {}", Vec::from_iter(names).join(", "));
     ensure!(graph.node.len() <= MAX_NODES, "it has more than {MAX_NODES} operators");
     ensure!(graph.initializer.len() <= MAX_CONSTANTS, "it has more than {MAX_CONSTANTS} constants");
     let attributes = graph.node.iter().flat_map(|node| &node.attribute);
-    graph.initializer.iter().chain(attributes.flat_map(|attribute| &attribute.t)).try_for_each(screen_tensor)?;
-    graph.node.iter().try_for_each(screen_node)?;
-    screen_wiring(graph)
+    graph.initializer.iter().chain(attributes.flat_map(|attribute| &attribute.t)).try_for_each(validate_tensor)?;
+    graph.node.iter().try_for_each(validate_node)?;
+    validate_wiring(graph)
 }
 
-fn fewest_inputs(node: &NodeProto) -> Option<usize> {
+fn min_inputs(node: &NodeProto) -> Option<usize> {
     match node.domain.as_str() {
         "" | "ai.onnx" => STANDARD.iter().position(|names| names.split(' ').any(|name| name == node.op_type)),
         ML_DOMAIN => MACHINE_LEARNING.contains(&node.op_type.as_str()).then_some(1),
@@ -58,15 +57,15 @@ fn fewest_inputs(node: &NodeProto) -> Option<usize> {
     }
 }
 
-fn screen_node(node: &NodeProto) -> Result<()> {
+fn validate_node(node: &NodeProto) -> Result<()> {
     let operator = node.op_type.as_str();
     let inputs = node.input.iter().take_while(|input| !input.is_empty()).count();
-    let is_wired = Some(inputs) >= fewest_inputs(node) && node.output.iter().any(|output| !output.is_empty());
+    let is_wired = Some(inputs) >= min_inputs(node) && node.output.iter().any(|output| !output.is_empty());
     ensure!(is_wired && node.input.len().max(node.output.len()) <= MAX_NODES, "a {operator} is not well connected");
     match operator {
         CLASSIFIER => {
-            let is_finite = Ensemble::of(node).and_then(|ensemble| ensemble.is_finite());
-            ensure!(is_finite == Some(true), "a tree's nodes are not numbered in order from its root");
+            let is_acyclic = Ensemble::of(node).and_then(|ensemble| ensemble.is_acyclic());
+            ensure!(is_acyclic == Some(true), "a tree's nodes are not numbered in order from its root");
         }
         "LinearClassifier" => {
             let classes = node.attribute.iter().filter(|attribute| attribute.name.starts_with("classlabels"));
@@ -89,7 +88,7 @@ fn screen_node(node: &NodeProto) -> Result<()> {
 }
 
 /// A constant has to lie in the file itself, with as many values as its shape says.
-fn screen_tensor(tensor: &TensorProto) -> Result<()> {
+fn validate_tensor(tensor: &TensorProto) -> Result<()> {
     ensure!(
         tensor.external_data.is_empty() && tensor.data_location.unwrap_or(0) == 0,
         "it keeps weights in another file; export it as one file (in PyTorch, with external_data=False)"
@@ -104,30 +103,27 @@ fn screen_tensor(tensor: &TensorProto) -> Result<()> {
     };
     let held = if tensor.raw_data.is_empty() { listed * bytes } else { tensor.raw_data.len() };
     let needed = tensor.dims.iter().try_fold(bytes, |size, &dim| size.checked_mul(usize::try_from(dim).ok()?));
-    ensure!(
-        needed == Some(held) && tensor.dims.len() <= MAX_AXES,
-        "the constant {:?} does not fit its shape",
-        tensor.name
-    );
+    let fits = needed == Some(held) && tensor.dims.len() <= MAX_AXES;
+    ensure!(fits, "the constant {:?} does not fit its shape", tensor.name);
     Ok(())
 }
 
-/// Every value is made once, and before it is used. So there is no loop.
-fn screen_wiring(graph: &GraphProto) -> Result<()> {
-    let mut made = HashSet::from([INPUT]);
+/// Every value has to be defined once, and before it is used, which rules out cycles.
+fn validate_wiring(graph: &GraphProto) -> Result<()> {
+    let mut defined = HashSet::from([INPUT]);
     for constant in &graph.initializer {
-        ensure!(made.insert(&constant.name), "two values are named {:?}", constant.name);
+        ensure!(defined.insert(&constant.name), "two values are named {:?}", constant.name);
     }
     for node in &graph.node {
         for input in node.input.iter().filter(|name| !name.is_empty()) {
-            ensure!(made.contains(input.as_str()), "{input:?} is used before anything makes it");
+            ensure!(defined.contains(input.as_str()), "{input:?} is used before anything makes it");
         }
         for output in node.output.iter().filter(|name| !name.is_empty()) {
-            ensure!(made.insert(output), "two values are named {output:?}");
+            ensure!(defined.insert(output), "two values are named {output:?}");
         }
     }
     for output in &graph.output {
-        ensure!(made.contains(output.name.as_str()), "nothing makes the output {:?}", output.name);
+        ensure!(defined.contains(output.name.as_str()), "nothing makes the output {:?}", output.name);
     }
     Ok(())
 }
