@@ -1,4 +1,4 @@
-//! The only source of the present.
+//! Reads the wall clock and the uptime, for code that takes the time as an argument.
 
 use std::time::Instant;
 

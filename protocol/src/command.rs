@@ -39,7 +39,7 @@ pub enum Request {
 pub struct Order {
     pub by: String,
     pub reason: String,
-    /// `None` for every detector that it applies to.
+    /// `None` addresses every detector that the request applies to.
     pub detector: Option<String>,
     #[serde(flatten)]
     pub request: Request,
@@ -68,14 +68,14 @@ pub struct SignedCommand {
 /// The payload of `levee/<agent>/answer`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
-    /// Of the command.
+    /// The [`Command::id`] that this answers.
     pub id: String,
     pub obeyed: bool,
     /// What was done, or why not.
     pub text: String,
 }
 
-/// Who gives an order, unless they say.
+/// The user's login name, which is the default author of an order.
 pub fn login_name() -> Option<String> {
     ["SUDO_USER", "USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok())
 }

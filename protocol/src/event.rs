@@ -24,7 +24,7 @@ impl EventKind {
 }
 
 /// The payload of `levee/<agent>/<detector>/alarm`, and of `.../advisory`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AlarmEvent {
     /// Names the alarm from raising to clearing, through restarts and model swaps.
     pub id: String,
@@ -33,14 +33,14 @@ pub struct AlarmEvent {
     #[serde(default)]
     pub kind: EventKind,
     pub state: Change,
-    /// Its cause has lasted or keeps returning, and its checks go on from the new level.
+    /// Its cause has lasted or keeps returning, and its checks now watch for a change from the new level.
     #[serde(default)]
     pub standing: bool,
     #[serde(default)]
     pub priority: Priority,
     #[serde(default)]
     pub reason: String,
-    /// How far out it is, in multiples of what is tolerated. Unlike the score it has no ceiling.
+    /// The departure, in multiples of what is tolerated. Unlike the score it has no ceiling.
     #[serde(default)]
     pub size: f32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -73,30 +73,9 @@ pub struct AlarmEvent {
 }
 
 impl AlarmEvent {
-    /// An event that says nothing but its state and when its alarm began.
+    /// An otherwise empty event, at the time of its alarm's onset.
     pub fn new(state: Change, onset: Time) -> Self {
-        Self {
-            id: String::new(),
-            sequence: 0,
-            kind: EventKind::Alarm,
-            state,
-            standing: false,
-            priority: Priority::default(),
-            reason: String::new(),
-            size: 0.0,
-            scope: None,
-            slot: 0,
-            time: onset,
-            onset,
-            score: 0.0,
-            suspects: Vec::new(),
-            trend: None,
-            accepted_by: None,
-            count: None,
-            flow: Map::new(),
-            model: String::new(),
-            timing_us: Timing::default(),
-        }
+        Self { state, time: onset, onset, ..Self::default() }
     }
 
     pub fn is_open(&self) -> bool {
@@ -108,17 +87,17 @@ impl AlarmEvent {
         self.kind == EventKind::Alarm && self.is_open() && !self.standing
     }
 
-    /// For when later events of its alarm may have been published and forgotten: the next one is numbered past them,
-    /// by the seconds since 2026.
+    /// Raises the sequence number past any events of this alarm that were published and then lost from the agent's
+    /// state. The seconds since 2026 serve as a counter that survives the loss.
     pub fn skip_ahead(&mut self, now: Time) {
         const START_OF_2026: Time = Time::from_seconds(1_767_225_600);
-        /// Room for the forgotten events on a gateway whose clock is not set.
+        /// The least increase, for a gateway whose clock is not set.
         const MIN_SKIP: u32 = 1000;
         let seconds = u32::try_from(now.since(START_OF_2026).as_secs()).unwrap_or(0);
         self.sequence = self.sequence.saturating_add(MIN_SKIP).max(seconds);
     }
 
-    /// An alarm is known by its onset, and an advisory by its signal.
+    /// Whether two events are about the same alarm, identified by its onset, or the same advisory, by its signal.
     pub fn is_about_the_same(&self, other: &Self) -> bool {
         match (self.kind, other.kind) {
             (EventKind::Alarm, EventKind::Alarm) => self.onset == other.onset,
@@ -137,7 +116,7 @@ pub struct NamedSuspect {
     pub signal: String,
     /// `None` where the signal is missing.
     pub observed: Option<f32>,
-    /// `None` where the model has no opinion, or expects what was observed.
+    /// `None` where the model predicts no value, or predicts what was observed.
     pub expected: Option<f32>,
     /// Both in words, with units and the names of states.
     #[serde(default)]
@@ -146,7 +125,7 @@ pub struct NamedSuspect {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trend {
-    /// Of the first value. The last is that of the event's frame.
+    /// The time of the first value. The last value is from the event's frame.
     pub start: Time,
     pub period_s: f64,
     pub signals: Vec<Series>,
@@ -273,7 +252,7 @@ impl Topics {
         format!("{}metrics", self.prefix)
     }
 
-    /// Where `check` tries the broker.
+    /// The topic on which the `check` command tests the broker.
     pub fn check(&self) -> String {
         format!("{}check", self.prefix)
     }
@@ -313,7 +292,7 @@ pub enum Channel<'a> {
 }
 
 impl<'a> Channel<'a> {
-    /// With the name of its agent.
+    /// Parses a topic into its agent's name and its channel.
     pub fn of(topic: &'a str) -> Option<(&'a str, Self)> {
         let (agent, rest) = topic.strip_prefix("levee/")?.split_once('/')?;
         Some((agent, Self::named(rest)?))

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-/// Where Levee keeps state unless it is told: the folder that systemd gives a service, or else the user's own.
+/// The default folder for state: the one that systemd gives a service, or else the user's own.
 pub fn state_home() -> Option<PathBuf> {
     let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let of_user = || {
@@ -21,7 +21,7 @@ pub fn state_home() -> Option<PathBuf> {
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || -> Result<()> {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        // Made as any new file would be, since a temporary file is private to its owner.
+        // `create_new` gives the usual permissions, where a temporary file would be private to its owner.
         let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
         if let Ok(old) = fs::metadata(path) {
             file.as_file().set_permissions(old.permissions())?;

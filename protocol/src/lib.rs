@@ -1,4 +1,4 @@
-//! What agents and consoles say to each other, the MQTT client that carries it, and the clock and files that they share.
+//! The messages between agents and consoles, the MQTT client that carries them, and shared clock and file helpers.
 
 mod backoff;
 mod clock;

@@ -1,7 +1,7 @@
-//! What a check allows once an operator has said that an alarm was normal: what it saw then, and nothing between.
+//! Learns what each check should allow once an operator has accepted an alarm as normal.
 //!
-//! It is learnt from the alarm's frames, so that any model can learn it afresh. A check's allowance depends only on the
-//! check's own outputs.
+//! Only the departures seen in the alarm become normal, not those between them and the band. They are learnt from the
+//! alarm's frames, so any model can relearn them. A check's allowance depends only on its own outputs.
 
 use crate::tuning::{ACCEPTED_BASELINE_FRAMES, ACCEPTED_LEVEL, ACCEPTED_SPELL_FACTOR, MAX_ACCEPTED_RANGES};
 use crate::{Check, Cusum, Evidence, EvidenceState, Form, Manifest, Spell, fails};
@@ -13,7 +13,7 @@ pub struct Allowance {
     departures: [Vec<[f32; 2]>; 2],
     /// The largest EWMA of the residuals inside the band, where that was unusual.
     bias: f32,
-    /// Each spell that failed, at its longest.
+    /// For a dwell check: each run of one value that failed, at its longest.
     spells: Vec<Spell>,
 }
 
@@ -39,7 +39,7 @@ impl Allowance {
         evidence
     }
 
-    /// Adds another for the same check.
+    /// Adds another allowance for the same check.
     pub(crate) fn merge(&mut self, other: &Self, check: &Check) {
         self.spells.extend(&other.spells);
         self.bias = self.bias.max(other.bias);
@@ -49,7 +49,7 @@ impl Allowance {
         }
     }
 
-    /// Ranges become one where the band would bridge the gap between them anyway.
+    /// Inserts a range. The closest ranges are merged while the band would bridge their gap, or there are too many.
     fn add(&mut self, range: [f32; 2], is_gated: bool, rule: &Cusum) {
         let ranges = &mut self.departures[usize::from(is_gated)];
         ranges.insert(ranges.partition_point(|other| other[0] < range[0]), range);
@@ -65,13 +65,14 @@ impl Allowance {
     }
 }
 
-/// Goes through the frames before and during an alarm.
+/// Learns allowances by replaying the frames before and during an alarm.
 pub struct AllowanceLearner<'a> {
     manifest: &'a Manifest,
-    followed: Vec<Followed>,
+    replays: Vec<CheckReplay>,
 }
 
-struct Followed {
+#[derive(Default)]
+struct CheckReplay {
     allowance: Allowance,
     state: EvidenceState,
     baseline_frames: u32,
@@ -86,39 +87,35 @@ impl<'a> AllowanceLearner<'a> {
         let is_concerned = |(_, check): &(usize, &Check)| {
             check.form != Form::Rule && check.support.iter().any(|tap| signals.contains(&tap.signal))
         };
-        let follow = |(check, _)| Followed {
-            allowance: Allowance { check, ..Allowance::default() },
-            state: EvidenceState::default(),
-            baseline_frames: 0,
-            mean: 0.0,
-            is_in_failing_spell: false,
-        };
-        Self { manifest, followed: manifest.checks.iter().enumerate().filter(is_concerned).map(follow).collect() }
+        let concerned = manifest.checks.iter().enumerate().filter(is_concerned);
+        let allowances = concerned.map(|(check, _)| Allowance { check, ..Allowance::default() });
+        let replays = allowances.map(|allowance| CheckReplay { allowance, ..CheckReplay::default() }).collect();
+        Self { manifest, replays }
     }
 
-    /// Takes a model's input and its checks' outputs. Earlier frames only set the scene for those that `is_accepted`.
+    /// Takes a frame's model input and check outputs. Frames before the accepted ones only warm up the checks' state.
     pub fn observe(&mut self, input: &[f32], outputs: &[f32], is_accepted: bool) {
         let (window, signals) = (self.manifest.window, self.manifest.signals.len());
-        for followed in &mut self.followed {
-            let (check, output) = (&self.manifest.checks[followed.allowance.check], outputs[followed.allowance.check]);
+        for replay in &mut self.replays {
+            let (check, output) = (&self.manifest.checks[replay.allowance.check], outputs[replay.allowance.check]);
             if output.is_finite() && check.support.iter().all(|tap| !input[tap.position(window, signals)].is_nan()) {
-                followed.observe(check, output, check.is_gated(input, signals), is_accepted);
+                replay.observe(check, output, check.is_gated(input, signals), is_accepted);
             }
         }
     }
 
-    /// `is_ongoing` says that the alarm was still open: a signal that was keeping still may then do so for ever.
+    /// `is_ongoing` says that the alarm was still open: a signal that was constant may then stay so for ever.
     pub fn finish(mut self, is_ongoing: bool) -> Vec<Allowance> {
-        for followed in self.followed.iter_mut().filter(|followed| is_ongoing && followed.is_in_failing_spell) {
-            followed.allowance.spells.push(Spell { frames: u32::MAX, ..followed.state.spell });
+        for replay in self.replays.iter_mut().filter(|replay| is_ongoing && replay.is_in_failing_spell) {
+            replay.allowance.spells.push(Spell { frames: u32::MAX, ..replay.state.spell });
         }
         let is_needed =
             |allowance: &Allowance| *allowance != Allowance { check: allowance.check, ..Allowance::default() };
-        self.followed.into_iter().map(|followed| followed.allowance).filter(is_needed).collect()
+        self.replays.into_iter().map(|replay| replay.allowance).filter(is_needed).collect()
     }
 }
 
-impl Followed {
+impl CheckReplay {
     fn observe(&mut self, check: &Check, output: f32, is_gated: bool, is_accepted: bool) {
         let evidence = &check.evidence;
         let Some(rule) = evidence.cusum() else {
@@ -146,8 +143,8 @@ impl Followed {
             }
         } else if is_accepted {
             // A switch gives one sample, which may lie anywhere in its new band.
-            let doubt = if is_gated && check.hold.is_some() { band.width() / 2.0 } else { 0.0 };
-            self.allowance.add([departure - doubt, departure + doubt], is_gated, rule);
+            let margin = if is_gated && check.hold.is_some() { band.width() / 2.0 } else { 0.0 };
+            self.allowance.add([departure - margin, departure + margin], is_gated, rule);
         }
     }
 }

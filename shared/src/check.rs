@@ -1,4 +1,4 @@
-//! One thing that a model verifies about the plant.
+//! A check: one thing that a model verifies about the plant, the values that it reads, and its kind of evidence.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ impl Tap {
         Self { signal, lag: 0 }
     }
 
-    /// Where this value stands in a model's input.
+    /// The index of this value in a model's input.
     pub const fn position(self, window: usize, signals: usize) -> usize {
         (window - 1 - self.lag) * signals + self.signal
     }
@@ -82,24 +82,24 @@ impl Gate {
     }
 }
 
-/// What a check asks of its target.
+/// The kind of a check: what it requires of its target signal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Form {
-    /// It is what other values predict.
+    /// Matches a prediction from other values.
     #[default]
     Relation,
-    /// It stays where training saw it, in each state of the gate.
+    /// Stays within its training range, in each state of the gate.
     Range,
-    /// It stays at the value that it nearly always has, as a standby pump does.
+    /// Stays at the value that it nearly always has, as a standby pump does.
     Idle,
-    /// It stays near its own recent level.
+    /// Stays near its own recent level.
     Step,
-    /// Its changes add up, over a long window, to what other signals bring and take.
+    /// Changes, over a long window, by what other signals say flows in and out.
     Balance,
-    /// It keeps each value for a usual time.
+    /// Keeps each value for a usual time.
     Dwell,
-    /// It keeps to a limit or a rule that the engineer has written.
+    /// Obeys a limit or a rule that the engineer has written.
     Rule,
 }
 
@@ -116,7 +116,7 @@ pub struct Rule {
 pub struct Check {
     #[serde(default)]
     pub form: Form,
-    /// The signal that the check predicts. Its output then rises by 1 for each `scale` that the signal is too high.
+    /// The signal that the check predicts. The output rises by 1 for each `scale` by which that signal is too high.
     pub target: Option<usize>,
     pub scale: f32,
     /// Every value that the output depends on, the target and the gate included.
@@ -124,10 +124,10 @@ pub struct Check {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
     pub evidence: Evidence,
-    /// The failing frames after which it goes standing. Without this it never does.
+    /// The number of failing frames after which the check goes standing; `None` for never.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patience: Option<u32>,
-    /// For a rule about switching, which is tested only at a switch: the frames for which its alarm waits for the next.
+    /// For a switching rule, which is tested only at a switch: the frames for which its alarm waits for the next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,4 +1,4 @@
-//! The quick way through what nearly every cell and message holds.
+//! A fast path for parsing the short decimal numbers that nearly every cell and message holds.
 
 /// Up to 15 digits and these powers are exact in an `f64`, so their quotient is correctly rounded.
 pub const POWERS_OF_TEN: [f64; 16] =
@@ -40,10 +40,8 @@ mod tests {
             state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
             let mut text = (state >> (state >> 58)).to_string();
             text.insert((state >> 20) as usize % text.len(), '.');
-            assert_eq!(
-                short_decimal(text.as_bytes(), b'.'),
-                (text.len() <= 16).then(|| (text.parse().unwrap(), text.len()))
-            );
+            let expected = (text.len() <= 16).then(|| (text.parse::<f64>().unwrap(), text.len()));
+            assert_eq!(short_decimal(text.as_bytes(), b'.'), expected);
         }
     }
 }

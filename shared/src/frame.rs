@@ -1,4 +1,4 @@
-//! The plant at one instant, and the few latest of those that a model looks at.
+//! A frame, which holds every signal at one tick, and the sliding window of frames that is a model's input.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ pub struct Frame<'a> {
 }
 
 impl Frame<'_> {
-    /// Nothing that came before leads up to this frame.
+    /// The stream starts or restarts at this frame, so earlier frames are unrelated to it.
     pub const RESTART: u32 = u32::MAX;
 }
 

@@ -1,20 +1,20 @@
-//! Weighs a model's outputs frame by frame and decides on alarms and advisories.
+//! Turns a model's outputs, frame by frame, into evidence, alarms and advisories.
 //!
 //! ```text
 //! outputs --EvidenceBank--> levels --Excursions--> failing or standing --Causes--> alarms
 //!                \--> baselines --Advisories--> advisories
 //! ```
 //!
-//! Whether a check fails depends only on the signals that it reads, and any failing check means an active alarm.
-//! A missing value masks only the checks that read it, and a masked check keeps its evidence. Certificates rest on this.
+//! Certificates rely on three invariants. Whether a check fails depends only on the signals that it reads. A failing
+//! check always has an active alarm. A missing value masks only the checks that read it, and they keep their evidence.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::alarm::{Advisories, Causes, Findings, Ranking};
+use crate::alarm::{Advisories, Causes, JudgedFrame, Ranker};
 use crate::bank::EvidenceBank;
-use crate::excursion::{Excursion, Excursions, Sample};
+use crate::excursion::{CheckOutput, Excursion, Excursions};
 use crate::tuning::RETRAIN_SHARE;
 use crate::{Advisory, Alarm, Allowance, EvidenceState, Form, Frame, Manifest, Outputs, Suspect, Tap, Time, fails};
 
@@ -28,7 +28,7 @@ pub struct Verdict {
     pub masked: usize,
 }
 
-/// All that a judge has learnt, for another judge of the same model to go on from.
+/// A snapshot of a judge's state, from which another judge of the same model can resume.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JudgeMemory {
     states: Vec<EvidenceState>,
@@ -45,15 +45,15 @@ pub struct Judge {
     excursions: Excursions,
     causes: Causes,
     advisories: Advisories,
-    ranking: Ranking,
+    ranker: Ranker,
     masked: Vec<bool>,
     shelved: Vec<bool>,
-    /// The checks that are set aside because a sensor which they read stands frozen, erratic or out of range.
+    /// The checks that are off because a sensor they read has a standing alarm: frozen, erratic or out of range.
     suspended: Vec<bool>,
-    /// At most one for each check, and room for the outputs with what they allow taken off.
+    /// At most one allowance per check, and a buffer for the outputs minus their accepted departures.
     allowances: Vec<Allowance>,
     adjusted: Vec<f32>,
-    /// The checks of an alarm that has just been dismissed.
+    /// The checks whose baselines restart in the next frame, because an alarm has just been dismissed.
     to_rebase: Vec<usize>,
     last_time: Option<Time>,
 }
@@ -66,7 +66,7 @@ impl Judge {
             excursions: Excursions::default(),
             causes: Causes::default(),
             advisories: Advisories::new(&manifest),
-            ranking: Ranking::new(&manifest),
+            ranker: Ranker::new(&manifest),
             masked: vec![false; checks],
             shelved: vec![false; signals],
             suspended: vec![false; checks],
@@ -78,10 +78,10 @@ impl Judge {
         }
     }
 
-    /// Judges a frame, given the model's input and what the model made of it.
+    /// Judges a frame, given the model's input and outputs for it.
     pub fn step(&mut self, frame: &Frame<'_>, input: &[f32], outputs: Outputs<'_>) -> Verdict {
         if self.allowances.is_empty() {
-            return self.weigh(frame, input, outputs);
+            return self.judge_frame(frame, input, outputs);
         }
         self.rebase(input, outputs);
         let mut adjusted = std::mem::take(&mut self.adjusted);
@@ -89,16 +89,16 @@ impl Judge {
         for allowance in self.allowances.iter().filter(|allowance| !self.excursions.is_standing(allowance.check)) {
             adjusted[allowance.check] -= self.allowed(allowance, input, outputs.checks[allowance.check]);
         }
-        let verdict = self.weigh(frame, input, Outputs { checks: &adjusted, ..outputs });
+        let verdict = self.judge_frame(frame, input, Outputs { checks: &adjusted, ..outputs });
         self.adjusted = adjusted;
         verdict
     }
 
-    fn weigh(&mut self, frame: &Frame<'_>, input: &[f32], outputs: Outputs<'_>) -> Verdict {
+    fn judge_frame(&mut self, frame: &Frame<'_>, input: &[f32], outputs: Outputs<'_>) -> Verdict {
         self.bridge_gap(frame);
         let masked = self.mask(input);
         if masked > 0 {
-            self.acquit_checks_of_dead_witnesses(input);
+            self.reset_stuck_presumed_checks(input);
         }
         let outside_alarm = self.alarms().all(|alarm| !alarm.is_open());
         self.bank.update(input, self.manifest.signals.len(), outputs.checks, &self.masked, outside_alarm);
@@ -107,38 +107,38 @@ impl Judge {
             self.follow_excursions(input, outputs);
             score = self.bank.highest_level();
         }
-        let findings = Findings::new(&self.manifest, input, outputs, &self.bank);
-        self.causes.step(frame.time, &self.excursions, &findings, &mut self.ranking);
+        let judged = JudgedFrame::new(&self.manifest, input, outputs, &self.bank);
+        self.causes.step(frame.time, &self.excursions, &judged, &mut self.ranker);
         self.advisories.step(frame, |check| self.bank.baseline(check));
         let score = (masked < self.masked.len()).then_some(score);
         Verdict { score, alarm: self.alarms().any(Alarm::is_active), masked }
     }
 
-    /// Those that are open, oldest first, and those that the latest frame cleared.
+    /// The open alarms, oldest first, and any that the latest frame cleared.
     pub fn alarms(&self) -> impl DoubleEndedIterator<Item = &Alarm> + Clone {
         self.causes.alarms()
     }
 
-    /// Those that are open, and those that the latest frame cleared.
+    /// The open advisories, and any that the latest frame cleared.
     pub fn advisories(&self) -> &[Advisory] {
         &self.advisories.open
     }
 
-    /// What the model expected of a signal in the frame just judged, if it has an opinion.
+    /// The value that the model predicts for a signal in the frame just judged, if it predicts one.
     pub fn expected(&self, signal: usize, input: &[f32], outputs: Outputs<'_>) -> Option<f32> {
-        self.ranking.suspect(signal, &Findings::new(&self.manifest, input, outputs, &self.bank)).expected
+        self.ranker.suspect(signal, &JudgedFrame::new(&self.manifest, input, outputs, &self.bank)).expected
     }
 
-    /// What the check behind a suspect's expected value makes of that signal in any frame, with today's baseline.
+    /// A suspect's expected value in any frame, from the check that predicted it and that check's present baseline.
     pub fn expected_of(&self, suspect: &Suspect, input: &[f32], outputs: Outputs<'_>) -> Option<f32> {
         let Some(check) = suspect.check else { return outputs.expected.get(suspect.signal).copied() };
         let allowance = self.allowances.iter().find(|allowance| allowance.check == check);
         let allowed = allowance.map_or(0.0, |allowance| self.allowed(allowance, input, outputs.checks[check]));
-        let findings = Findings::new(&self.manifest, input, outputs, &self.bank);
-        findings.expected(check, outputs.checks[check] - allowed)
+        let judged = JudgedFrame::new(&self.manifest, input, outputs, &self.bank);
+        judged.expected(check, outputs.checks[check] - allowed)
     }
 
-    /// Replaces all that has been accepted as normal: what checks allow, and how far signals may have drifted.
+    /// Replaces everything accepted as normal: the checks' allowances, and how far signals may have drifted.
     pub fn allow<'a>(&mut self, allowances: impl Iterator<Item = &'a Allowance>, drifts: &[(usize, f32)]) {
         for old in self.allowances.drain(..) {
             self.bank.set_limits(old.check, self.manifest.checks[old.check].evidence.clone());
@@ -150,31 +150,34 @@ impl Judge {
             }
         }
         for allowance in &self.allowances {
-            self.bank
-                .set_limits(allowance.check, allowance.relax(self.manifest.checks[allowance.check].evidence.clone()));
+            let trained = self.manifest.checks[allowance.check].evidence.clone();
+            self.bank.set_limits(allowance.check, allowance.relax(trained));
         }
         self.advisories.allow(drifts, &self.allowances);
     }
 
-    /// Drops what stands on from accepted alarms, as when one of them is taken back.
+    /// Resets the checks that are still standing from accepted alarms, as when an acceptance is withdrawn.
     pub fn forget_accepted_levels(&mut self) {
-        let accepted =
-            self.excursions.0.iter().filter(|excursion| excursion.is_accepted).map(|excursion| excursion.check);
-        accepted.collect::<Vec<_>>().into_iter().for_each(|check| self.acquit(check));
+        let accepted = self.excursions.0.iter().filter(|excursion| excursion.is_accepted);
+        let checks: Vec<_> = accepted.map(|excursion| excursion.check).collect();
+        checks.into_iter().for_each(|check| self.reset_check(check));
     }
 
     /// Ends the alarm with this onset at once, and drops the evidence of its checks.
     pub fn dismiss_alarm(&mut self, onset: Time) {
-        let (checks, suspended) = (self.causes.retain(|other| other != onset), self.suspended.clone());
-        // Training has said nothing of how a sensor behaves out there, so its own checks keep the room that they have.
-        let stands_on =
-            |check: &usize| self.manifest.checks[*check].is_on_one_signal() && self.excursions.is_standing(*check);
-        let (standing, checks): (Vec<_>, Vec<_>) = checks.into_iter().partition(stands_on);
-        standing.into_iter().for_each(|check| self.excursions.begin(check).is_accepted = true);
-        checks.iter().for_each(|&check| self.acquit(check));
+        let was_suspended = self.suspended.clone();
+        for check in self.causes.retain(|other| other != onset) {
+            // Training never saw the sensor at its new level, so its standing checks keep their widened bands.
+            if self.manifest.checks[check].is_on_one_signal() && self.excursions.is_standing(check) {
+                self.excursions.begin(check).is_accepted = true;
+            } else {
+                self.reset_check(check);
+                self.to_rebase.push(check);
+            }
+        }
         self.suspend_checks_of_broken_sensors();
-        let restored = (0..suspended.len()).filter(|&check| suspended[check] && !self.suspended[check]);
-        self.to_rebase.extend(checks.into_iter().chain(restored));
+        let restored = (0..was_suspended.len()).filter(|&check| was_suspended[check] && !self.suspended[check]);
+        self.to_rebase.extend(restored);
     }
 
     pub fn dismiss_advisory(&mut self, signal: usize) {
@@ -191,23 +194,22 @@ impl Judge {
         self.causes.checks().filter(|&(check, _)| fails(self.levels()[check]))
     }
 
-    /// What each check remembers.
     pub fn states(&self) -> impl Iterator<Item = EvidenceState> {
         (0..self.masked.len()).map(|check| self.bank.state(check))
     }
 
-    /// Sets a signal's checks aside and drops their evidence, or puts them back.
+    /// Shelves a signal, which masks the checks that read it and drops their evidence, or unshelves it.
     pub fn shelve(&mut self, signal: usize, is_shelved: bool) {
         self.shelved[signal] = is_shelved;
         if is_shelved {
-            let readers: Vec<_> = (0..self.masked.len()).filter(|&check| self.ranking.reads(check, signal)).collect();
-            readers.into_iter().for_each(|check| self.acquit(check));
+            let readers: Vec<_> = (0..self.masked.len()).filter(|&check| self.ranker.reads(check, signal)).collect();
+            readers.into_iter().for_each(|check| self.reset_check(check));
             self.suspend_checks_of_broken_sensors();
         }
     }
 
-    /// Takes over an alarm from a judge whose memory is of no use, as that of another model.
-    /// It stays open until the checks of its suspects have run and hold.
+    /// Takes over an alarm from a judge whose snapshot cannot be used, such as another model's. The checks of its
+    /// suspects are presumed to fail, so it stays open until they have run and passed.
     pub fn resume(&mut self, alarm: Alarm) {
         let is_suspected = |target| alarm.suspects.is_empty() || alarm.suspects.iter().any(|one| one.signal == target);
         let mut checks = Vec::new();
@@ -215,17 +217,18 @@ impl Judge {
             let is_shelved = check.support.iter().any(|tap| self.shelved[tap.signal]);
             if !is_shelved && self.excursions.get(index).is_none() && check.target.is_none_or(is_suspected) {
                 let mut state = self.bank.state(index);
-                check.evidence.convict(&mut state);
+                check.evidence.set_failing(&mut state);
                 self.bank.set_state(index, state);
                 let excursion = self.excursions.begin(index);
-                (excursion.level, excursion.presumed_for) = (state.level, alarm.suspects.first().map(|one| one.signal));
+                excursion.level = state.level;
+                excursion.presumed_for = alarm.suspects.first().map(|suspect| suspect.signal);
                 checks.push(index);
             }
         }
-        self.causes.resume(alarm, checks, &self.ranking);
+        self.causes.resume(alarm, checks, &self.ranker);
     }
 
-    /// Takes over an advisory likewise.
+    /// Takes over an advisory from such a judge.
     pub fn resume_advisory(&mut self, advisory: Advisory) {
         if self.advisories.open.iter().all(|open| open.signal != advisory.signal) {
             self.advisories.open.push(advisory);
@@ -242,22 +245,22 @@ impl Judge {
         }
     }
 
-    /// Goes on from the memory of a judge of the same model, with those of its alarms and advisories that are still
-    /// open by their onsets. Any others have cleared since it was saved.
+    /// Resumes from the snapshot of a judge of the same model. Alarms and advisories whose onsets fail `is_open` have
+    /// cleared since it was saved, and are dropped.
     pub fn recall(&mut self, memory: JudgeMemory, is_open: impl Fn(Time) -> bool) {
         let JudgeMemory { states, excursions, causes, advisories, last_time } = memory;
         states.into_iter().enumerate().for_each(|(check, state)| self.bank.set_state(check, state));
         (self.excursions, self.causes, self.advisories.open) = (excursions, causes, advisories);
         self.last_time = last_time;
         self.advisories.open.retain(|advisory| is_open(advisory.onset));
-        self.causes.retain(is_open).into_iter().for_each(|check| self.acquit(check));
+        self.causes.retain(is_open).into_iter().for_each(|check| self.reset_check(check));
         self.suspend_checks_of_broken_sensors();
         for signal in 0..self.shelved.len() {
             self.shelve(signal, self.shelved[signal]);
         }
     }
 
-    /// The checks whose outputs have crept up outside alarms: a sign that the model needs retraining.
+    /// The checks whose outputs are often unusual outside alarms: a sign that the model needs retraining.
     pub fn creeping(&self) -> impl Iterator<Item = usize> {
         self.bank.unusual_shares().enumerate().filter(|&(_, share)| share > RETRAIN_SHARE).map(|(check, _)| check)
     }
@@ -271,10 +274,9 @@ impl Judge {
         band.map_or(0.0, |band| allowance.nearest(residual - band.centre, is_gated))
     }
 
-    /// Checks that follow drift go on from where their residuals now are.
+    /// Moves the baseline of each drifting check in `to_rebase` to its present residual.
     fn rebase(&mut self, input: &[f32], outputs: Outputs<'_>) {
-        for index in std::mem::take(&mut self.to_rebase).into_iter().filter(|&index| outputs.checks[index].is_finite())
-        {
+        for index in self.to_rebase.drain(..).filter(|&index| outputs.checks[index].is_finite()) {
             let (check, mut state) = (&self.manifest.checks[index], self.bank.state(index));
             if let Some(rule) = check.evidence.cusum().filter(|rule| !rule.drift.is_fixed()) {
                 let band = rule.band(check.is_gated(input, self.manifest.signals.len()));
@@ -284,7 +286,7 @@ impl Judge {
         }
     }
 
-    /// Drift goes on while no frame comes.
+    /// Grows the baselines' variances over a gap in the frames, since drift continues unobserved.
     fn bridge_gap(&mut self, frame: &Frame<'_>) {
         let last = self.last_time.replace(frame.time);
         match (frame.skipped, last.zip(self.manifest.period)) {
@@ -305,7 +307,7 @@ impl Judge {
                 excursion.idle();
             } else {
                 let (output, mut state) = (outputs.checks[index], bank.state(index));
-                let sample = Sample { output, is_gated: check.is_gated(input, manifest.signals.len()) };
+                let sample = CheckOutput { output, is_gated: check.is_gated(input, manifest.signals.len()) };
                 excursion.step(check, &manifest.alarm, &mut state, sample);
                 bank.set_state(index, state);
             }
@@ -320,47 +322,48 @@ impl Judge {
 
     fn suspend_checks_of_broken_sensors(&mut self) {
         let Manifest { checks, signals, .. } = &*self.manifest.clone();
-        // For each signal whose own checks condemn it, whether it is erratic as well.
+        // `Some(is_erratic)` for each sensor that its own standing checks show to be broken.
         let mut broken = vec![None; signals.len()];
         for excursion in self.excursions.0.iter().filter(|excursion| excursion.is_standing && !excursion.is_accepted) {
             let check = &checks[excursion.check];
-            let condemns = excursion.is_erratic || matches!(check.form, Form::Range | Form::Idle | Form::Dwell);
+            let shows_broken = excursion.is_erratic || matches!(check.form, Form::Range | Form::Idle | Form::Dwell);
             let sensor = check.target.filter(|&target| check.is_on_one_signal() && !signals[target].is_discrete());
-            if let Some(sensor) = sensor.filter(|_| condemns) {
+            if let Some(sensor) = sensor.filter(|_| shows_broken) {
                 *broken[sensor].get_or_insert(false) |= excursion.is_erratic;
             }
         }
         for (index, check) in checks.iter().enumerate() {
-            let is_spoilt = |is_erratic| match check.form {
+            let is_affected = |is_erratic| match check.form {
                 Form::Rule => false,
                 _ if !check.is_on_one_signal() => true,
                 Form::Range | Form::Idle => false,
                 Form::Step | Form::Dwell => is_erratic && !self.excursions.is_standing(index),
                 Form::Relation | Form::Balance => !self.excursions.is_standing(index),
             };
-            self.suspended[index] = check.support.iter().any(|tap| broken[tap.signal].is_some_and(is_spoilt));
+            self.suspended[index] = check.support.iter().any(|tap| broken[tap.signal].is_some_and(is_affected));
             if self.suspended[index] {
-                self.acquit(index);
+                self.reset_check(index);
             }
         }
     }
 
-    /// A check that is only presumed to fail would keep its alarm open for as long as some other sensor stays dead.
-    fn acquit_checks_of_dead_witnesses(&mut self, input: &[f32]) {
+    /// Resets each check that is presumed to fail but cannot run, because a signal other than its suspect is missing.
+    /// It would otherwise keep a resumed alarm open for as long as that other sensor is dead.
+    fn reset_stuck_presumed_checks(&mut self, input: &[f32]) {
         let signals = self.manifest.signals.len();
         let is_dead = |signal: usize| input.iter().skip(signal).step_by(signals).all(|value| value.is_nan());
         let is_stuck = |excursion: &&Excursion| {
             let support = &self.manifest.checks[excursion.check].support;
-            let is_seen = |suspect: usize| !input[input.len() - signals + suspect].is_nan();
-            excursion.presumed_for.is_some_and(is_seen) && support.iter().any(|tap| is_dead(tap.signal))
+            let is_present = |suspect: usize| !input[input.len() - signals + suspect].is_nan();
+            excursion.presumed_for.is_some_and(is_present) && support.iter().any(|tap| is_dead(tap.signal))
         };
         let stuck: Vec<_> = self.excursions.0.iter().filter(is_stuck).map(|excursion| excursion.check).collect();
-        stuck.into_iter().for_each(|check| self.acquit(check));
+        stuck.into_iter().for_each(|check| self.reset_check(check));
     }
 
-    fn acquit(&mut self, check: usize) {
+    fn reset_check(&mut self, check: usize) {
         let mut state = self.bank.state(check);
-        self.manifest.checks[check].evidence.acquit(&mut state);
+        self.manifest.checks[check].evidence.reset(&mut state);
         self.bank.set_state(check, state);
         self.bank.set_level(check, 0.0);
         self.excursions.forget(check);
@@ -368,13 +371,13 @@ impl Judge {
 
     fn mask(&mut self, input: &[f32]) -> usize {
         self.masked.copy_from_slice(&self.suspended);
-        // Folds without an early exit, which vectorise.
+        // `fold` rather than `any`: without an early exit, the loops vectorise.
         let any_missing = input.iter().fold(false, |any, value| any | value.is_nan());
         if self.shelved.iter().fold(any_missing, |any, &shelved| any | shelved) {
             let (window, signals) = (self.manifest.window, self.manifest.signals.len());
-            let is_out = |tap: &Tap| self.shelved[tap.signal] || input[tap.position(window, signals)].is_nan();
+            let is_unusable = |tap: &Tap| self.shelved[tap.signal] || input[tap.position(window, signals)].is_nan();
             for (masked, check) in self.masked.iter_mut().zip(&self.manifest.checks) {
-                *masked |= check.support.iter().any(is_out);
+                *masked |= check.support.iter().any(is_unusable);
             }
         }
         self.masked.iter().map(|&masked| usize::from(masked)).sum()

@@ -11,64 +11,47 @@
 
 pub mod wire;
 
-#[cfg(feature = "std")]
-mod acceptance;
-#[cfg(feature = "std")]
-mod alarm;
-#[cfg(feature = "std")]
-mod alarm_rule;
-#[cfg(feature = "std")]
-mod bank;
-#[cfg(feature = "std")]
-mod calendar;
-#[cfg(feature = "std")]
-mod check;
-#[cfg(feature = "std")]
-pub mod decimal;
-#[cfg(feature = "std")]
-mod evidence;
-#[cfg(feature = "std")]
-mod excursion;
-#[cfg(feature = "std")]
-mod frame;
-#[cfg(feature = "std")]
-mod framer;
-#[cfg(feature = "std")]
-mod judge;
-#[cfg(feature = "std")]
-pub mod manifest;
-#[cfg(feature = "std")]
-mod priority;
-#[cfg(feature = "std")]
-mod reading;
-#[cfg(feature = "std")]
-mod signal;
-#[cfg(feature = "std")]
-mod time;
-#[cfg(feature = "std")]
-mod timeline;
-#[cfg(feature = "std")]
-pub mod tuning;
-#[cfg(feature = "std")]
-pub mod vectors;
-#[cfg(feature = "std")]
-pub mod words;
+cfg_select! {
+    feature = "std" => {
+        mod acceptance;
+        mod alarm;
+        mod alarm_rule;
+        mod bank;
+        mod calendar;
+        mod check;
+        pub mod decimal;
+        mod evidence;
+        mod excursion;
+        mod frame;
+        mod framer;
+        mod judge;
+        pub mod manifest;
+        mod priority;
+        mod reading;
+        mod signal;
+        mod time;
+        mod timeline;
+        pub mod tuning;
+        pub mod vectors;
+        pub mod words;
 
-#[cfg(feature = "std")]
-pub use {
-    acceptance::{Allowance, AllowanceLearner},
-    alarm::{Advisory, Alarm, Change, Finding, Scope, Suspect},
-    alarm_rule::{AlarmRule, end_of_alarm},
-    calendar::CalendarTerm,
-    check::{Check, Form, Gate, Rule, Tap, When},
-    evidence::{Band, Cusum, CusumState, Drift, Dwell, DwellFault, Evidence, EvidenceState, Spell, StateLimits, fails},
-    frame::{Frame, Outputs, Window},
-    framer::{Emit, Framer},
-    judge::{Judge, JudgeMemory, Verdict},
-    manifest::{FORMAT_VERSION, Manifest, ManifestError, Provenance, SelfTest},
-    priority::Priority,
-    reading::{Reading, Value},
-    signal::{Annotation, Kind, Role, Signal, SignalIndex, nearest_names},
-    time::{Now, Time},
-    timeline::{Drops, Note, Timeline, TimelineMemory},
-};
+        pub use acceptance::{Allowance, AllowanceLearner};
+        pub use alarm::{Advisory, Alarm, Change, Finding, Scope, Suspect};
+        pub use alarm_rule::{AlarmRule, end_of_alarm};
+        pub use calendar::CalendarTerm;
+        pub use check::{Check, Form, Gate, Rule, Tap, When};
+        pub use evidence::{
+            Band, Cusum, CusumState, Drift, Dwell, DwellFault, Evidence, EvidenceState, Spell, StateLimits, fails,
+        };
+        pub use frame::{Frame, Outputs, Window};
+        pub use framer::{Emit, Framer};
+        pub use judge::{Judge, JudgeMemory, Verdict};
+        pub use manifest::{FORMAT_VERSION, Manifest, ManifestError, Provenance, SelfTest};
+        pub use priority::Priority;
+        pub use reading::{Reading, Value};
+        pub use signal::{Annotation, Kind, Role, Signal, SignalIndex, nearest_names};
+        pub use time::{Now, Time};
+        pub use timeline::{Drops, Note, Timeline, TimelineMemory};
+    }
+    _ => {}
+}

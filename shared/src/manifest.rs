@@ -1,4 +1,4 @@
-//! What a model file says about itself.
+//! The metadata in a model file: its signals, checks, alarm rule, provenance and self-tests.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -38,7 +38,7 @@ pub struct Manifest {
 #[serde(deny_unknown_fields)]
 pub struct Provenance {
     pub trainer: String,
-    /// Of the training values, so that the spelling of the file does not matter.
+    /// The hash of the training values, which does not depend on the file's format.
     pub data_sha256: String,
     /// The settings, as TOML that `levee train --config` reads.
     pub config: String,
@@ -85,7 +85,7 @@ impl Manifest {
         self.window * self.signals.len()
     }
 
-    /// Verifies everything that the pipeline takes on trust.
+    /// Verifies every invariant that the rest of the code assumes.
     pub fn validate(&self) -> Result<(), ManifestError> {
         let require = |holds: bool, fault| if holds { Ok(()) } else { Err(ManifestError(fault)) };
         let signals = self.signals.len();

@@ -1,4 +1,4 @@
-//! What a model knows about each of its inputs, and how names find them.
+//! A model's input signals: their kinds and ranges, how values are encoded and shown, and lookup by name.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
-    /// Operators set it, so nothing predicts it, and it may step or keep still.
+    /// Operators set the signal, so nothing predicts it, and it may step or stay constant.
     SetPoint,
     /// It says whether the plant, or a part of it, is running.
     RunningFlag,
@@ -41,7 +41,7 @@ pub struct Annotation {
     pub description: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
-    /// Of the alarms that it explains.
+    /// The priority of the alarms that this signal explains.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<Priority>,
 }
@@ -111,7 +111,7 @@ impl Signal {
                 let state = self.states.get(value.round() as usize).filter(|_| value > -0.5);
                 state.map_or("a state that training never saw", String::as_str).to_owned()
             }
-            // A sensor that has only ever given 0 is taken for a switch, and may be none.
+            // A sensor that has only ever read 0 is classed as a switch, but may not be one.
             Kind::Switch if self.max == 0.0 => self.spell_amount(value),
             Kind::Switch if value.abs() < 0.5 => "off".into(),
             Kind::Switch if (0.5..1.5).contains(&value) => "on".into(),
@@ -127,13 +127,13 @@ impl Signal {
         format!("{number}{space}{}", self.about.unit)
     }
 
-    /// To the digits that are shown of it.
+    /// Rounds a value to the digits that are displayed.
     pub fn round(&self, value: f32) -> f32 {
         let scale = 10_f64.powi(self.decimals() as i32);
         ((f64::from(value) * scale).round() / scale) as f32 + 0.0
     }
 
-    /// Of what training saw, and never 0.
+    /// The width of the training range, and never 0.
     pub fn span(&self) -> f32 {
         if self.max > self.min { self.max - self.min } else { self.max.abs().max(1.0) }
     }
@@ -206,7 +206,7 @@ impl SignalIndex {
         *entry = entry.filter(|&other| other == position);
     }
 
-    /// The apostrophe that makes a name safe for spreadsheets is no part of it.
+    /// Ignores the leading apostrophe that makes a name safe for spreadsheets.
     pub fn find(&self, name: &str) -> Option<usize> {
         self.exact.get(name).or_else(|| self.exact.get(name.strip_prefix('\'')?)).copied().or_else(|| {
             let mut lowercase = heapless::String::<256>::try_from(name).ok()?;

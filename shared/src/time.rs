@@ -1,4 +1,4 @@
-//! Instants, as plants stamp them.
+//! Time stamps in microseconds, with saturating arithmetic, and the pair of clocks that dates an arrival.
 
 use std::fmt;
 use std::ops::{Add, Sub};

@@ -1,4 +1,4 @@
-//! Vector instructions, chosen at run time.
+//! Run-time choice of the SIMD instruction set.
 
 use pulp::Arch;
 

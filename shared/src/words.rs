@@ -1,4 +1,4 @@
-//! The words that plants send in place of numbers.
+//! Text helpers: the words that plants send in place of numbers, and lists and durations formatted for people.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -9,40 +9,12 @@ const ON: &[&str] = &["true", "t", "on", "open", "opened", "running", "run", "st
 const OFF: &[&str] = &["false", "f", "off", "closed", "close", "stopped", "stop", "inactive", "no", "disabled"];
 
 /// What historians write where they have no value.
+#[rustfmt::skip]
 const STATUS: &[&str] = &[
-    "nan",
-    "null",
-    "none",
-    "na",
-    "n/a",
-    "#n/a",
-    "#value!",
-    "#div/0!",
-    "#num!",
-    "#ref!",
-    "?",
-    "bad",
-    "bad input",
-    "bad data",
-    "bad value",
-    "bad quality",
-    "i/o timeout",
-    "shutdown",
-    "no data",
-    "no sample",
-    "comm fail",
-    "calc failed",
-    "scan off",
-    "intf shut",
-    "pt created",
-    "not connect",
-    "configure",
-    "out of serv",
-    "over range",
-    "under range",
-    "invalid data",
-    "unavailable",
-    "undefined",
+    "nan", "null", "none", "na", "n/a", "#n/a", "#value!", "#div/0!", "#num!", "#ref!", "?", "bad", "bad input",
+    "bad data", "bad value", "bad quality", "i/o timeout", "shutdown", "no data", "no sample", "comm fail",
+    "calc failed", "scan off", "intf shut", "pt created", "not connect", "configure", "out of serv", "over range",
+    "under range", "invalid data", "unavailable", "undefined",
 ];
 
 fn among(words: &[&str], text: &str) -> bool {
@@ -75,7 +47,7 @@ pub fn spreadsheet_safe(text: &str) -> Cow<'_, str> {
     if is_formula { format!("'{text}").into() } else { text.into() }
 }
 
-/// ToN_IoT's name for a field of a Zeek connection record. Other names are their own.
+/// ToN_IoT's name for a field of a Zeek connection record. Other names are returned unchanged.
 pub fn flow_field(name: &str) -> &str {
     match name {
         "id.orig_h" => "src_ip",

@@ -1,4 +1,4 @@
-//! Where a broker is, and how to prove who we are.
+//! A broker's address, credentials and connection settings, from the config file or from flags.
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -32,7 +32,7 @@ impl FromStr for BrokerUrl {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const SHAPE: &str = "write the broker as mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS";
         let url = url::Url::parse(text).map_err(|_| SHAPE)?;
-        let (is_tls, usual_port) = match url.scheme() {
+        let (is_tls, default_port) = match url.scheme() {
             "mqtt" | "tcp" => (false, 1883),
             "mqtts" | "ssl" => (true, 8883),
             _ => return Err(SHAPE),
@@ -41,7 +41,7 @@ impl FromStr for BrokerUrl {
             return Err("credentials do not belong in the broker's URL; give a username and a password file");
         }
         let host = url.host_str().filter(|_| matches!(url.path(), "" | "/")).ok_or(SHAPE)?;
-        Ok(Self { host: host.trim_matches(['[', ']']).to_owned(), port: url.port().unwrap_or(usual_port), is_tls })
+        Ok(Self { host: host.trim_matches(['[', ']']).to_owned(), port: url.port().unwrap_or(default_port), is_tls })
     }
 }
 
@@ -62,9 +62,9 @@ impl fmt::Display for BrokerUrl {
 
 /// Clap would repeat a refused value in its message, and this one may hold a password.
 #[derive(Clone)]
-struct DiscreetUrlParser;
+struct RedactingUrlParser;
 
-impl clap::builder::TypedValueParser for DiscreetUrlParser {
+impl clap::builder::TypedValueParser for RedactingUrlParser {
     type Value = BrokerUrl;
 
     fn parse_ref(
@@ -83,7 +83,7 @@ impl clap::builder::TypedValueParser for DiscreetUrlParser {
 #[serde(deny_unknown_fields)]
 pub struct Broker {
     /// mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS
-    #[arg(long = "broker", value_name = "URL", value_parser = DiscreetUrlParser)]
+    #[arg(long = "broker", value_name = "URL", value_parser = RedactingUrlParser)]
     pub url: BrokerUrl,
     /// Log in with this name
     #[arg(long, value_name = "NAME")]
@@ -111,20 +111,20 @@ pub struct Broker {
     #[arg(long, value_name = "ID")]
     pub client_id: Option<String>,
     /// A connection that is silent for this long, pings notwithstanding, is given up.
-    #[arg(skip = usual_keep_alive())]
-    #[serde(default = "usual_keep_alive", deserialize_with = "duration::deserialize")]
+    #[arg(skip = default_keep_alive())]
+    #[serde(default = "default_keep_alive", deserialize_with = "duration::deserialize")]
     pub keep_alive: Duration,
     /// In bytes. A larger message is skipped without being held in memory.
-    #[arg(skip = usual_largest_message())]
-    #[serde(default = "usual_largest_message")]
+    #[arg(skip = default_largest_message())]
+    #[serde(default = "default_largest_message")]
     pub largest_message: usize,
 }
 
-fn usual_keep_alive() -> Duration {
+fn default_keep_alive() -> Duration {
     Duration::from_secs(10)
 }
 
-fn usual_largest_message() -> usize {
+fn default_largest_message() -> usize {
     1 << 20
 }
 
@@ -140,14 +140,14 @@ impl From<BrokerUrl> for Broker {
             cert_file: None,
             key_file: None,
             client_id: None,
-            keep_alive: usual_keep_alive(),
-            largest_message: usual_largest_message(),
+            keep_alive: default_keep_alive(),
+            largest_message: default_largest_message(),
         }
     }
 }
 
 impl Broker {
-    /// Constant, so that the broker ends a stalled connection, will and all, before it accepts the next.
+    /// The id is constant, so that the broker ends a stalled connection and sends its will before accepting the next.
     pub fn client_id_of(&self, agent: &str) -> String {
         self.client_id.clone().unwrap_or_else(|| format!("levee-{agent}"))
     }

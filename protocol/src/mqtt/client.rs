@@ -1,4 +1,4 @@
-//! One connection to a broker. After any error it is spent: connect again.
+//! A blocking MQTT connection to a broker. After any error it is unusable: connect again.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
@@ -14,9 +14,9 @@ use super::{Broker, Message, tls};
 
 /// Brokers drop what a subscriber cannot take, so a publisher should not run far ahead of them.
 const MAX_IN_FLIGHT: usize = 16;
-/// Some brokers take no more in one request.
-const FILTERS_AT_ONCE: usize = 8;
-const SHORT_WAIT: Duration = Duration::from_millis(50);
+/// Some brokers accept no more filters in one SUBSCRIBE.
+const MAX_FILTERS_PER_REQUEST: usize = 8;
+const POLL_TIMEOUT: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, Default)]
 pub struct Session {
@@ -35,7 +35,7 @@ impl Session {
     }
 }
 
-/// What the broker publishes, at QoS 1, if the connection ends without a goodbye.
+/// The last will: what the broker publishes, at QoS 1, if the connection ends without a DISCONNECT.
 #[derive(Clone, Debug)]
 pub struct Will {
     pub topic: String,
@@ -59,7 +59,7 @@ pub enum Incoming<'a> {
         topic: &'a str,
         bytes: usize,
     },
-    /// The broker has taken the publish that got this number.
+    /// The broker has acknowledged the publish with this packet id.
     Acknowledged(u16),
     /// The broker has answered for every filter.
     Subscribed {
@@ -92,19 +92,19 @@ pub struct Client {
     subscription_qos: QoS,
     last_id: u16,
     in_flight: usize,
-    unanswered: VecDeque<(u16, Vec<String>)>,
+    awaiting_suback: VecDeque<(u16, Vec<String>)>,
     refused: Vec<String>,
     keep_alive: Duration,
-    heard: Instant,
-    pinged: Instant,
-    is_ping_open: bool,
+    last_received: Instant,
+    last_ping: Instant,
+    is_ping_pending: bool,
 }
 
 impl Client {
     /// Returns once the broker has accepted the session.
     pub fn connect(broker: &Broker, session: &Session) -> Result<Self> {
         broker.validate()?;
-        let connect = || Self::open(broker, session)?.greet(broker, session);
+        let connect = || Self::open(broker, session)?.handshake(broker, session);
         connect().with_context(|| format!("cannot connect to {}", broker.url))
     }
 
@@ -118,16 +118,16 @@ impl Client {
             subscription_qos: if session.is_persistent { QoS::AtLeastOnce } else { QoS::AtMostOnce },
             last_id: 0,
             in_flight: 0,
-            unanswered: VecDeque::new(),
+            awaiting_suback: VecDeque::new(),
             refused: Vec::new(),
             keep_alive: broker.keep_alive,
-            heard: Instant::now(),
-            pinged: Instant::now(),
-            is_ping_open: false,
+            last_received: Instant::now(),
+            last_ping: Instant::now(),
+            is_ping_pending: false,
         })
     }
 
-    fn greet(mut self, broker: &Broker, session: &Session) -> Result<Self> {
+    fn handshake(mut self, broker: &Broker, session: &Session) -> Result<Self> {
         let will = |will: Will| rumqttc::LastWill::new(will.topic, will.payload, QoS::AtLeastOnce, will.retained);
         let connect = rumqttc::Connect {
             keep_alive: broker.keep_alive.as_secs() as u16,
@@ -159,28 +159,28 @@ impl Client {
         }
     }
 
-    /// Asks for messages. [`Incoming::Subscribed`] follows.
+    /// Subscribes to `filters`. [`Incoming::Subscribed`] follows.
     pub fn subscribe(&mut self, filters: &[String]) -> Result<()> {
-        for filters in filters.chunks(FILTERS_AT_ONCE) {
-            let id = self.ask_for(filters, self.subscription_qos)?;
-            self.unanswered.push_back((id, filters.to_vec()));
+        for filters in filters.chunks(MAX_FILTERS_PER_REQUEST) {
+            let id = self.queue_subscribe(filters, self.subscription_qos)?;
+            self.awaiting_suback.push_back((id, filters.to_vec()));
         }
         Ok(())
     }
 
-    /// Asks for messages at QoS 1, and makes do without them if the broker refuses.
+    /// Subscribes at QoS 1, and ignores the broker's answer, even a refusal.
     pub fn subscribe_aside(&mut self, filter: String) -> Result<()> {
-        self.ask_for(&[filter], QoS::AtLeastOnce).map(drop)
+        self.queue_subscribe(&[filter], QoS::AtLeastOnce).map(drop)
     }
 
-    fn ask_for(&mut self, filters: &[String], qos: QoS) -> Result<u16> {
+    fn queue_subscribe(&mut self, filters: &[String], qos: QoS) -> Result<u16> {
         let pkid = self.next_id();
         let filters = filters.iter().map(|filter| rumqttc::SubscribeFilter::new(filter.clone(), qos)).collect();
         rumqttc::Subscribe { pkid, filters }.write(&mut self.unsent)?;
         Ok(pkid)
     }
 
-    /// Queues a message for the next flush or poll, and returns the number that will acknowledge it.
+    /// Queues a message for the next flush or poll, and returns its packet id, which is 0 at QoS 0.
     pub fn publish(&mut self, topic: &str, payload: &[u8], delivery: Delivery) -> Result<u16> {
         let (qos, pkid) = match delivery {
             Delivery::AtMostOnce => (QoS::AtMostOnce, 0),
@@ -201,21 +201,21 @@ impl Client {
         self.in_flight == 0
     }
 
-    /// Waits for room, and publishes at once. For clients that only publish: whatever comes in is discarded.
+    /// Waits for [`Self::has_room`], and publishes at once. For clients that only publish: incoming messages are lost.
     pub fn send(&mut self, topic: &str, payload: &[u8], delivery: Delivery) -> Result<()> {
         while !self.has_room() {
-            self.poll(SHORT_WAIT, |_| {})?;
+            self.poll(POLL_TIMEOUT, |_| {})?;
         }
         self.publish(topic, payload, delivery)?;
         self.flush()
     }
 
-    /// Waits until every publish is acknowledged, and says goodbye, so that the will is not published.
+    /// Waits until every publish is acknowledged, and sends DISCONNECT, so that the will is not published.
     pub fn finish(mut self) -> Result<()> {
         let start = Instant::now();
         while !self.is_settled() {
             ensure!(start.elapsed() < self.keep_alive, "the broker has not acknowledged {} messages", self.in_flight);
-            self.poll(SHORT_WAIT, |_| {})?;
+            self.poll(POLL_TIMEOUT, |_| {})?;
         }
         rumqttc::Disconnect.write(&mut self.unsent)?;
         self.flush()
@@ -223,7 +223,7 @@ impl Client {
 
     pub fn flush(&mut self) -> Result<()> {
         if !self.unsent.is_empty() {
-            self.stream.write_all(&self.unsent).and_then(|()| self.stream.flush()).map_err(explained)?;
+            self.stream.write_all(&self.unsent).and_then(|()| self.stream.flush()).map_err(explain_io_error)?;
             self.unsent.clear();
             // Having sent, Linux delays its TCP acknowledgements, and a broker that
             // waits for them (Mosquitto, by default) would hold the next message for 40 ms.
@@ -233,7 +233,7 @@ impl Client {
         Ok(())
     }
 
-    /// Sends what is queued, waits up to `timeout` for something to come in, and hands over all that has.
+    /// Sends what is queued, waits up to `timeout` for input, and passes each packet received to `handle`.
     /// Call it at least every few seconds: it also keeps the connection alive.
     pub fn poll(&mut self, timeout: Duration, mut handle: impl FnMut(Incoming<'_>)) -> Result<()> {
         self.ping_if_due()?;
@@ -247,17 +247,17 @@ impl Client {
                 self.deliver(&mut handle)?;
             } else {
                 // Under overload the answer to a ping waits behind messages, so any byte counts as one.
-                let is_dead = self.is_ping_open && self.pinged.elapsed() > self.keep_alive / 2;
-                ensure!(!is_dead, "the broker has been silent for {:.0?}", self.heard.elapsed());
+                let is_dead = self.is_ping_pending && self.last_ping.elapsed() > self.keep_alive / 2;
+                ensure!(!is_dead, "the broker has been silent for {:.0?}", self.last_received.elapsed());
             }
         }
         Ok(())
     }
 
     fn ping_if_due(&mut self) -> Result<()> {
-        if !self.is_ping_open && self.pinged.elapsed() >= self.keep_alive / 2 {
+        if !self.is_ping_pending && self.last_ping.elapsed() >= self.keep_alive / 2 {
             rumqttc::PingReq.write(&mut self.unsent)?;
-            (self.pinged, self.is_ping_open) = (Instant::now(), true);
+            (self.last_ping, self.is_ping_pending) = (Instant::now(), true);
         }
         Ok(())
     }
@@ -266,13 +266,13 @@ impl Client {
     fn read(&mut self) -> Result<bool> {
         match self.inbox.fill(&mut self.stream) {
             Ok(0) => bail!("the broker closed the connection"),
-            Ok(_) => (self.heard, self.is_ping_open) = (Instant::now(), false),
+            Ok(_) => (self.last_received, self.is_ping_pending) = (Instant::now(), false),
             Err(error)
                 if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) =>
             {
                 return Ok(false);
             }
-            Err(error) => return Err(explained(error)),
+            Err(error) => return Err(explain_io_error(error)),
         }
         Ok(true)
     }
@@ -293,20 +293,20 @@ impl Client {
                     self.in_flight = self.in_flight.saturating_sub(1);
                     handle(Incoming::Acknowledged(answer.pkid));
                 }
-                Parcel::Other(Packet::SubAck(answer)) => self.note_answer(&answer, handle),
+                Parcel::Other(Packet::SubAck(answer)) => self.handle_suback(&answer, handle),
                 Parcel::Other(_) => {}
             }
         }
         Ok(any)
     }
 
-    fn note_answer(&mut self, answer: &rumqttc::SubAck, handle: &mut impl FnMut(Incoming<'_>)) {
-        let position = self.unanswered.iter().position(|&(id, _)| id == answer.pkid);
-        let Some((_, filters)) = position.and_then(|position| self.unanswered.remove(position)) else { return };
+    fn handle_suback(&mut self, answer: &rumqttc::SubAck, handle: &mut impl FnMut(Incoming<'_>)) {
+        let position = self.awaiting_suback.iter().position(|&(id, _)| id == answer.pkid);
+        let Some((_, filters)) = position.and_then(|position| self.awaiting_suback.remove(position)) else { return };
         let answers = filters.into_iter().zip(&answer.return_codes);
-        self.refused
-            .extend(answers.filter(|(_, code)| **code == SubscribeReasonCode::Failure).map(|(filter, _)| filter));
-        if self.unanswered.is_empty() {
+        let refused = answers.filter(|(_, code)| **code == SubscribeReasonCode::Failure);
+        self.refused.extend(refused.map(|(filter, _)| filter));
+        if self.awaiting_suback.is_empty() {
             handle(Incoming::Subscribed { refused: &std::mem::take(&mut self.refused) });
         }
     }
@@ -326,7 +326,7 @@ pub fn refusal(filters: &[String]) -> String {
 #[error("{0}")]
 struct TlsFailure(String);
 
-fn explained(error: io::Error) -> anyhow::Error {
+fn explain_io_error(error: io::Error) -> anyhow::Error {
     match tls::explain(&error) {
         Some(meaning) => TlsFailure(format!("{meaning} ({error})")).into(),
         // As text, so that a broken connection is never taken for a closed standard output.

@@ -1,4 +1,4 @@
-//! Cuts a broker's byte stream into packets. Messages are lent out in place, so none allocates.
+//! Splits a broker's byte stream into packets. Messages borrow from the buffer, so none allocates.
 
 use std::io::{self, Read};
 
@@ -7,7 +7,8 @@ use bytes::BytesMut;
 use rumqttc::mqttbytes::{self, Error};
 use rumqttc::{Packet, PacketType};
 
-const USUAL_SIZE: usize = 64 << 10;
+/// Also the size limit of every packet other than a PUBLISH.
+const INITIAL_BUFFER_BYTES: usize = 64 << 10;
 /// A packet's type and length, and the longest topic with its length and a packet id.
 const MAX_HEADER_BYTES: usize = 5 + 2 + u16::MAX as usize + 2;
 
@@ -41,7 +42,7 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn new(largest_payload: usize) -> Self {
-        Self { buffer: vec![0; USUAL_SIZE], start: 0, end: 0, to_skip: 0, largest_payload }
+        Self { buffer: vec![0; INITIAL_BUFFER_BYTES], start: 0, end: 0, to_skip: 0, largest_payload }
     }
 
     /// Reads once. Call it only when [`Self::take`] has nothing, which is what bounds the buffer.
@@ -80,7 +81,7 @@ impl Inbox {
                 None => {}
             }
             Parcel::Publish { message, oversized, id }
-        } else if length > USUAL_SIZE {
+        } else if length > INITIAL_BUFFER_BYTES {
             bail!("the broker does not speak MQTT");
         } else if is_whole {
             Parcel::Other(Packet::read(&mut BytesMut::from(packet), length).context("the broker does not speak MQTT")?)
@@ -110,12 +111,13 @@ fn split_publish(packet: &[u8]) -> Option<(Message<'_>, Option<u16>)> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use rumqttc::{Publish, QoS};
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
 
         #[test]
         fn messages_survive_any_split_and_oversized_ones_are_stepped_over(

@@ -1,4 +1,4 @@
-//! Trusts a broker by its very certificate, as SSH does by a host's key.
+//! Certificate pinning: trusts a broker by its exact certificate, as SSH trusts a host by its key.
 //!
 //! That suits certificates which no authority vouches for, or which name no host. The broker still has to prove that it
 //! holds the private key.
@@ -9,19 +9,19 @@ use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, Uni
 use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
 
 #[derive(Debug)]
-pub(super) struct Pinned {
+pub(super) struct PinnedVerifier {
     /// Several, so that a broker's next certificate can be trusted before it is put to use.
     pub certificates: Vec<CertificateDer<'static>>,
     pub algorithms: WebPkiSupportedAlgorithms,
 }
 
-/// Of an X.509 certificate of any version. rustls itself reads only version 3.
+/// The public key of an X.509 certificate of any version. rustls itself reads only version 3.
 pub(super) fn public_key(certificate: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
     let anchor = webpki::anchor_from_trusted_cert(certificate).map_err(|_| CertificateError::BadEncoding)?;
     Ok(webpki::spki_for_anchor(&anchor))
 }
 
-impl ServerCertVerifier for Pinned {
+impl ServerCertVerifier for PinnedVerifier {
     fn verify_server_cert(
         &self,
         shown: &CertificateDer<'_>,

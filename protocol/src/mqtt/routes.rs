@@ -1,11 +1,11 @@
-//! Which subscribers want a topic, at a cost that does not grow with their number.
+//! Matches topics to subscribers, at a cost that does not grow with their number, and validates topics and filters.
 
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
 const MAX_TOPIC_BYTES: usize = 1024;
 
-/// A tree of topic filters, one level deep at each step.
+/// A trie of topic filters, with one topic level on each edge.
 #[derive(Debug, Default)]
 pub struct Routes {
     named: HashMap<String, Routes>,
@@ -47,7 +47,7 @@ impl Routes {
     }
 }
 
-/// Whether the broker deals this filter's messages out among a group of subscribers.
+/// Whether this is a shared subscription, whose messages the broker divides among a group of subscribers.
 pub fn is_shared(filter: &str) -> bool {
     filter.starts_with("$share/")
 }

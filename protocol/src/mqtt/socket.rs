@@ -1,4 +1,4 @@
-//! A socket that a flood of messages cannot wake for each one.
+//! A TCP socket that batches its reads during a flood of messages.
 //!
 //! Waking, reading and acknowledging cost more than judging a message does. So in a flood, a read that would
 //! find the socket empty lets some messages gather first. A quiet stream or a short burst never waits.
@@ -8,14 +8,14 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// It is a flood when messages have come closer together than this, over the whole of a window.
+/// A flood is a mean gap between messages of less than this, over a whole [`RATE_WINDOW`].
 const FLOOD_GAP: Duration = Duration::from_micros(200);
-const WINDOW: Duration = Duration::from_millis(5);
-const PAUSE: Duration = Duration::from_micros(500);
+const RATE_WINDOW: Duration = Duration::from_millis(5);
+const FLOOD_PAUSE: Duration = Duration::from_micros(500);
 
 pub(super) struct Socket {
     pub tcp: TcpStream,
-    gauge: Gauge,
+    meter: RateMeter,
     /// The last read took all that there was, and nothing has been sent since that the broker may be waiting for.
     is_drained: bool,
 }
@@ -35,18 +35,18 @@ pub fn dial(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
 
 impl Socket {
     pub fn new(tcp: TcpStream) -> Self {
-        Self { tcp, gauge: Gauge::new(Instant::now()), is_drained: false }
+        Self { tcp, meter: RateMeter::new(Instant::now()), is_drained: false }
     }
 
     pub fn count_message(&mut self) {
-        self.gauge.messages = self.gauge.messages.saturating_add(1);
+        self.meter.messages = self.meter.messages.saturating_add(1);
     }
 }
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.gauge.shows_flood(Instant::now()) && self.is_drained {
-            thread::sleep(PAUSE);
+        if self.meter.shows_flood(Instant::now()) && self.is_drained {
+            thread::sleep(FLOOD_PAUSE);
         }
         self.tcp.read(buffer).inspect(|&count| self.is_drained = count < buffer.len())
     }
@@ -63,22 +63,22 @@ impl Write for Socket {
     }
 }
 
-struct Gauge {
+struct RateMeter {
     /// When the present window began, and what has come in it.
     since: Instant,
     messages: u32,
-    /// Of the window before.
+    /// Whether the previous window was a flood.
     was_flood: bool,
 }
 
-impl Gauge {
+impl RateMeter {
     fn new(now: Instant) -> Self {
         Self { since: now, messages: 0, was_flood: false }
     }
 
     fn shows_flood(&mut self, now: Instant) -> bool {
         let span = now - self.since;
-        if span >= WINDOW {
+        if span >= RATE_WINDOW {
             *self = Self { was_flood: FLOOD_GAP * self.messages > span, ..Self::new(now) };
         }
         self.was_flood
@@ -92,10 +92,10 @@ mod tests {
     /// How many of the messages are followed by a pause, where each comes so many microseconds after the last.
     fn pauses(gaps: &[u64]) -> usize {
         let mut now = Instant::now();
-        let mut gauge = Gauge::new(now);
+        let mut meter = RateMeter::new(now);
         let is_paused = |gap: &&u64| {
-            (now, gauge.messages) = (now + Duration::from_micros(**gap), gauge.messages + 1);
-            gauge.shows_flood(now)
+            (now, meter.messages) = (now + Duration::from_micros(**gap), meter.messages + 1);
+            meter.shows_flood(now)
         };
         gaps.iter().filter(is_paused).count()
     }

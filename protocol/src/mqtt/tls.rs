@@ -1,4 +1,4 @@
-//! Verifying a broker's settings, those of TLS above all, and the failures of TLS in plain words.
+//! Validates a broker's settings, sets up TLS, and explains TLS failures in plain words.
 
 use std::io;
 use std::path::Path;
@@ -12,7 +12,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use super::Broker;
-use super::pinning::{Pinned, public_key};
+use super::pinning::{PinnedVerifier, public_key};
 use super::socket::Socket;
 
 pub(super) type Stream = StreamOwned<ClientConnection, Socket>;
@@ -27,7 +27,7 @@ impl Broker {
         let is_id = |id: &String| (1..=256).contains(&id.len()) && !id.contains(char::is_control);
         ensure!(self.client_id.iter().all(is_id), "client_id must be 1 to 256 bytes of plain text");
         if self.url.is_tls {
-            settings(self)?;
+            client_config(self)?;
         } else {
             let has_certificates = self.ca_file.is_some() || self.pin_file.is_some() || self.cert_file.is_some();
             ensure!(!has_certificates, "certificates are given, but {} does not use TLS; write mqtts://", self.url);
@@ -38,7 +38,7 @@ impl Broker {
 
 pub(super) fn wrap(broker: &Broker, socket: Socket) -> Result<Stream> {
     let name = ServerName::try_from(broker.url.host.clone())?;
-    Ok(StreamOwned::new(ClientConnection::new(Arc::new(settings(broker)?), name)?, socket))
+    Ok(StreamOwned::new(ClientConnection::new(Arc::new(client_config(broker)?), name)?, socket))
 }
 
 pub fn provider() -> Arc<CryptoProvider> {
@@ -46,13 +46,13 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-fn settings(broker: &Broker) -> Result<ClientConfig> {
+fn client_config(broker: &Broker) -> Result<ClientConfig> {
     let provider = provider();
     let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
     let builder = match &broker.pin_file {
         Some(path) => {
             let algorithms = provider.signature_verification_algorithms;
-            let pinned = Pinned { certificates: certificates(path)?, algorithms };
+            let pinned = PinnedVerifier { certificates: certificates(path)?, algorithms };
             builder.dangerous().with_custom_certificate_verifier(Arc::new(pinned))
         }
         None => builder.with_root_certificates(authorities(broker.ca_file.as_deref())?),
@@ -87,7 +87,7 @@ pub fn authorities(ca_file: Option<&Path>) -> Result<RootCertStore> {
     Ok(roots)
 }
 
-/// Those in the file, or else the system's.
+/// The certificates in `ca_file`, or else the system's.
 pub fn trusted(ca_file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>> {
     ca_file.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)
 }

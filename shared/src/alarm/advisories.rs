@@ -1,4 +1,4 @@
-//! Reports the drift that checks have followed past what training saw, so that none is absorbed in silence.
+//! Raises an advisory when a check's baseline drifts further than in training, so that no drift goes unreported.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{Allowance, Frame, Manifest, Time};
 pub struct Advisory {
     pub signal: usize,
     pub onset: Time,
-    /// What the latest frame did to it.
+    /// The event that the latest frame caused, if any.
     #[serde(skip)]
     pub change: Option<Change>,
     /// The largest drift of the signal's checks, as a share of what training allows.
@@ -42,11 +42,8 @@ impl Advisory {
     pub fn reason(&self, manifest: &Manifest) -> String {
         let signal = &manifest.signals[self.signal];
         let way = if self.drift > 0.0 { "up" } else { "down" };
-        format!(
-            "{} has drifted {way} by {}, further than training saw",
-            signal.title(),
-            signal.spell_amount(self.drift.abs())
-        )
+        let amount = signal.spell_amount(self.drift.abs());
+        format!("{} has drifted {way} by {amount}, further than training saw", signal.title())
     }
 
     fn step(&mut self, age: Duration) {
@@ -59,20 +56,20 @@ impl Advisory {
     }
 }
 
-/// A check that follows drift, and how far it may.
+/// A check with a moving baseline, and the drift at which an advisory is due.
 #[derive(Clone, Copy, Debug)]
-struct Watched {
+struct WatchedBaseline {
     check: usize,
     signal: usize,
     limit: f32,
     scale: f32,
-    /// The least and the most that its baseline has been accepted at.
+    /// The lowest and highest baseline that has been accepted as normal.
     accepted: [f32; 2],
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Advisories {
-    watched: Vec<Watched>,
+    watched: Vec<WatchedBaseline>,
     /// At most one for each signal. One that has cleared stays until the next frame.
     pub open: Vec<Advisory>,
 }
@@ -81,27 +78,27 @@ impl Advisories {
     pub fn new(manifest: &Manifest) -> Self {
         let watched = manifest.checks.iter().enumerate().filter_map(|(index, check)| {
             let limit = check.evidence.cusum().map(|rule| rule.drift.advisory_limit).filter(|&limit| limit > 0.0)?;
-            Some(Watched { check: index, signal: check.target?, limit, scale: check.scale, accepted: [0.0; 2] })
+            Some(WatchedBaseline { check: index, signal: check.target?, limit, scale: check.scale, accepted: [0.0; 2] })
         });
         Self { watched: watched.collect(), open: Vec::new() }
     }
 
-    /// `drifts` are signals, each with a drift in its own units that is normal. So is what a check has been allowed.
+    /// Sets the drift that is normal: `drifts` by signal in its own units, and the extent of each check's allowance.
     pub fn allow(&mut self, drifts: &[(usize, f32)], allowances: &[Allowance]) {
         for watched in &mut self.watched {
-            let own =
-                drifts.iter().filter(|(signal, _)| *signal == watched.signal).map(|(_, drift)| drift / watched.scale);
             let allowance = allowances.iter().find(|allowance| allowance.check == watched.check);
-            watched.accepted = own.fold(allowance.map_or([0.0; 2], Allowance::extent), |[low, high], drift| {
-                [low.min(drift), high.max(drift)]
-            });
+            watched.accepted = allowance.map_or([0.0; 2], Allowance::extent);
+            for &(_, drift) in drifts.iter().filter(|(signal, _)| *signal == watched.signal) {
+                let baseline = drift / watched.scale;
+                watched.accepted = [watched.accepted[0].min(baseline), watched.accepted[1].max(baseline)];
+            }
         }
     }
 
     pub fn step(&mut self, frame: &Frame<'_>, baseline_of: impl Fn(usize) -> f32) {
         self.open.retain(Advisory::is_open);
         self.open.iter_mut().for_each(|advisory| (advisory.change, advisory.score) = (None, 0.0));
-        for &Watched { check, signal, limit, scale, accepted: [low, high] } in &self.watched {
+        for &WatchedBaseline { check, signal, limit, scale, accepted: [low, high] } in &self.watched {
             let baseline = baseline_of(check);
             let beyond = (low - baseline).max(baseline - high);
             if beyond < ADVISORY_DEADBAND * limit {

@@ -1,70 +1,59 @@
-//! One alarm and its checks: which failures it accounts for, and when it is updated, stands or clears.
+//! The state machine of one alarm: which failing checks join it, and when it is updated, goes standing or clears.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alarm, Change, Findings, Ranking};
+use super::{Alarm, Change, JudgedFrame, Ranker};
 use crate::excursion::{Excursion, Excursions};
-use crate::tuning::{DISTURBANCE_SETTLING, OFF_MODEL_SETTLING, PLATEAU_FRAMES, SIZE_GROWTH, START_FRAMES, WIDE_CAUSES};
+use crate::tuning::{
+    DISTURBANCE_SETTLING, MIN_DISTURBANCE_SUSPECTS, OFF_MODEL_SETTLING, PLATEAU_FRAMES, SIZE_GROWTH, START_FRAMES,
+};
 use crate::{AlarmRule, Check, Form, end_of_alarm, fails};
 
-/// A failing check that may need an alarm.
-pub(super) struct Newcomer<'a> {
+/// A check that fails in this frame, and so must belong to an alarm.
+pub(super) struct FailingCheck<'a> {
     pub excursion: &'a Excursion,
     pub check: &'a Check,
     pub area: usize,
-    /// An alarm has been active since watching began, so the plant runs in a way that the model does not know.
+    /// An alarm has been active since the first frames, so the plant is in a mode that the model does not know.
     pub is_off_model: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Cause {
     pub alarm: Alarm,
-    /// The checks whose failures belong to it, and those that have gone standing under it.
+    /// The checks whose failures belong to this alarm, and the checks that have gone standing under it.
     checks: SortedSet,
     standing_checks: SortedSet,
-    /// The areas of the plant that it has reached, and the signals that its events have named.
+    /// The areas (see `Ranker::areas`) that the alarm has reached, and the signals that its events have named.
     areas: SortedSet,
     named: SortedSet,
     is_since_start: bool,
-    /// It began with one sensor's sudden fault, and so is not expected to spread as a disturbance of the plant is.
+    /// The alarm began with one sensor's sudden fault, so it is not expected to spread like a plant disturbance.
     is_instrument: bool,
     age: u32,
     frames_since_spread: u32,
     frames_since_event: u32,
-    /// The frames for which it stays active if no check fails.
+    /// The rest of the off-delay: the frames for which the alarm stays active if no check fails.
     frames_left: u32,
-    /// The largest that its events have given.
+    /// The largest `Finding::size` that its events have reported.
     reported_size: Option<f32>,
 }
 
 impl Cause {
     pub fn new(alarm: Alarm, is_since_start: bool) -> Self {
-        Self {
-            alarm,
-            checks: SortedSet::default(),
-            standing_checks: SortedSet::default(),
-            areas: SortedSet::default(),
-            named: SortedSet::default(),
-            is_since_start,
-            is_instrument: false,
-            age: 0,
-            frames_since_spread: 0,
-            frames_since_event: 0,
-            frames_left: 0,
-            reported_size: None,
-        }
+        Self { alarm, is_since_start, ..Self::default() }
     }
 
-    pub fn resume(alarm: Alarm, checks: Vec<usize>, ranking: &Ranking) -> Self {
+    pub fn resume(alarm: Alarm, checks: Vec<usize>, ranker: &Ranker) -> Self {
         let mut cause = Self { checks: SortedSet(checks), ..Self::new(alarm, false) };
         for suspect in &cause.alarm.suspects {
-            cause.areas.insert(ranking.area_of_signal(suspect.signal));
+            cause.areas.insert(ranker.area_of_signal(suspect.signal));
             cause.named.insert(suspect.signal);
         }
         cause
     }
 
-    /// Those that may fail for it, and those that stand under it.
+    /// All of the alarm's checks, standing or not.
     pub fn checks(&self) -> impl Iterator<Item = usize> {
         self.checks.0.iter().chain(&self.standing_checks.0).copied()
     }
@@ -83,9 +72,9 @@ impl Cause {
         }
     }
 
-    /// Whether the check is one of its own, and stays so. It lets go of one that a second fault has moved.
-    pub fn keeps(&mut self, newcomer: &Newcomer<'_>, rule: &AlarmRule) -> bool {
-        let Newcomer { excursion, check, is_off_model, .. } = *newcomer;
+    /// Whether the check belongs to this alarm and stays in it. A check that a second fault has moved is removed.
+    pub fn keeps(&mut self, failure: &FailingCheck<'_>, rule: &AlarmRule) -> bool {
+        let FailingCheck { excursion, check, is_off_model, .. } = *failure;
         let Ok(position) = self.checks.0.binary_search(&excursion.check) else { return false };
         if !excursion.has_moved {
             return true;
@@ -102,16 +91,16 @@ impl Cause {
         true
     }
 
-    /// Whether a check that is not yet its own fails for this cause.
-    pub fn accounts_for(&self, newcomer: &Newcomer<'_>, rule: &AlarmRule) -> bool {
-        let Newcomer { excursion, check, area, is_off_model } = *newcomer;
+    /// Whether a failing check that belongs to no alarm should join this one.
+    pub fn accounts_for(&self, failure: &FailingCheck<'_>, rule: &AlarmRule) -> bool {
+        let FailingCheck { excursion, check, area, is_off_model } = *failure;
         if self.alarm.is_standing || self.age <= rule.coincidence {
             return !self.alarm.is_standing;
         }
         if is_off_model {
-            // Most checks are near failing then, so only a change tells of something new.
-            let is_news = excursion.has_moved || excursion.is_sudden || self.frames_since_spread > OFF_MODEL_SETTLING;
-            return self.age <= 2 * START_FRAMES || !is_news;
+            // Most checks are then close to failing, so only a change points to a new cause.
+            let is_new = excursion.has_moved || excursion.is_sudden || self.frames_since_spread > OFF_MODEL_SETTLING;
+            return self.age <= 2 * START_FRAMES || !is_new;
         }
         // A sensor that was only a little off has jumped out of its range.
         let has_jumped =
@@ -120,7 +109,7 @@ impl Cause {
             return false;
         }
         let is_explained = self.alarm.causes().any(|cause| check.support.iter().any(|tap| tap.signal == cause));
-        // A standby pump is tied to nothing in the history, and starts when something else has gone wrong.
+        // A standby pump has no relations in the history, and starts when something else has gone wrong.
         let is_linked = check.form == Form::Idle || self.areas.contains(area);
         let may_have_spread = if self.is_instrument {
             !excursion.is_sudden && self.frames_since_spread <= rule.settling
@@ -130,36 +119,36 @@ impl Cause {
         is_explained || (is_linked && may_have_spread)
     }
 
-    pub fn add(&mut self, newcomer: &Newcomer<'_>, rule: &AlarmRule) {
-        let Newcomer { excursion, check, area, .. } = *newcomer;
+    pub fn add(&mut self, failure: &FailingCheck<'_>, rule: &AlarmRule) {
+        let FailingCheck { excursion, check, area, .. } = *failure;
         self.is_instrument |= excursion.is_sudden && check.form != Form::Idle && self.age <= rule.coincidence;
         self.checks.insert(excursion.check);
         self.areas.insert(area);
         self.frames_since_spread = 0;
     }
 
-    pub fn end_frame(&mut self, excursions: &Excursions, findings: &Findings<'_>, ranking: &mut Ranking) {
-        let is_failing = self.weigh_failures(excursions, findings, ranking);
-        // A check that goes on from a new level is let go, so that a further change can raise an alarm of its own.
+    pub fn end_frame(&mut self, excursions: &Excursions, judged: &JudgedFrame<'_>, ranker: &mut Ranker) {
+        let is_failing = self.update_from_failures(excursions, judged, ranker);
+        // Checks that have just gone standing are set apart, so that a further change can raise its own alarm.
         let has_restarted = |check: &mut usize| excursions.get(*check).is_some_and(|found| found.has_restarted);
         self.checks.0.extract_if(.., has_restarted).for_each(|check| self.standing_checks.insert(check));
 
+        let rule = &judged.manifest.alarm;
         let (was_standing, is_quiet) = (self.alarm.is_standing, self.frames_left == 0);
-        let awaits_switch =
-            |&check: &usize| excursions.get(check).is_some_and(|it| it.awaits_switch(&findings.manifest.alarm));
+        let awaits_switch = |&check: &usize| excursions.get(check).is_some_and(|found| found.awaits_switch(rule));
         let has_no_standing_check = self.standing_checks.0.is_empty();
         let has_ended = is_quiet && has_no_standing_check && !self.checks.0.iter().any(awaits_switch);
         if !has_ended {
             self.alarm.is_standing =
-                is_quiet && (was_standing || has_no_standing_check || self.may_stand(excursions, findings, ranking));
+                is_quiet && (was_standing || has_no_standing_check || self.may_stand(excursions, judged, ranker));
         }
         let has_spread = is_failing && self.alarm.causes().any(|cause| !self.named.contains(cause));
-        let is_due = self.frames_since_event >= findings.manifest.alarm.update_interval;
+        let is_due = self.frames_since_event >= rule.update_interval;
         let size = self.alarm.finding.map_or(1.0, |finding| finding.size);
         let has_grown = self.reported_size.is_some_and(|reported| size >= SIZE_GROWTH * reported);
         let is_update = self.alarm.is_standing != was_standing || ((has_spread || has_grown) && is_due);
-        self.alarm.change =
-            self.alarm.change.or(has_ended.then_some(Change::Cleared)).or(is_update.then_some(Change::Updated));
+        let change = if has_ended { Some(Change::Cleared) } else { is_update.then_some(Change::Updated) };
+        self.alarm.change = self.alarm.change.or(change);
         if self.alarm.change.is_some() {
             self.frames_since_event = 0;
             self.reported_size = Some(size.max(self.reported_size.unwrap_or(size)));
@@ -167,43 +156,43 @@ impl Cause {
         }
     }
 
-    /// Takes the score, the suspects and the off-delay from its failing checks, and says whether there are any.
-    fn weigh_failures(&mut self, excursions: &Excursions, findings: &Findings<'_>, ranking: &mut Ranking) -> bool {
-        let (checks, rule) = (&findings.manifest.checks, &findings.manifest.alarm);
-        self.alarm.score = self.checks.0.iter().map(|&check| findings.levels[check]).fold(0.0, f32::max);
+    /// Sets the score, the suspects and the off-delay from the failing checks, and returns whether any check fails.
+    fn update_from_failures(&mut self, excursions: &Excursions, judged: &JudgedFrame<'_>, ranker: &mut Ranker) -> bool {
+        let (checks, rule) = (&judged.manifest.checks, &judged.manifest.alarm);
+        self.alarm.score = self.checks.0.iter().map(|&check| judged.levels[check]).fold(0.0, f32::max);
         if !fails(self.alarm.score) {
             return false;
         }
-        let failing = self.checks.0.iter().copied().filter(|&check| fails(findings.levels[check]));
+        let failing = self.checks.0.iter().copied().filter(|&check| fails(judged.levels[check]));
         let off_delay = |check: usize| {
             rule.off_delay_after(&checks[check], self.age, excursions.get(check).is_some_and(Excursion::has_repeated))
         };
         let longest = failing.clone().map(off_delay).fold(0, u32::max);
         self.frames_left = self.frames_left.max(u32::try_from(end_of_alarm(0, longest)).unwrap_or(u32::MAX));
-        ranking.rank(failing, findings, &mut self.alarm);
+        ranker.rank(failing, judged, &mut self.alarm);
         true
     }
 
-    /// A departure that takes many suspects to explain is the plant's, and stays in alarm for as long as it lasts.
-    /// Sensors that are frozen or erratic do not count: each of those is a narrow cause of its own.
-    fn may_stand(&mut self, excursions: &Excursions, findings: &Findings<'_>, ranking: &mut Ranking) -> bool {
+    /// Whether few enough suspects explain the alarm for it to go standing. A plant disturbance stays active instead.
+    /// Frozen or erratic sensors are not counted, since each is a separate cause.
+    fn may_stand(&mut self, excursions: &Excursions, judged: &JudgedFrame<'_>, ranker: &mut Ranker) -> bool {
         let is_departure = |&check: &usize| {
-            let is_steadily_away = excursions.get(check).is_some_and(|found| found.is_away() && !found.is_erratic);
-            is_steadily_away && !matches!(findings.manifest.checks[check].form, Form::Dwell | Form::Step)
+            let is_steady = excursions.get(check).is_some_and(|found| found.is_deviating() && !found.is_erratic);
+            is_steady && !matches!(judged.manifest.checks[check].form, Form::Dwell | Form::Step)
         };
-        // This frame may be a quiet one, so the reason stays that of the latest failure.
+        // No check need be failing in this frame, so the finding of the latest failure is kept.
         let (standing, finding) = (self.standing_checks.0.iter().copied(), self.alarm.finding);
-        ranking.rank(standing.clone().filter(is_departure), findings, &mut self.alarm);
-        let is_narrow = self.alarm.causes < WIDE_CAUSES;
+        ranker.rank(standing.clone().filter(is_departure), judged, &mut self.alarm);
+        let is_narrow = self.alarm.causes < MIN_DISTURBANCE_SUSPECTS;
         if is_narrow {
-            ranking.rank(standing, findings, &mut self.alarm);
+            ranker.rank(standing, judged, &mut self.alarm);
         }
         self.alarm.finding = finding;
         is_narrow
     }
 }
 
-/// A few indices. Unlike a tree, it allocates only as it outgrows its room.
+/// A small set of indices. Unlike a `BTreeSet`, it allocates only when it outgrows its capacity.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct SortedSet(Vec<usize>);
 

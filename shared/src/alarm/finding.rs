@@ -1,4 +1,4 @@
-//! What one failing check found, and that in words.
+//! What one failing check observed and expected, and the sentence that tells an operator.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub struct Finding {
     pub expected: Option<f32>,
     /// The end of the normal range that the target has passed, if it has.
     pub limit: Option<f32>,
-    /// How far out it is: in multiples of what the check tolerates, and in spans of what training saw of the target.
+    /// The departure: in multiples of what the check tolerates, and in multiples of the target's training range.
     pub size: f32,
     pub spans: f32,
     pub is_gated: bool,
@@ -33,7 +33,7 @@ impl Finding {
         let (name, observed) = (signal.title(), spell(signal, self.observed));
         let expected = spell(signal, self.expected);
         let condition = check.gate.map(|gate| self.condition(gate, manifest)).unwrap_or_default();
-        let witnesses = || {
+        let inputs = || {
             let others = check.signals().into_iter().filter(|&other| other != target);
             words::list(others.map(|other| &manifest.signals[other].name))
         };
@@ -51,17 +51,15 @@ impl Finding {
             }
             Form::Idle => format!("{name} is {observed}, where in training it was nearly always {expected}"),
             Form::Step => format!("{name} has stepped from {expected} to {observed}"),
-            Form::Balance => format!("{name} is {observed}, and its changes do not add up with {}", witnesses()),
+            Form::Balance => format!("{name} is {observed}, and its changes do not add up with {}", inputs()),
             Form::Relation if observed == expected || self.expected.is_none() => {
-                format!(
-                    "{name} is {observed}{condition}, and has lately been out of step with {}",
-                    or_itself(witnesses())
-                )
+                let others = if inputs().is_empty() { "its own last values".into() } else { inputs() };
+                format!("{name} is {observed}{condition}, and has lately been out of step with {others}")
             }
             Form::Relation if check.is_on_one_signal() => {
                 format!("{name} is {observed}, where its last values lead to {expected}")
             }
-            Form::Relation => format!("{name} is {observed}{condition}, where {expected} would fit {}", witnesses()),
+            Form::Relation => format!("{name} is {observed}{condition}, where {expected} would fit {}", inputs()),
         }
     }
 
@@ -108,10 +106,6 @@ impl Finding {
             None => format!("{name} has been frozen at {value} for {time}"),
         }
     }
-}
-
-fn or_itself(witnesses: String) -> String {
-    if witnesses.is_empty() { "its own last values".into() } else { witnesses }
 }
 
 fn spell(signal: &Signal, value: Option<f32>) -> String {

@@ -13,14 +13,15 @@ pub use self::advisories::Advisory;
 pub(crate) use self::causes::Causes;
 pub use self::finding::Finding;
 pub use self::suspects::Suspect;
-pub(crate) use self::suspects::{Findings, Ranking};
+pub(crate) use self::suspects::{JudgedFrame, Ranker};
 use crate::tuning::GROSS_SPANS;
 use crate::words::list;
 use crate::{Manifest, Priority, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
+    #[default]
     Raised,
     Updated,
     Cleared,
@@ -36,43 +37,42 @@ impl Change {
     }
 }
 
-/// What it takes to explain an alarm.
+/// Whether an alarm points to one instrument or to the plant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
-    /// One signal that reads wrong would.
+    /// One wrong signal would explain the alarm.
     Instrument,
-    /// Several signals are involved, or others vouch for the one that is.
+    /// Several signals are involved, or other instruments corroborate the only one.
     Plant,
 }
 
-/// One cause, from its raising to its clearing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The alarm for one cause, from its raising to its clearing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Alarm {
     /// The frame that raised it. No two alarms are raised in one frame.
     pub onset: Time,
-    /// What the latest frame did to it.
+    /// The event that the latest frame caused, if any.
     #[serde(skip)]
     pub change: Option<Change>,
-    /// Its cause has lasted or keeps returning, and its checks go on from the new level.
+    /// Its cause has lasted or keeps returning, and its checks now watch for a change from the new level.
     pub is_standing: bool,
     /// The highest evidence of its checks in the latest frame.
     pub score: f32,
-    /// Of the latest frame in which one of its checks failed, likeliest first.
+    /// Likeliest first, as of the latest frame in which one of its checks failed.
     pub suspects: Vec<Suspect>,
     /// How many of the suspects it takes to explain every failure. The rest are runners-up.
     pub causes: usize,
-    /// What its most telling check found in that frame.
+    /// What the simplest of its failing checks found in that frame.
     pub finding: Option<Finding>,
     /// `None` from a model that cannot tell.
     pub scope: Option<Scope>,
 }
 
 impl Alarm {
-    /// One that is open, and knows nothing yet of its cause.
+    /// An open alarm with no suspects yet.
     pub fn new(onset: Time) -> Self {
-        let (change, suspects, finding, scope) = Default::default();
-        Self { onset, change, is_standing: false, score: 0.0, suspects, causes: 0, finding, scope }
+        Self { onset, ..Self::default() }
     }
 
     pub fn is_open(&self) -> bool {
@@ -89,7 +89,7 @@ impl Alarm {
         self.suspects.iter().take(self.causes).map(|suspect| suspect.signal)
     }
 
-    /// The engineer's, for its rule or its signals. Otherwise high if the plant is disturbed or the departure is gross.
+    /// Low if standing. Else as the plant file sets for its rule or signals, or high for a disturbance or gross error.
     pub fn priority(&self, manifest: &Manifest) -> Priority {
         let is_gross = self.finding.is_some_and(|finding| finding.spans > GROSS_SPANS);
         let usual = if is_gross || self.scope == Some(Scope::Plant) { Priority::High } else { Priority::Medium };

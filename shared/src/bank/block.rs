@@ -1,4 +1,4 @@
-//! The CUSUMs of many checks, field by field, so that the compiler updates a vector of them at once.
+//! A block of CUSUMs as a structure of arrays, so that the compiler vectorises their update.
 
 use pulp::{Simd, WithSimd};
 
@@ -12,7 +12,7 @@ pub type Lanes<T = f32> = [T; LANES];
 
 /// The fields of [`Cusum`].
 #[derive(Clone, Debug, Default)]
-pub struct Rules {
+pub struct BlockRules {
     centre: [Lanes; 2],
     edges: [[Lanes; 2]; 2],
     gains: [[Lanes; 2]; 2],
@@ -32,7 +32,7 @@ pub struct Rules {
 
 /// The fields of [`CusumState`].
 #[derive(Clone, Debug, Default)]
-pub struct States {
+pub struct BlockStates {
     sum: Lanes,
     mean: Lanes,
     pub baseline: Lanes,
@@ -41,8 +41,8 @@ pub struct States {
     pub unusual_share: Lanes,
 }
 
-/// One frame, as the checks of a block see it.
-pub struct Inputs<'a> {
+/// One frame's values for the checks of a block.
+pub struct BlockInputs<'a> {
     pub outputs: &'a Lanes,
     pub gated: &'a Lanes<bool>,
     pub masked: &'a Lanes<bool>,
@@ -50,8 +50,8 @@ pub struct Inputs<'a> {
     pub weight: f32,
 }
 
-impl Rules {
-    /// No output moves a lane that is not in use from level 0.
+impl BlockRules {
+    /// Rules under which every lane stays at level 0, whatever its output.
     pub fn unused() -> Self {
         let (ones, edges) = ([1.0; LANES], [[[-1.0; LANES], [1.0; LANES]]; 2]);
         Self { threshold: ones, ewma_limit: ones, edges, ..Self::default() }
@@ -82,7 +82,7 @@ impl Rules {
         self.has_drift |= rule.drift != Drift::default();
     }
 
-    /// The lane's rule, with the band that applies in both places.
+    /// The lane's rule, with both of its bands set to the one that applies.
     #[inline(always)]
     pub fn get(&self, lane: usize, is_gated: bool) -> Cusum {
         let pick = |first: &Lanes, second: &Lanes| choose(is_gated, second[lane], first[lane]);
@@ -110,7 +110,7 @@ impl Rules {
     }
 }
 
-impl States {
+impl BlockStates {
     #[inline(always)]
     pub fn get(&self, lane: usize) -> CusumState {
         CusumState {
@@ -137,16 +137,16 @@ impl States {
         self.unusual_share[lane] += weight * (choose(is_unusual, 1.0, 1e-6) - self.unusual_share[lane]);
     }
 
-    /// Takes a frame, and gives each lane's level. Most blocks have neither drift nor a masked check, and skip that work.
-    pub fn update(&mut self, rules: &Rules, inputs: &Inputs<'_>, levels: &mut Lanes) {
+    /// Takes a frame, and sets each lane's level. Most blocks have no drift or masked check, and skip that work.
+    pub fn update(&mut self, rules: &BlockRules, inputs: &BlockInputs<'_>, levels: &mut Lanes) {
         up_to_256_bits().dispatch(Update { states: self, rules, inputs, levels });
     }
 
     #[inline(always)]
     fn update_lanes<const MAY_MASK: bool, const MAY_DRIFT: bool>(
         &mut self,
-        rules: &Rules,
-        inputs: &Inputs<'_>,
+        rules: &BlockRules,
+        inputs: &BlockInputs<'_>,
         levels: &mut Lanes,
     ) {
         for (lane, level) in levels.iter_mut().enumerate() {
@@ -173,9 +173,9 @@ impl States {
 }
 
 struct Update<'a> {
-    states: &'a mut States,
-    rules: &'a Rules,
-    inputs: &'a Inputs<'a>,
+    states: &'a mut BlockStates,
+    rules: &'a BlockRules,
+    inputs: &'a BlockInputs<'a>,
     levels: &'a mut Lanes,
 }
 

@@ -1,30 +1,30 @@
-//! The evidence of every check of a model.
+//! Holds and updates the evidence of all of a model's checks: CUSUMs in vectorised blocks, the others one by one.
 
 mod block;
 
 use std::sync::Arc;
 
-use self::block::{Inputs, LANES, Lanes, Rules, States};
+use self::block::{BlockInputs, BlockRules, BlockStates, LANES, Lanes};
 use crate::evidence::choose;
 use crate::tuning::{UNUSUAL_LEVEL, UNUSUAL_SHARE_FRAMES};
 use crate::{Check, Evidence, EvidenceState, Gate};
 
-/// What the model says of its checks. The detectors of one model share it, until an acceptance changes a limit.
+/// The checks' fixed parameters. Detectors of one model share them, until an acceptance changes a limit.
 #[derive(Clone, Debug, Default)]
 struct Limits {
-    blocks: Vec<Rules>,
+    blocks: Vec<BlockRules>,
     has_cusums: bool,
-    /// Each gate once, and each check that has one with its position among them.
+    /// The distinct gates, and for each gated check its index and the index of its gate.
     gates: Vec<Gate>,
     gated_checks: Vec<(u32, u32)>,
-    /// The checks whose evidence is no CUSUM, in order. Their lanes in the blocks are not in use.
+    /// The checks whose evidence is not a CUSUM, in order. Their lanes in the blocks are not in use.
     others: Vec<(usize, Evidence)>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct EvidenceBank {
     limits: Arc<Limits>,
-    blocks: Vec<States>,
+    blocks: Vec<BlockStates>,
     /// For each of [`Limits::others`].
     others: Vec<EvidenceState>,
     /// In the latest frame: whether each gate applied, and whether each check's did.
@@ -37,8 +37,8 @@ pub(crate) struct EvidenceBank {
 impl EvidenceBank {
     pub fn new(checks: &[Check]) -> Self {
         let count = checks.len().div_ceil(LANES);
-        let mut limits = Limits { blocks: vec![Rules::unused(); count], ..Limits::default() };
-        let (mut blocks, mut positions) = (vec![States::default(); count], foldhash::HashMap::default());
+        let mut limits = Limits { blocks: vec![BlockRules::unused(); count], ..Limits::default() };
+        let (mut blocks, mut positions) = (vec![BlockStates::default(); count], foldhash::HashMap::default());
         for (index, check) in checks.iter().enumerate() {
             if let Some(gate) = check.gate {
                 let position = *positions.entry((gate.signal, gate.above.to_bits(), gate.when)).or_insert_with(|| {
@@ -102,14 +102,14 @@ impl EvidenceBank {
         last_outputs[..other_outputs.len()].copy_from_slice(other_outputs);
         last_masked[..other_masked.len()].copy_from_slice(other_masked);
         for (block, states) in self.blocks.iter_mut().enumerate() {
-            let (outputs, masked) =
-                (outputs.get(block).unwrap_or(&last_outputs), masked.get(block).unwrap_or(&last_masked));
-            let inputs = Inputs { outputs, gated: &self.gated[block], masked, weight };
+            let outputs = outputs.get(block).unwrap_or(&last_outputs);
+            let masked = masked.get(block).unwrap_or(&last_masked);
+            let inputs = BlockInputs { outputs, gated: &self.gated[block], masked, weight };
             states.update(&self.limits.blocks[block], &inputs, &mut self.levels[block]);
         }
     }
 
-    /// Lets frames pass that never came.
+    /// Accounts for a gap of `frames` missing frames.
     pub fn idle(&mut self, frames: f32) {
         for (states, rules) in self.blocks.iter_mut().zip(&self.limits.blocks) {
             for lane in 0..LANES {
@@ -147,14 +147,11 @@ impl EvidenceBank {
         }
         let (block, lane) = (check / LANES, check % LANES);
         let cusum = self.blocks[block].get(lane);
-        EvidenceState {
-            level: self.limits.blocks[block].get(lane, false).level(&cusum),
-            cusum,
-            ..EvidenceState::default()
-        }
+        let level = self.limits.blocks[block].get(lane, false).level(&cusum);
+        EvidenceState { level, cusum, ..EvidenceState::default() }
     }
 
-    /// It shows in the levels from the next frame on.
+    /// The new state shows in [`Self::levels`] from the next frame on.
     pub fn set_state(&mut self, check: usize, state: EvidenceState) {
         match self.position_among_others(check) {
             Some(other) => self.others[other] = state,

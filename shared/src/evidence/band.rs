@@ -1,4 +1,4 @@
-//! Where a residual normally lies.
+//! The band in which a residual normally lies, and the evidence in a residual outside it.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ impl Band {
         if below > above { below } else { above }
     }
 
-    /// How far off centre a residual is, where the band is 2 wide.
+    /// A residual's distance from the centre, in half-widths of the band.
     #[inline]
     pub fn offset(&self, residual: f32) -> f32 {
         2.0 * (residual - self.centre) / self.width()

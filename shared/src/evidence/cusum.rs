@@ -1,9 +1,10 @@
 //! Evidence on a residual: a CUSUM of how far it leaves its band, and an EWMA of where it lies inside.
+//! `docs/detector.md` has the equations.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Band, choose, fails, is_positive};
-use crate::tuning::{EWMA_HEADROOM, MAX_CUSUM_STEP, SUM_HEADROOM};
+use crate::tuning::{CUSUM_HEADROOM, EWMA_HEADROOM, MAX_CUSUM_STEP};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,7 +29,7 @@ pub struct Cusum {
     pub drift: Drift,
 }
 
-/// How the bands follow a residual that drifts, in the residual's units. All zero for a check that is physics.
+/// How the bands follow a residual that drifts, in the residual's units. All zero for fixed bands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Drift {
@@ -36,7 +37,7 @@ pub struct Drift {
     pub rate: f32,
     /// The weight of the baseline in its anchor, each frame.
     pub anchor_rate: f32,
-    /// How far the baseline may move unseen in one frame. Over `n` frames it is `sqrt(n)` times as far.
+    /// The step per frame of the random walk that models the baseline while it cannot be updated.
     pub wander: f32,
     /// How far from 0 the baseline may be in the first frame.
     pub start_slack: f32,
@@ -53,12 +54,13 @@ impl Drift {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CusumState {
     pub sum: f32,
+    /// The EWMA, in half-widths of the band.
     pub mean: f32,
     /// How far the bands have followed the residual.
     pub baseline: f32,
     /// A slower baseline. A residual may go back towards it at any speed, so that the end of a ramp is no new failure.
     pub anchor: f32,
-    /// The square of how far the baseline may be off, after frames that could not update it.
+    /// The baseline's variance, which grows in frames that cannot update it.
     pub variance: f32,
 }
 
@@ -66,14 +68,14 @@ pub struct CusumState {
 const MIN_VARIANCE: f32 = 1e-20;
 
 impl CusumState {
-    /// What is left of a residual once the baseline, and the doubt about it, are taken off.
+    /// The residual minus its drift: anything from the anchor to the baseline, give or take a standard deviation.
     #[inline(always)]
     pub fn without_drift(&self, residual: f32, band: &Band) -> f32 {
         let slack = self.variance.sqrt();
         let is_rising = self.baseline > self.anchor;
-        let (low, high) =
-            (choose(is_rising, self.anchor, self.baseline), choose(is_rising, self.baseline, self.anchor));
-        residual - limit(residual - band.centre, low - slack, high + slack)
+        let low = choose(is_rising, self.anchor, self.baseline);
+        let high = choose(is_rising, self.baseline, self.anchor);
+        residual - clip(residual - band.centre, low - slack, high + slack)
     }
 }
 
@@ -87,7 +89,7 @@ impl Cusum {
         &self.bands[usize::from(is_gated)]
     }
 
-    /// Takes one residual and returns its excess. One that is not a number counts as the worst.
+    /// Takes one residual and returns its excess. NaN counts as an outlier.
     #[inline(always)]
     pub fn observe(&self, state: &mut CusumState, residual: f32, is_gated: bool) -> f32 {
         let band = self.band(is_gated);
@@ -100,13 +102,13 @@ impl Cusum {
     #[inline(always)]
     pub fn accumulate(&self, state: &mut CusumState, residual: f32, band: &Band) -> f32 {
         let excess = band.excess(residual);
-        let step = limit(excess, -MAX_CUSUM_STEP, MAX_CUSUM_STEP);
+        let step = clip(excess, -MAX_CUSUM_STEP, MAX_CUSUM_STEP);
         let step = choose(excess <= self.outlier_limit, step, self.outlier_step);
-        state.sum = limit(state.sum + step, 0.0, self.max_sum());
+        state.sum = clip(state.sum + step, 0.0, self.max_sum());
 
-        // Only in-band residuals update the EWMA and the baseline: in those an outlier would outlast its cause.
+        // Only in-band residuals update the EWMA and the baseline: an outlier would stay in them long after its cause.
         let bound = EWMA_HEADROOM * self.ewma_limit;
-        let mean = limit(state.mean + self.smoothing * (band.offset(residual) - state.mean), -bound, bound);
+        let mean = clip(state.mean + self.smoothing * (band.offset(residual) - state.mean), -bound, bound);
         state.mean = choose(state.sum > self.threshold, 0.0, choose(excess <= 0.0, mean, state.mean));
         excess
     }
@@ -117,10 +119,10 @@ impl Cusum {
         let follows = is_inside & (state.mean.abs() <= self.ewma_limit);
         let followed = state.baseline + rate * (residual - band.centre - state.baseline);
         state.baseline = choose(follows, followed, state.baseline);
-        // While the baseline is in more doubt than its band is wide, the anchor knows no better.
+        // While the baseline's standard deviation exceeds the band's width, the anchor is reset to the baseline.
         let anchor = state.anchor + anchor_rate * (state.baseline - state.anchor);
-        let is_lost = state.variance > band.width() * band.width();
-        state.anchor = choose(follows, choose(is_lost, state.baseline, anchor), state.anchor);
+        let is_uncertain = state.variance > band.width() * band.width();
+        state.anchor = choose(follows, choose(is_uncertain, state.baseline, anchor), state.anchor);
         let decayed = choose(state.variance > MIN_VARIANCE, state.variance * (1.0 - rate), 0.0);
         state.variance = choose(follows, decayed, state.variance + wander * wander);
     }
@@ -133,12 +135,12 @@ impl Cusum {
 
     #[inline(always)]
     pub fn level(&self, state: &CusumState) -> f32 {
-        limit(state.sum / self.threshold, state.mean.abs() / self.ewma_limit, f32::MAX)
+        clip(state.sum / self.threshold, state.mean.abs() / self.ewma_limit, f32::MAX)
     }
 
     #[inline(always)]
     pub(super) fn max_sum(&self) -> f32 {
-        self.threshold + SUM_HEADROOM
+        self.threshold + CUSUM_HEADROOM
     }
 
     pub(super) fn is_valid(&self) -> bool {
@@ -152,7 +154,7 @@ impl Cusum {
 
 /// `clamp` without its assertion, whose branch would keep a loop from being vectorised.
 #[inline(always)]
-fn limit(value: f32, low: f32, high: f32) -> f32 {
+fn clip(value: f32, low: f32, high: f32) -> f32 {
     let raised = if value > low { value } else { low };
     if raised < high { raised } else { high }
 }

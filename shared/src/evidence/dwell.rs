@@ -1,6 +1,6 @@
 //! Evidence on how long a signal keeps one value, and on which value follows.
 //!
-//! For a status that is a step which runs too long, is cut short or is skipped. For a measurement it is a frozen sensor.
+//! On a status this detects a step that is too long, cut short or skipped; on a measurement, a frozen sensor.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::tuning::{MAX_DWELL_LEVEL, SEQUENCE_FAULT_FRAMES};
 pub struct Dwell {
     /// The values that have limits of their own: a status's states, or where a measurement rests.
     pub states: Vec<StateLimits>,
-    /// An output is in the nearest state that it is this near to.
+    /// An output is in the nearest state, if it is within this distance of it.
     pub tolerance: f32,
     /// The frames for which any other value may last.
     pub max_frames: f32,
@@ -21,11 +21,11 @@ pub struct Dwell {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StateLimits {
-    /// As the check outputs it.
+    /// The check's output in this state.
     pub value: f32,
     pub min_frames: f32,
     pub max_frames: f32,
-    /// Positions in [`Dwell::states`] of those that never come next.
+    /// Positions in [`Dwell::states`] of the states that never follow this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub never_next: Vec<usize>,
 }
@@ -36,9 +36,9 @@ pub struct Spell {
     pub value: f32,
     /// 0 before the first frame, and after a gap.
     pub frames: u32,
-    /// Whether the check saw it begin.
+    /// Whether the check saw the spell begin, so that its whole length is known.
     pub is_whole: bool,
-    /// What was wrong with the way in which it began.
+    /// What was wrong with the transition that began the spell.
     pub fault: Option<DwellFault>,
 }
 
@@ -71,8 +71,8 @@ impl Dwell {
         self.position(value).map_or(self.max_frames, |state| self.states[state].max_frames)
     }
 
-    /// Makes a spell that has failed normal, and one that is up to `factor` times as long. A measurement may then
-    /// keep as still at any value, but for ever only at this one.
+    /// Accepts a failed spell as normal, up to `factor` times its length. For a measurement a finite limit then applies
+    /// at every value, but an endless spell is allowed only at its own value.
     pub(crate) fn allow(&mut self, spell: &Spell, factor: f32) {
         if self.position(spell.value).is_none() && spell.frames < u32::MAX {
             self.max_frames = self.max_frames.max(factor * spell.frames as f32);

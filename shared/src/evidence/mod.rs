@@ -1,5 +1,5 @@
-//! How a check's outputs add up to a failure. Each rule is a module, and [`Evidence`] is the seam between them and
-//! the judge, the attacker and the certificate.
+//! How a check's outputs accumulate to a failure. Each rule is a module. The judge, the attacker and the certificate
+//! use the rules through [`Evidence`].
 
 mod band;
 mod cusum;
@@ -22,7 +22,7 @@ pub enum Evidence {
     Dwell(Dwell),
 }
 
-/// What one check remembers. It depends on nothing but the check's own outputs, and certificates rest on that.
+/// One check's running state. It depends only on the check's own outputs, and certificates rely on that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EvidenceState {
     /// The evidence as a share of its limit: the check fails above 1.
@@ -41,7 +41,7 @@ impl Evidence {
     #[inline]
     pub fn observe(&self, state: &mut EvidenceState, output: f32, is_gated: bool) -> f32 {
         state.level = match self {
-            // `min` makes the worst of an output that is not a number.
+            // `min` turns a NaN output into the highest evidence.
             Self::Instant { threshold } => (output.min(f32::MAX) / threshold).min(f32::MAX),
             Self::Cumulative(rule) => {
                 rule.observe(&mut state.cusum, output, is_gated);
@@ -62,13 +62,13 @@ impl Evidence {
         }
     }
 
-    /// Drops the evidence, and keeps what the check has learnt of drift.
-    pub fn acquit(&self, state: &mut EvidenceState) {
+    /// Drops the evidence, and keeps the baseline.
+    pub fn reset(&self, state: &mut EvidenceState) {
         *state = EvidenceState { cusum: CusumState { sum: 0.0, mean: 0.0, ..state.cusum }, ..EvidenceState::default() };
     }
 
-    /// Makes the state that of a check which has just been failing.
-    pub fn convict(&self, state: &mut EvidenceState) {
+    /// Sets the state to that of a check which is failing.
+    pub fn set_failing(&self, state: &mut EvidenceState) {
         state.cusum.sum = self.cusum().map_or(0.0, Cusum::max_sum);
         state.level = self.cusum().map_or(2.0, |rule| rule.level(&state.cusum));
     }
@@ -80,7 +80,7 @@ impl Evidence {
         }
     }
 
-    /// The size of output that matters to the check.
+    /// The threshold on the output or on its CUSUM; 1 for a dwell check.
     pub fn threshold(&self) -> f32 {
         match *self {
             Self::Instant { threshold } | Self::Cumulative(Cusum { threshold, .. }) => threshold,
@@ -107,7 +107,7 @@ fn is_positive(value: f32) -> bool {
     value.is_finite() && value > 0.0
 }
 
-/// Both values are at hand before the choice, so that it needs no branch.
+/// A branch-free select, so that loops over it vectorise.
 #[inline(always)]
 pub(crate) fn choose(condition: bool, yes: f32, no: f32) -> f32 {
     std::hint::select_unpredictable(condition, yes, no)

@@ -1,8 +1,11 @@
-//! Where a residual has settled after leaving its band, and the evidence that it has moved again.
+//! Estimates the level at which a failing residual has settled, and runs a CUSUM for a further change from it.
+//!
+//! The new band is the span of the departures seen, widened on each side by
+//! `trained half-width + NEW_LEVEL_SPANS · (high − low) + FURTHER_CHANGE_SHARE · |centre|`.
 
 use serde::{Deserialize, Serialize};
 
-use crate::tuning::{FURTHER_CHANGE, LEAP_FACTOR, NEW_LEVEL_GAIN, NEW_LEVEL_SPANS, PLATEAU_FRAMES};
+use crate::tuning::{FURTHER_CHANGE_SHARE, LEAP_FACTOR, NEW_LEVEL_GAIN, NEW_LEVEL_SPANS, PLATEAU_FRAMES};
 use crate::{Band, Cusum, CusumState, Drift, fails};
 
 /// The lowest and highest of some departures from the trained band's centre.
@@ -17,7 +20,7 @@ impl Span {
         Self { low: departure, high: departure }
     }
 
-    pub fn with(self, other: Option<Self>) -> Self {
+    pub fn union(self, other: Option<Self>) -> Self {
         other.map_or(self, |other| Self { low: self.low.min(other.low), high: self.high.max(other.high) })
     }
 }
@@ -30,13 +33,13 @@ pub(super) struct NewLevel {
 }
 
 impl NewLevel {
-    /// It follows drift over at most `follow_frames`, since training vouches for nothing out there.
+    /// The baseline's time constant is at most `follow_frames`, since training says nothing of drift at this level.
     pub fn around(span: Span, trained: &Cusum, follow_frames: u32) -> Self {
         let Span { low, high } = span;
         let centre = low.midpoint(high);
         let half_width = trained.bands[0].width().max(trained.bands[1].width()) / 2.0;
-        let reach = half_width + NEW_LEVEL_SPANS * (high - low) + FURTHER_CHANGE * centre.abs();
-        let band = Band { centre, edges: [low - reach, high + reach], gains: [NEW_LEVEL_GAIN / reach; 2] };
+        let margin = half_width + NEW_LEVEL_SPANS * (high - low) + FURTHER_CHANGE_SHARE * centre.abs();
+        let band = Band { centre, edges: [low - margin, high + margin], gains: [NEW_LEVEL_GAIN / margin; 2] };
         let drift = Drift { rate: trained.drift.rate.max(1.0 / follow_frames as f32), ..Drift::default() };
         let rule = Cusum { bands: [band; 2], smoothing: 0.0, drift, ..*trained };
         Self { span, rule, state: CusumState::default() }
@@ -46,14 +49,14 @@ impl NewLevel {
         self.span
     }
 
-    /// Returns the level. A residual without a departure is back where training saw it, which is no further change.
+    /// Returns the evidence of a further change. `None`, a return to the trained band, is not such a change.
     pub fn observe(&mut self, departure: Option<f32>) -> f32 {
         match departure {
             Some(departure) => {
                 self.rule.observe(&mut self.state, departure, false);
-                // No advisory watches this baseline, so it follows only so far, and a fault that keeps growing fails.
-                let reach = self.rule.band(false).width() / 2.0;
-                self.state.baseline = self.state.baseline.clamp(-reach, reach);
+                // No advisory watches this baseline, so it is clamped: a fault that keeps growing must still fail.
+                let limit = self.rule.band(false).width() / 2.0;
+                self.state.baseline = self.state.baseline.clamp(-limit, limit);
             }
             None => self.state.sum = 0.0,
         }
@@ -61,7 +64,7 @@ impl NewLevel {
     }
 }
 
-/// Learns the level of a failure that is not standing yet.
+/// The level of a failure that is not standing yet, learnt over its first [`PLATEAU_FRAMES`] frames.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Plateau {
     frames: u32,
@@ -70,8 +73,7 @@ pub(super) struct Plateau {
 }
 
 impl Plateau {
-    /// Whether a departure dwarfs this level's.
-    pub fn is_dwarfed_by(&self, departure: f32) -> bool {
+    pub fn is_far_exceeded_by(&self, departure: f32) -> bool {
         self.seen.is_some_and(|Span { low, high }| departure.abs() > LEAP_FACTOR * low.abs().max(high.abs()))
     }
 
@@ -84,8 +86,8 @@ impl Plateau {
             return has_moved;
         }
         self.frames += 1;
-        let seen = Span::at(departure).with(self.seen);
-        // The first quarter is the way there.
+        let seen = Span::at(departure).union(self.seen);
+        // The first quarter is skipped as a transient.
         self.seen = (self.frames > PLATEAU_FRAMES / 4).then_some(seen);
         self.level = (self.frames >= PLATEAU_FRAMES).then(|| NewLevel::around(seen, trained, 4 * PLATEAU_FRAMES));
         false

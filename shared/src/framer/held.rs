@@ -1,13 +1,13 @@
-//! The latest value of one signal, how long it may stand in for the present, and what it did between ticks.
+//! Sample and hold for one signal: its latest value, when that goes stale, and any spike between two ticks.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::tuning::{STRAY_PERIODS, STRAY_SPANS};
+use crate::tuning::{SPIKE_PERIODS, SPIKE_SPANS};
 use crate::{Kind, Reading, Signal, Time};
 
-/// Larger values are cut to this: still absurd to any check, but too small to overflow one.
+/// Larger values are clamped to this: still far outside every band, but too small to overflow a check.
 const MAX_VALUE: f64 = 1e15;
 
 #[inline]
@@ -25,15 +25,15 @@ pub(super) struct Held {
     limit: i64,
     /// A counter's total in the frame before.
     total: f64,
-    /// What it had reached, if its latest move was a fall.
+    /// A counter's total before its latest change, if that was a fall.
     fell_from: f64,
     /// Whether a frame has had the value.
     is_sampled: bool,
-    /// The middle of what training saw, and its span.
+    /// The centre and the width of the training range.
     centre: f64,
     span: f64,
-    /// Of the values since the last frame that no frame has had: the furthest out, and the sum of their
-    /// [excesses](Self::excess) times the periods that they lasted.
+    /// Of the spikes since the last frame: the most extreme value, and the sum of their [excesses](Self::excess) times
+    /// the periods that they lasted.
     stray: f64,
     stray_area: f64,
 }
@@ -67,14 +67,14 @@ impl Held {
         self.centre = low.midpoint(high);
         self.span = match signal.kind {
             // A state that is one off the usual may be a valve that is travelling.
-            Kind::Switch | Kind::Status => (high - low).max(1.0) / STRAY_SPANS,
+            Kind::Switch | Kind::Status => (high - low).max(1.0) / SPIKE_SPANS,
             Kind::Analog if high > low => high - low,
             Kind::Analog => self.centre.abs().max(1.0),
             Kind::Counter | Kind::Category | Kind::Calendar(_) => f64::INFINITY,
         };
     }
 
-    /// In spans: how far a value is outside what training saw.
+    /// How far a value is outside the training range, in multiples of `span`.
     #[inline]
     fn excess(&self, value: f64) -> f64 {
         (value - self.centre).abs() / self.span - 0.5
@@ -83,15 +83,15 @@ impl Held {
     #[inline(always)]
     pub fn replace(&mut self, time: Time, reading: Reading, period: Duration) {
         if !self.is_sampled {
-            self.note_stray(time.since(self.time).div_duration_f64(period).min(1.0));
+            self.note_spike(time.since(self.time).div_duration_f64(period).min(1.0));
         }
         (self.value, self.time, self.by_exception) = (reading.value, time, reading.by_exception);
         self.is_sampled = false;
     }
 
-    fn note_stray(&mut self, periods: f64) {
+    fn note_spike(&mut self, periods: f64) {
         let excess = self.excess(self.value).min(MAX_VALUE);
-        if excess > STRAY_SPANS && !self.value.is_nan() {
+        if excess > SPIKE_SPANS && !self.value.is_nan() {
             self.stray =
                 if self.stray_area > 0.0 && self.excess(self.stray) > excess { self.stray } else { self.value };
             self.stray_area += excess * periods;
@@ -102,25 +102,25 @@ impl Held {
         (self.time, self.is_sampled, self.stray_area) = (Time::MIN, true, 0.0);
     }
 
-    /// Whether the source still vouches for the value at `time`, even if only to say that it is bad.
+    /// Whether the held value, which may be NaN for bad quality, is still valid at `time`.
     #[inline]
     pub fn is_current(&self, time: Time) -> bool {
-        self.stands_by_exception() || time.micros() - self.time.micros() < self.limit
+        self.holds_by_exception() || time.micros() - self.time.micros() < self.limit
     }
 
     #[inline]
-    pub fn stands_by_exception(&self) -> bool {
+    pub fn holds_by_exception(&self) -> bool {
         self.by_exception && !self.value.is_nan()
     }
 
-    /// The value for the frame at `time`, which directly `follows` the frame before or does not.
+    /// The value for the frame at `time`. `follows` is false after a gap.
     #[inline]
     pub fn sample(&mut self, time: Time, follows: bool) -> f64 {
         let value = if self.is_current(time) { self.value } else { f64::NAN };
         self.is_sampled = true;
-        // What was absurd between two ticks is not to be hidden by being normal at both.
-        if std::mem::take(&mut self.stray_area) >= STRAY_SPANS * STRAY_PERIODS {
-            return if self.excess(value) > STRAY_SPANS { value } else { self.stray };
+        // A spike between two ticks must not be hidden by normal values at both.
+        if std::mem::take(&mut self.stray_area) >= SPIKE_SPANS * SPIKE_PERIODS {
+            return if self.excess(value) > SPIKE_SPANS { value } else { self.stray };
         }
         match self.kind {
             Kind::Calendar(term) => term.at(time),

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Frame, Kind, Reading, Signal, Time};
 
-/// A longer silence is a gap even where sources report by exception.
+/// A silence of more frames than this is a gap, even where sources report by exception.
 const MAX_HELD_FRAMES: u32 = 100_000;
 
 /// Takes each frame, and its values as they were before they were narrowed to `f32`.
@@ -38,7 +38,7 @@ pub struct Framer {
     closed_until: Time,
     /// The latest tick whose frame closed before every signal had reported.
     last_incomplete: Time,
-    /// How many signals have reported on the tick, and whether any has since the last frame.
+    /// How many signals have reported on the tick, and whether any reading has come since the last frame.
     reported: usize,
     has_news: bool,
     skipped: u32,
@@ -84,12 +84,12 @@ impl Framer {
         }
     }
 
-    /// The signal's source has died: it is missing until its next reading.
+    /// Marks a signal as missing until its next reading, because its source has died.
     pub fn lose(&mut self, signal: usize) {
         self.held[signal].value = f64::NAN;
     }
 
-    /// Stops vouching for values reported by exception: their source may no longer be alive.
+    /// Stops holding values that were reported by exception, because their sources may have died.
     pub fn lose_sources(&mut self) {
         self.held.iter_mut().for_each(|held| held.by_exception = false);
     }
@@ -100,20 +100,20 @@ impl Framer {
         self.lose_sources();
     }
 
-    /// Values reported by exception outlive it: their sources are still there, and will not say them again.
+    /// Starts a new stream, but keeps the values reported by exception: their sources will not send them again.
     pub(crate) fn restart(&mut self, emit: &mut impl Emit) {
         if self.has_news {
             self.close(emit);
         }
         self.held.iter_mut().for_each(Held::forget_time);
-        self.shut(Time::MIN);
+        self.stop_at(Time::MIN);
         self.last_incomplete = Time::MIN;
     }
 
     /// Makes no frame at or before `tick`.
     pub(crate) fn resume_after(&mut self, tick: Time) {
         if self.closed_until < tick {
-            self.shut(tick + self.jitter);
+            self.stop_at(tick + self.jitter);
         }
     }
 
@@ -122,7 +122,7 @@ impl Framer {
         self.limit_holding(time);
         while self.tick.is_some()
             && self.on_tick.1 < time
-            && (self.has_news || self.held.iter().any(Held::stands_by_exception))
+            && (self.has_news || self.held.iter().any(Held::holds_by_exception))
         {
             self.close(emit);
         }
@@ -211,7 +211,7 @@ impl Framer {
         (self.reported, self.has_news) = (0, false);
     }
 
-    fn shut(&mut self, closed_until: Time) {
+    fn stop_at(&mut self, closed_until: Time) {
         (self.tick, self.on_tick, self.closed_until) = (None, (Time::MAX, Time::MIN), closed_until);
         (self.reported, self.has_news, self.skipped) = (0, false, Frame::RESTART);
     }

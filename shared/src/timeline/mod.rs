@@ -1,15 +1,18 @@
-//! Puts live readings in order of their own time, so that they make the frames that they would make in a file.
+//! Reorders live readings by event time, so that they make the same frames as they would in a file.
 //!
 //! ```text
 //! message --screening--> its source's queue --release--> Framer --> frames
-//!              \--> strays: kept until time has really moved, or else counted
+//!              \--> strays: held until a jump of time is confirmed, or else dropped and counted
 //! ```
 //!
-//! Each source has a watermark: the time before which nothing more is expected of it, going by its latest stamp and
-//! by how late its readings usually come. Readings go to the framer up to the lowest watermark. Whatever is older
-//! than that is history. It never moves the stream back while a source is live, and so never clears an alarm.
+//! Each source has a watermark: the time before which no more of its readings are expected. Readings go to the framer
+//! up to the lowest watermark. Older readings are a backlog, which never moves the stream back while a source is live,
+//! and so never clears an alarm.
+//!
+//! A *stamp* is a time by a source's clock, and *uptime* is the gateway's monotonic clock. A clock's *lead* is its time
+//! minus the uptime. *Stream time* is a stamp minus the correction for its source's clock offset.
 
-mod habit;
+mod delivery;
 mod notes;
 mod offset;
 mod release;
@@ -27,12 +30,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::notes::Note;
 use self::notes::Remark;
-use self::source::Outlook;
+use self::source::StreamClock;
 use self::sources::Sources;
-use self::tuning::{MIN_NEAR, Micros, NEAR_PERIODS, SECOND};
+use self::tuning::{JUMP_PERIODS, MAX_GRACE, MIN_GRACE, MIN_JUMP, Micros};
 use crate::{Emit, Framer, Now, Reading, Signal, Time};
 
-/// What could not be used, since the start.
+/// Counts of the readings that were dropped since the start, and of jumps of time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Drops {
     /// Readings older than one already held for their signal.
@@ -41,7 +44,7 @@ pub struct Drops {
     pub duplicate: u64,
     /// Readings far ahead of the stream's time.
     pub far: u64,
-    /// Readings far behind it.
+    /// Readings far behind the stream's time.
     pub backlog: u64,
     /// Sustained jumps of a source's time.
     pub jumps: u64,
@@ -54,25 +57,26 @@ struct Stamped {
     signal: usize,
     value: f64,
     by_exception: bool,
-    /// It is no reading, but the death of the signal's source.
+    /// This entry is not a reading: it marks the death of the signal's source.
     is_loss: bool,
 }
 
-/// The first and last stamps of readings that are in order, and at least one.
+/// The first and last stamps of `readings`, which must be sorted and not empty.
 fn span_of(readings: &[Stamped]) -> [Micros; 2] {
     [readings[0].time, readings[readings.len() - 1].time]
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Pace {
+struct FrameTiming {
     period: Micros,
     jitter: Micros,
     /// How long an incomplete frame waits, on top of its sources' lateness.
     grace: Micros,
-    near: Micros,
+    /// A stamp further than this from the stream's time is a stray.
+    max_jump: Micros,
 }
 
-/// All that a timeline has learnt and holds, for another of the same signals to go on from.
+/// A snapshot of a timeline, from which another with the same signals can resume.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TimelineMemory {
     framer: Framer,
@@ -81,27 +85,27 @@ pub struct TimelineMemory {
 
 #[derive(Clone, Debug)]
 pub struct Timeline {
-    /// Whether a replay may start the stream again from an earlier time. It would end an alarm that is still true.
+    /// Whether a replay may restart the stream at an earlier time. A restart would end any active alarm.
     pub may_rewind: bool,
-    pace: Pace,
+    timing: FrameTiming,
     framer: Framer,
     sources: Sources,
     is_measured: Vec<bool>,
-    /// As of the latest [`Self::advance`], with the leader kept current in between.
-    outlook: Outlook,
-    /// The uptime since which the stream waits for its sources to speak, at the start or after they all fell silent.
-    gathering: Option<Micros>,
-    /// The uptime at the latest new stamp of any source.
-    heard: Option<Micros>,
+    /// Recomputed by [`Self::advance`]. Each message also updates it in between.
+    clock: StreamClock,
+    /// The uptime since which release has waited for sources to report: at the start, or after all fell silent.
+    waiting_since: Option<Micros>,
+    /// The uptime at which any source last sent a new stamp.
+    last_heard: Option<Micros>,
     /// How many readings are queued, and the earliest of their times.
     queued: usize,
     oldest: Micros,
-    strays: usize,
-    /// The source that last held the stream up, and so is the first to ask.
-    laggard: usize,
+    queued_strays: usize,
+    /// The source whose watermark last blocked a release. It is tested first next time.
+    slowest: usize,
     drops: Drops,
     remarks: Vec<(Remark, usize)>,
-    /// Room for the message in hand, and for the readings on their way to the framer.
+    /// Reused buffers: the current message, and the readings on their way to the framer.
     message: Vec<Stamped>,
     due: Vec<Stamped>,
 }
@@ -110,20 +114,21 @@ impl Timeline {
     pub fn new(signals: &[Signal], period: Duration, grace: Option<Duration>) -> Self {
         let (framer, sources) = (Framer::new(signals, period), Sources::new(signals.len()));
         let period = micros(framer.period());
-        let grace = grace.map_or((period / 2).clamp(SECOND / 4, 2 * SECOND), micros);
+        let grace = grace.map_or((period / 2).clamp(MIN_GRACE, MAX_GRACE), micros);
+        let max_jump = (JUMP_PERIODS * period).max(MIN_JUMP);
         Self {
             may_rewind: true,
-            pace: Pace { period, jitter: micros(framer.jitter()), grace, near: (NEAR_PERIODS * period).max(MIN_NEAR) },
+            timing: FrameTiming { period, jitter: micros(framer.jitter()), grace, max_jump },
             framer,
             is_measured: signals.iter().map(Signal::is_measured).collect(),
-            outlook: sources.outlook(0),
+            clock: sources.clock(0),
             sources,
-            gathering: None,
-            heard: None,
+            waiting_since: None,
+            last_heard: None,
             queued: 0,
             oldest: Micros::MAX,
-            strays: 0,
-            laggard: 0,
+            queued_strays: 0,
+            slowest: 0,
             drops: Drops::default(),
             remarks: Vec::new(),
             message: Vec::new(),
@@ -135,7 +140,7 @@ impl Timeline {
     /// close. Returns whether the message repeats an earlier one.
     pub fn receive(&mut self, topic: &str, readings: &[Reading], now: Now, emit: &mut impl Emit) -> bool {
         let (mut message, mut is_repeat) = (std::mem::take(&mut self.message), false);
-        self.outlook.uptime = micros(now.uptime);
+        self.clock.uptime = micros(now.uptime);
         for readings in readings.chunk_by(|a, b| a.time.is_some() == b.time.is_some()) {
             message.clear();
             message.extend(readings.iter().map(|&Reading { signal, value, time, by_exception }| Stamped {
@@ -156,15 +161,15 @@ impl Timeline {
 
     /// Closes the frames that are overdue. Call it several times a second.
     pub fn advance(&mut self, now: Now, emit: &mut impl Emit) {
-        self.outlook.uptime = micros(now.uptime);
+        self.clock.uptime = micros(now.uptime);
         for source in 0..self.sources.all.len() {
             self.follow_strays(source, now.wall.micros(), emit);
         }
-        self.outlook = self.sources.outlook(micros(now.uptime));
+        self.clock = self.sources.clock(micros(now.uptime));
         self.release(emit);
     }
 
-    /// The signal's source has died: it is missing from its latest reading until its next.
+    /// Marks a signal as missing from its latest reading until its next, because its source has died.
     pub fn lose(&mut self, signal: usize) {
         let Some(source) = self.sources.source_of(signal).map(|source| &mut self.sources.all[source]) else { return };
         source.has_died = true;
@@ -177,7 +182,7 @@ impl Timeline {
         }
     }
 
-    /// Stops vouching for values reported by exception: changes may have been missed.
+    /// Stops holding values that were reported by exception, because changes may have been missed.
     pub fn lose_sources(&mut self, emit: &mut impl Emit) {
         if self.sources.all.iter().flat_map(|source| &source.queue).any(|reading| reading.by_exception) {
             self.feed_through(Micros::MAX, emit);
@@ -185,7 +190,7 @@ impl Timeline {
         self.framer.lose_sources();
     }
 
-    /// Ends the stream, and emits all that it holds.
+    /// Ends the stream, and emits frames for all queued readings.
     pub fn finish(&mut self, emit: &mut impl Emit) {
         (0..self.sources.all.len()).for_each(|source| self.drop_strays(source));
         self.feed_through(Micros::MAX, emit);
@@ -201,7 +206,7 @@ impl Timeline {
         TimelineMemory { framer: self.framer.clone(), sources: self.sources.clone() }
     }
 
-    /// Goes on after a restart, during which changes may have been missed.
+    /// Resumes from a snapshot after a restart, during which changes may have been missed.
     pub fn recall(&mut self, memory: TimelineMemory) {
         (self.framer, self.sources) = (memory.framer, memory.sources);
         self.framer.lose_sources();
@@ -211,7 +216,7 @@ impl Timeline {
         self.count_queued();
     }
 
-    /// Frames up to `time` have been judged already.
+    /// Skips the frames up to `time`, which have been judged already.
     pub fn resume_after(&mut self, time: Time) {
         self.framer.resume_after(time);
     }
@@ -223,12 +228,12 @@ impl Timeline {
     /// The longest that a frame may wait for its sources, beyond the grace.
     pub fn patience(&self) -> Duration {
         let fed = self.sources.all.iter().filter(|source| source.signals > 0);
-        Duration::from_micros(fed.map(|source| source.patience(self.outlook)).max().unwrap_or(0).unsigned_abs())
+        Duration::from_micros(fed.map(|source| source.max_delay(self.clock)).max().unwrap_or(0).unsigned_abs())
     }
 
-    /// What the state should say of the sources, if that has changed since the last call.
+    /// The notes on the sources for the detector's state, if they have changed since the last call.
     pub fn news(&mut self, signals: &[Signal]) -> Option<Vec<Note>> {
-        let remarks = || notes::remarks(&self.sources, self.outlook.uptime);
+        let remarks = || notes::remarks(&self.sources, self.clock.uptime);
         if remarks().eq(self.remarks.iter().copied()) {
             return None;
         }

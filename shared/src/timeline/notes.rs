@@ -1,4 +1,4 @@
-//! What a detector's state should say about its sources' clocks and lateness.
+//! Notes for a detector's state about its sources' clock offsets, lateness and dropped readings.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,7 +16,7 @@ pub struct Note {
     pub is_fault: bool,
 }
 
-/// Something to say of one source.
+/// A condition of one source that the detector's state reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Remark {
     /// Its clock is ahead by this many seconds.
@@ -25,10 +25,10 @@ pub(super) enum Remark {
     Late,
     FarAhead,
     FarBehind,
-    Adrift,
+    Unsynced,
 }
 
-/// Each remark, with the position of its source.
+/// Each remark that applies, with the index of its source.
 pub(super) fn remarks(sources: &Sources, uptime: Micros) -> impl Iterator<Item = (Remark, usize)> {
     let fed = sources.all.iter().enumerate().filter(|(_, source)| source.signals > 0);
     fed.flat_map(move |(index, source)| {
@@ -39,19 +39,19 @@ pub(super) fn remarks(sources: &Sources, uptime: Micros) -> impl Iterator<Item =
             Side::Ahead => Some(Remark::FarAhead),
             Side::Behind => (!source.habit.is_live(uptime)).then_some(Remark::FarBehind),
         });
-        let is_adrift = source.is_live(uptime) && !source.habit.is_new() && sources.is_adrift(source);
+        let is_unsynced = source.is_live(uptime) && !source.habit.is_new() && sources.is_unsynced(source);
         let remarks = [
             (offset != 0).then_some(Remark::Offset(offset)),
             is_recent(source.sent_history).then_some(Remark::SentHistory),
             is_recent(source.was_late).then_some(Remark::Late),
             strays,
-            is_adrift.then_some(Remark::Adrift),
+            is_unsynced.then_some(Remark::Unsynced),
         ];
         remarks.into_iter().flatten().map(move |remark| (remark, index))
     })
 }
 
-/// One note for each remark, however many sources it is true of.
+/// One note for each remark, naming all the sources to which it applies.
 pub(super) fn notes(remarks: &[(Remark, usize)], sources: &Sources, signals: &[Signal]) -> Vec<Note> {
     let mut subjects: BTreeMap<Remark, Vec<usize>> = BTreeMap::new();
     remarks.iter().for_each(|&(remark, source)| subjects.entry(remark).or_default().push(source));
@@ -75,7 +75,7 @@ pub(super) fn notes(remarks: &[(Remark, usize)], sources: &Sources, signals: &[S
             Remark::Late => format!("readings from {who} came too late for their frames"),
             Remark::FarAhead => format!("readings from {who} are stamped far ahead, and are not judged on their own"),
             Remark::FarBehind => format!("readings from {who} are older than those already judged, and are not judged"),
-            Remark::Adrift => format!("the clock of {who} differs from the other sources', and is being measured"),
+            Remark::Unsynced => format!("the clock of {who} differs from the other sources', and is being measured"),
         };
         Note { text, is_fault: !matches!(remark, Remark::Offset(_) | Remark::SentHistory) }
     };

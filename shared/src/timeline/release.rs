@@ -1,35 +1,37 @@
-//! Gives queued readings to the framer, in order of time, as far as every source has come.
+//! Passes queued readings to the framer in time order, up to the lowest watermark of the sources.
 
 use super::source::Source;
-use super::tuning::{ASSUMED_LATENESS, MAX_GATHERING, MAX_WAITING_READINGS, Micros};
+use super::tuning::{ASSUMED_LATENESS, MAX_START_WAIT, MAX_WAITING_READINGS, Micros};
 use super::{Stamped, Timeline};
 use crate::{Emit, Reading, Time};
 
 impl Timeline {
-    /// With a source for each signal, asking all of them at each message would take quadratic time.
+    /// Releases unless some source still blocks the oldest queued reading. The search starts at the last such source,
+    /// because with one source per signal a full scan at every message would take quadratic time.
     pub(super) fn release_if_passed(&mut self, emit: &mut impl Emit) {
         let (count, needed) = (self.sources.all.len(), self.oldest);
         let is_behind = |&index: &usize| {
             let source = &self.sources[index];
-            self.watermark(source).is_some_and(|watermark| watermark + self.reach(source) < needed)
+            self.watermark(source).is_some_and(|watermark| watermark + self.stamp_slack(source) < needed)
         };
-        match (self.laggard..count).chain(0..self.laggard).find(is_behind) {
-            Some(laggard) if self.queued <= MAX_WAITING_READINGS => self.laggard = laggard,
+        match (self.slowest..count).chain(0..self.slowest).find(is_behind) {
+            Some(slowest) if self.queued <= MAX_WAITING_READINGS => self.slowest = slowest,
             _ => self.release(emit),
         }
     }
 
     pub(super) fn release(&mut self, emit: &mut impl Emit) {
         if self.queued > MAX_WAITING_READINGS {
-            self.make_room(emit);
+            self.release_overflow(emit);
         }
-        if self.is_gathering() {
+        if self.is_waiting_to_start() {
             return;
         }
         let (mut closing, mut feeding) = (Micros::MAX, Micros::MAX);
         for source in &self.sources.all {
             if let Some(watermark) = self.watermark(source) {
-                (closing, feeding) = (closing.min(watermark), feeding.min(watermark + self.reach(source)));
+                closing = closing.min(watermark);
+                feeding = feeding.min(watermark + self.stamp_slack(source));
             }
         }
         if closing == Micros::MAX {
@@ -39,54 +41,54 @@ impl Timeline {
         self.framer.close_due(Time::from_micros(closing), emit);
     }
 
-    /// A source that is further behind than this is catching up, and does not hold the stream back.
+    /// A source whose watermark is before this time is catching up, and does not hold the stream back.
     pub(super) fn horizon(&self) -> Micros {
-        self.framer.closed_until().micros() - self.pace.period - ASSUMED_LATENESS
+        self.framer.closed_until().micros() - self.timing.period - ASSUMED_LATENESS
     }
 
     fn watermark(&self, source: &Source) -> Option<Micros> {
-        source.watermark(self.pace, self.outlook).filter(|&watermark| watermark >= self.horizon())
+        source.watermark(self.timing, self.clock).filter(|&watermark| watermark >= self.horizon())
     }
 
-    /// How far past its watermark a source will stamp nothing new. Sources that sample together stamp a little apart.
-    fn reach(&self, source: &Source) -> Micros {
-        (source.habit.step.unwrap_or(self.pace.period) / 2).min(self.pace.jitter)
+    /// How far past its watermark a source is sure to have no new stamp. Sources that sample together differ a little.
+    fn stamp_slack(&self, source: &Source) -> Micros {
+        (source.habit.step.unwrap_or(self.timing.period) / 2).min(self.timing.jitter)
     }
 
-    /// Whether the stream still waits for signals to be heard, or for clocks to be measured.
-    fn is_gathering(&mut self) -> bool {
-        let Some(since) = self.gathering else { return false };
-        let (sources, waited) = (&self.sources, self.outlook.uptime - since);
+    /// Whether the stream still waits for signals to report, or for clock offsets to be measured.
+    fn is_waiting_to_start(&mut self) -> bool {
+        let Some(since) = self.waiting_since else { return false };
+        let (sources, waited) = (&self.sources, self.clock.uptime - since);
         let is_heard = |signal: usize| {
             let silence = sources.source_of(signal).and_then(|source| sources[source].habit.silence(since));
             !self.is_measured[signal] || silence.is_some_and(|silence| silence <= 0)
         };
         let lateness = sources.all.iter().map(|source| source.habit.lateness).max().unwrap_or(0);
-        let is_expecting = waited < lateness * 5 / 4 + self.pace.grace && !(0..sources.signals()).all(is_heard);
-        let is_adrift = |source: &Source| source.is_live(self.outlook.uptime) && sources.is_adrift(source);
-        if is_expecting || (waited < MAX_GATHERING && sources.all.iter().any(is_adrift)) {
+        let is_expecting = waited < lateness * 5 / 4 + self.timing.grace && !(0..sources.signals()).all(is_heard);
+        let is_unsynced = |source: &Source| source.is_live(self.clock.uptime) && sources.is_unsynced(source);
+        if is_expecting || (waited < MAX_START_WAIT && sources.all.iter().any(is_unsynced)) {
             return true;
         }
-        self.gathering = None;
-        self.outlook = self.sources.outlook(self.outlook.uptime);
+        self.waiting_since = None;
+        self.clock = self.sources.clock(self.clock.uptime);
         self.skip_stale_stamps();
         false
     }
 
-    /// By exception, a source's first stamps may be those of changes long ago. The stream does not begin there.
+    /// A source's first readings by exception may carry the stamps of changes long ago. The stream starts after those.
     fn skip_stale_stamps(&mut self) {
         let Some(reference) = self.sources.reference.map(|reference| &self.sources[reference]) else { return };
         if let Some(first) = reference.queue.front().filter(|first| first.by_exception) {
-            let start = first.time - reference.offset.correction - self.pace.period - MAX_GATHERING;
+            let start = first.time - reference.offset.correction - self.timing.period - MAX_START_WAIT;
             self.framer.resume_after(Time::from_micros(start));
         }
     }
 
-    /// Releases the older half of the longest queue, and all that is as old.
-    fn make_room(&mut self, emit: &mut impl Emit) {
+    /// Releases the older half of the longest queue, and every other reading up to the same time.
+    fn release_overflow(&mut self, emit: &mut impl Emit) {
         let middle = |source: &Source| Some(source.queue.get(source.queue.len() / 2)?.time - source.offset.correction);
         if let Some(bound) = self.sources.all.iter().max_by_key(|source| source.queue.len()).and_then(middle) {
-            self.gathering = None;
+            self.waiting_since = None;
             self.feed_through(bound, emit);
         }
     }
@@ -94,7 +96,7 @@ impl Timeline {
     /// Releases what a source has queued, before its clock is measured afresh.
     pub(super) fn flush(&mut self, index: usize, emit: &mut impl Emit) {
         let source = &self.sources[index];
-        if let Some(last) = source.queue.back().filter(|_| !self.sources.is_adrift(source)) {
+        if let Some(last) = source.queue.back().filter(|_| !self.sources.is_unsynced(source)) {
             self.feed_through(last.time - source.offset.correction, emit);
         }
         self.sources[index].queue.clear();
@@ -109,9 +111,8 @@ impl Timeline {
         for source in &mut self.sources.all {
             let correction = source.offset.correction;
             let count = source.queue.partition_point(|reading| reading.time - correction <= bound);
-            due.extend(
-                source.queue.drain(..count).map(|reading| Stamped { time: reading.time - correction, ..reading }),
-            );
+            let corrected = |reading: Stamped| Stamped { time: reading.time - correction, ..reading };
+            due.extend(source.queue.drain(..count).map(corrected));
         }
         if !due.is_sorted_by_key(|reading| reading.time) {
             due.sort_by_key(|reading| reading.time);

@@ -1,14 +1,14 @@
-//! Which source feeds each signal, and whose clock the stream goes by.
+//! Maps signals to their sources, and chooses the reference source, whose clock defines stream time.
 
 use std::ops::{Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
 
 use super::Stamped;
-use super::source::{Outlook, Source};
+use super::source::{Source, StreamClock};
 use super::tuning::{MIN_OFFSET, Micros};
 
-/// The source that last sent a signal, and the latest stamp that it gave it.
+/// The source that last sent a signal, and the signal's latest stamp from that source.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Feed {
     source: usize,
@@ -30,13 +30,14 @@ impl Sources {
         Self { all: Vec::new(), feeds: vec![None; signals], reference: None }
     }
 
-    /// The source of a message: whichever last sent one of its signals, so that two PLCs may share a topic.
-    /// All that is unstamped goes by one clock, and so is one source.
+    /// The source of a message: whichever last sent one of its signals, so that two PLCs may share a topic. All
+    /// unstamped readings use the gateway's clock, and so are one source.
     pub fn identify(&mut self, topic: &str, readings: &[Stamped], is_unstamped: bool) -> usize {
         let mut owners = readings.iter().filter_map(|reading| self.source_of(reading.signal));
-        let is_kin = |source: &Source| is_unstamped && source.is_unstamped && source.signals > 0;
+        let is_shared = |source: &Source| is_unstamped && source.is_unstamped && source.signals > 0;
         let known = owners.find(|&owner| self[owner].is_unstamped == is_unstamped);
-        let index = known.or_else(|| self.all.iter().position(is_kin)).unwrap_or_else(|| self.add(topic, is_unstamped));
+        let index =
+            known.or_else(|| self.all.iter().position(is_shared)).unwrap_or_else(|| self.add(topic, is_unstamped));
         for reading in readings {
             let before = self.source_of(reading.signal);
             if before != Some(index) {
@@ -53,7 +54,8 @@ impl Sources {
         self.all.resize_with(self.all.len().max(index + 1), Source::default);
         let queue = std::mem::take(&mut self.all[index].queue);
         self.all[index] = Source::default();
-        (self.all[index].topic, self.all[index].is_unstamped) = (topic.to_owned(), is_unstamped);
+        self.all[index].topic = topic.to_owned();
+        self.all[index].is_unstamped = is_unstamped;
         self.all[index].queue = queue;
         index
     }
@@ -84,44 +86,44 @@ impl Sources {
         self.feeds.iter_mut().flatten().filter(|feed| feed.source == index).for_each(|feed| feed.stamp = Micros::MIN);
     }
 
-    /// A live source other than this one, and the reference if that will do.
+    /// A live source other than `index`, preferring the reference.
     pub fn live_peer(&self, index: usize, uptime: Micros) -> Option<usize> {
         let mut candidates = self.reference.into_iter().chain(0..self.all.len());
         candidates.find(|&other| other != index && self[other].is_live(uptime))
     }
 
-    /// What the stream's clock read at uptime 0.
+    /// Stream time minus uptime.
     pub fn stream_lead(&self) -> Option<Micros> {
         let reference = &self[self.reference?];
         reference.lead().map(|_| reference.habit.lead - reference.offset.measured)
     }
 
-    /// Whether the source comes in real time, by a clock that has yet to be allowed for.
-    pub fn is_adrift(&self, source: &Source) -> bool {
-        let is_in_doubt = |lead| source.offset.is_in_doubt(&source.habit, lead);
-        source.lead().is_some() && !source.habit.is_racing && self.stream_lead().is_some_and(is_in_doubt)
+    /// Whether the source sends in real time, with a clock offset that has not been measured yet.
+    pub fn is_unsynced(&self, source: &Source) -> bool {
+        let is_outdated = |lead| source.offset.is_outdated(&source.habit, lead);
+        source.lead().is_some() && !source.habit.is_racing && self.stream_lead().is_some_and(is_outdated)
     }
 
-    /// The reference passes to a source that has just spoken, if the one before has fallen silent. Until the first
-    /// frame it also passes to a better clock: any over none, and one that agrees with the gateway's over any.
+    /// Replaces a silent reference, normally with `index`, which has just sent. Until the first frame a better clock
+    /// also takes over: a stamped source beats an unstamped one, and then one that agrees with the gateway wins.
     pub fn choose_reference(&mut self, index: usize, wall_lead: Micros, uptime: Micros, has_started: bool) {
         let rank = |source: &Source| {
-            let is_right = (source.habit.lead - wall_lead).abs() <= MIN_OFFSET;
-            (!source.is_unstamped, is_right)
+            let is_accurate = (source.habit.lead - wall_lead).abs() <= MIN_OFFSET;
+            (!source.is_unstamped, is_accurate)
         };
-        let is_fit = |reference: usize| {
+        let may_stay = |reference: usize| {
             reference == index
                 || (self[reference].is_live(uptime) && (has_started || rank(&self[reference]) >= rank(&self[index])))
         };
-        if !self.reference.is_some_and(is_fit) {
-            let is_settled = has_started && self.is_adrift(&self[index]);
+        if !self.reference.is_some_and(may_stay) {
+            let is_settled = has_started && self.is_unsynced(&self[index]);
             self.reference = self.live_peer(index, uptime).filter(|_| is_settled).or(Some(index));
         }
     }
 
-    pub fn outlook(&self, uptime: Micros) -> Outlook {
-        let trusted = self.all.iter().filter(|source| !self.is_adrift(source));
-        Outlook { uptime, leader: trusted.filter_map(Source::lead).max().unwrap_or(Micros::MIN / 2) }
+    pub fn clock(&self, uptime: Micros) -> StreamClock {
+        let trusted = self.all.iter().filter(|source| !self.is_unsynced(source));
+        StreamClock { uptime, max_lead: trusted.filter_map(Source::lead).max().unwrap_or(Micros::MIN / 2) }
     }
 }
 

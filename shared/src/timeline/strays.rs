@@ -1,6 +1,6 @@
-//! Keeps messages whose stamps are far from the stream's time, until it shows whether time has really moved.
+//! Holds *strays*, messages stamped far from the stream's time, until a jump of time is confirmed or ruled out.
 
-use super::tuning::{ASSUMED_LATENESS, Micros, WITNESSES};
+use super::tuning::{ASSUMED_LATENESS, CONFIRMING_STAMPS, Micros};
 use super::{Stamped, span_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,50 +11,50 @@ pub(super) enum Side {
     Ahead,
 }
 
-/// Messages in a row, with rising stamps.
+/// Consecutive strays from one source, with rising stamps.
 #[derive(Clone, Debug)]
-pub(super) struct Run {
+pub(super) struct StrayRun {
     pub side: Side,
     readings: Vec<Stamped>,
     /// The uptime at which each message came, and how many readings it has.
     messages: Vec<(Micros, usize)>,
     stamps: u32,
-    /// How many of its latest messages each took about as long to come as their stamps moved on.
-    paced_messages: u32,
-    /// The first and the last of its stamps, and of its messages' uptimes.
+    /// How many of the latest messages in a row arrived at no more than twice the pace of their stamps.
+    timely_count: u32,
+    /// The first and last stamp, and the uptimes at the first and last message.
     pub span: [Micros; 2],
     pub arrivals: [Micros; 2],
-    /// Its latest stamp is what the gateway's own clock read.
-    pub is_punctual: bool,
-    /// A message that fits the stream has come since its latest.
+    /// The latest stamp agrees with the gateway's wall clock.
+    pub is_current: bool,
+    /// A message that fits the stream has arrived since the latest stray.
     pub is_interrupted: bool,
 }
 
-impl Run {
+impl StrayRun {
     pub fn new(side: Side, first: Micros, uptime: Micros) -> Self {
         Self {
             side,
             readings: Vec::new(),
             messages: Vec::new(),
             stamps: 1,
-            paced_messages: 0,
+            timely_count: 0,
             span: [first; 2],
             arrivals: [uptime; 2],
-            is_punctual: false,
+            is_current: false,
             is_interrupted: false,
         }
     }
 
-    /// Whether a message that begins at `first` continues it. A wrong stamp now and then makes no run.
-    pub fn leads_to(&self, side: Side, first: Micros, near: Micros) -> bool {
+    /// Whether a message whose first stamp is `first` continues the run. Isolated wrong stamps do not form a run.
+    pub fn is_continued_by(&self, side: Side, first: Micros, max_jump: Micros) -> bool {
         let step = first - self.span[1];
-        side == self.side && step >= 0 && (step <= near || !self.is_interrupted)
+        side == self.side && step >= 0 && (step <= max_jump || !self.is_interrupted)
     }
 
     pub fn push(&mut self, readings: &[Stamped], wall: Micros, uptime: Micros) {
         let advance = span_of(readings)[1] - self.span[1];
         if advance > 0 {
-            self.paced_messages = if 2 * (uptime - self.arrivals[1]) >= advance { self.paced_messages + 1 } else { 0 };
+            self.timely_count = if 2 * (uptime - self.arrivals[1]) >= advance { self.timely_count + 1 } else { 0 };
         }
         for reading in readings {
             self.stamps += u32::from(reading.time > self.span[1]);
@@ -63,7 +63,7 @@ impl Run {
         self.readings.extend_from_slice(readings);
         self.messages.push((uptime, readings.len()));
         self.arrivals[1] = uptime;
-        self.is_punctual = (span_of(readings)[1] - wall).abs() <= ASSUMED_LATENESS;
+        self.is_current = (span_of(readings)[1] - wall).abs() <= ASSUMED_LATENESS;
         self.is_interrupted = false;
     }
 
@@ -72,12 +72,13 @@ impl Run {
     }
 
     pub fn is_sustained(&self) -> bool {
-        self.stamps >= WITNESSES
+        self.stamps >= CONFIRMING_STAMPS
     }
 
-    /// Whether it comes at the pace of its stamps, as live readings do and a backlog does not.
-    pub fn is_paced(&self) -> bool {
-        self.paced_messages >= WITNESSES || 2 * (self.arrivals[1] - self.arrivals[0]) >= self.span[1] - self.span[0]
+    /// Whether the run arrives at about the pace of its stamps, as live readings do and a backlog does not.
+    pub fn is_real_time(&self) -> bool {
+        self.timely_count >= CONFIRMING_STAMPS
+            || 2 * (self.arrivals[1] - self.arrivals[0]) >= self.span[1] - self.span[0]
     }
 
     /// Each message, and the uptime at which it came.

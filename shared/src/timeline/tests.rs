@@ -1,8 +1,9 @@
-//! Single cases, with frames in plain sight. The end-to-end tests have the random mixtures of them.
+//! One kind of delivery per test, with the expected frames spelled out. The end-to-end tests mix them at random.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::tuning::SECOND;
 use super::*;
 use crate::{Frame, Kind};
 
@@ -261,7 +262,9 @@ proptest! {
     #[test]
     fn no_stamps_can_stall_the_stream(
         by_exception: bool,
-        junk in prop::collection::vec((0..3usize, prop_oneof![-20i64..20, -900i64..900, -9_000_000_000_000i64..9_000_000_000_000]), 0..20),
+        junk in prop::collection::vec(
+            (0..3usize, prop_oneof![-20i64..20, -900i64..900, -9_000_000_000_000i64..9_000_000_000_000]), 0..20
+        ),
     ) {
         let mut rig = Rig::new(by_exception);
         for (second, (which, stamp)) in (0..).zip(junk) {
