@@ -1,4 +1,4 @@
-//! How many false alarms the operators will put up with.
+//! The false-alarm budget: the rate of false alarms that operators accept.
 
 use std::fmt;
 use std::str::FromStr;

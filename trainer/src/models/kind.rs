@@ -35,7 +35,7 @@ impl ModelKind {
         matches!(self, Self::Forest | Self::Mlp | Self::Lstm)
     }
 
-    /// False for the dotted keys in the tables of other models.
+    /// Whether this kind of model uses a config key. It does not use the keys in other models' tables.
     pub fn reads(self, key: &str) -> bool {
         match key.split('.').next() {
             Some(table @ ("consistency" | "autoencoder" | "forest")) => table == self.name(),

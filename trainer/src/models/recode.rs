@@ -1,4 +1,4 @@
-//! The same frames, as a model with other signals takes them.
+//! Re-encodes a training set for a model that has a different list of signals.
 
 use levee_history::Frames;
 use levee_shared::{Kind, Signal, Value};
@@ -23,13 +23,8 @@ impl TrainingSet {
             }
         }
         let Frames { times, skipped, labels, .. } = &self.frames;
-        let frames = Frames {
-            width: signals.len(),
-            values,
-            times: times.clone(),
-            skipped: skipped.clone(),
-            labels: labels.clone(),
-        };
+        let (times, skipped, labels) = (times.clone(), skipped.clone(), labels.clone());
+        let frames = Frames { width: signals.len(), values, times, skipped, labels };
         Self { signals, period: self.period, frames, hosts: self.hosts.clone() }
     }
 }

@@ -17,17 +17,13 @@ pub fn calibrate(
     settings: &Settings,
 ) -> Result<Vec<String>> {
     file.manifest.alarm.off_delay = settings.off_delay;
-    let (reason, doubts) = match settings.threshold {
-        Threshold::BestF1 => {
-            (format!("an F1 of {:.3} on the labelled frames", set_best_f1_threshold(file, frames)?), Vec::new())
-        }
-        Threshold::Budget => (
-            format!("false alarms at {}", settings.false_alarms),
-            set_budget_threshold(file, frames, held_out, settings)?,
-        ),
+    let (reason, warnings) = if settings.threshold == Threshold::BestF1 {
+        (format!("an F1 of {:.3} on the labelled frames", set_best_f1_threshold(file, frames)?), Vec::new())
+    } else {
+        (format!("false alarms at {}", settings.false_alarms), set_budget_threshold(file, frames, held_out, settings)?)
     };
     let line = format!("threshold {:.2e}, set for {reason}", file.manifest.checks[0].evidence.threshold());
-    Ok([vec![line], doubts].concat())
+    Ok([vec![line], warnings].concat())
 }
 
 /// Moves the threshold to where F1 is highest on `frames`, which hold the model's signals, and returns that F1.
@@ -51,7 +47,7 @@ fn set_budget_threshold(
         let scored: Vec<_> = normal.iter().map(|&frame| Scored { frame, score: scores[frame] }).collect();
         threshold::from_budget(&scored, settings.false_alarms.allowed(scored.len(), period), settings.off_delay)
     };
-    // A short held-out part can miss a whole way of running, so the budget must hold on the learned frames too.
+    // A short held-out part can miss a whole operating mode, so the budget must hold on the learned frames too.
     let normal = normal_frames(frames)?;
     let (unseen, whole) = (calibrate_on(held_out), calibrate_on(&normal));
     set_threshold(file, unseen.threshold.max(whole.threshold));
@@ -59,16 +55,16 @@ fn set_budget_threshold(
     let abnormal = |&frame: &usize| {
         format!("the history looks abnormal at {}; if that was an incident, --exclude it", frames.times[frame])
     };
-    let mut doubts: Vec<_> = whole.incidents.iter().map(abnormal).collect();
+    let mut warnings: Vec<_> = whole.incidents.iter().map(abnormal).collect();
     let (budget, allowed) = (settings.false_alarms, settings.false_alarms.allowed(normal.len(), period));
     if allowed < 1.0 {
         let needed = days(normal.len(), period) / allowed;
-        doubts
+        warnings
             .push(format!("the history is too short to promise the budget of {budget}, which takes {needed:.0} days"));
     } else if whole.is_capped {
-        doubts.push(format!("the history's errors vary too much to promise the budget of {budget}; expect more"));
+        warnings.push(format!("the history's errors vary too much to promise the budget of {budget}; expect more"));
     }
-    Ok(doubts)
+    Ok(warnings)
 }
 
 fn scores(file: &ModelFile, rows: &[f32]) -> Result<Vec<f32>> {

@@ -27,15 +27,14 @@ use crate::progress;
 /// The parameters grow with the square of this.
 const MAX_INPUTS: usize = 2_000;
 const MIN_FRAMES: usize = 100;
-/// History is cut into this many stretches, and some from all along it are held out. Single frames
-/// would not do, since each is nearly a copy of its neighbours.
+/// The history is held out in whole blocks, of this many, since a single frame is nearly a copy of its neighbours.
 const BLOCKS: usize = 25;
 /// A network that stops improving with this share of the variance left as its error has learned nothing.
-const STALLED: f32 = 0.98;
+const STALLED_ERROR_SHARE: f32 = 0.98;
 /// Calendar terms need this many days to have seen every month.
 const CALENDAR_DAYS: f64 = 350.0;
 
-/// The frames that are learned from, by number.
+/// Frame numbers.
 struct Split {
     training: Vec<usize>,
     held_out: Vec<usize>,
@@ -114,7 +113,7 @@ fn learn(
     )?;
     let (epochs, error, variance) = (fitted.epochs, fitted.validation_loss, variance(held_out, inputs));
     ensure!(
-        epochs == settings.epochs || variance == 0.0 || error < STALLED * variance,
+        epochs == settings.epochs || variance == 0.0 || error < STALLED_ERROR_SHARE * variance,
         "training stalled, and reconstructs the held-out frames no better than each signal's mean does; \
          try another autoencoder.learning_rate, or more history"
     );
@@ -126,7 +125,7 @@ fn learn(
     Ok((objective.network(scaling, fitted.parameters), line))
 }
 
-/// Min-max, but a range that rounding alone could fill is widened: to 0.1, or to 3% of a small signal's level.
+/// Min-max scaling, but a range that rounding alone could fill is widened: to 0.1, or to 3% of a small signal's level.
 /// Live values often come with fewer decimals than the history had.
 fn scaling(rows: &[f32], inputs: usize) -> Scaling {
     let mut scaling = Scaling::min_max(rows, vec![false; inputs]);

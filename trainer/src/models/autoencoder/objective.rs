@@ -35,14 +35,8 @@ impl Objective {
         let widths: Vec<_> = (0..=2 * DEPTH).map(|layer| width(layer).round() as usize).collect();
         let stack = Stack::dense(&widths, Activation::Tanh);
         let (encoder, decoder) = stack.split_at(DEPTH);
-        Self {
-            stack,
-            encoder,
-            decoder,
-            hardening,
-            adversarial: settings.adversarial,
-            sensitivity: settings.sensitivity,
-        }
+        let Settings { adversarial, sensitivity, .. } = *settings;
+        Self { stack, encoder, decoder, hardening, adversarial, sensitivity }
     }
 
     pub fn step(&self, optimiser: &mut Optimiser, rows: Vec<f32>, rng: &mut StdRng) -> Result<f32> {

@@ -12,7 +12,7 @@ pub struct Settings {
     pub calendar: bool,
     /// The width of the narrowest layer. Without it, 18 for every 51 inputs.
     pub latent: Option<usize>,
-    /// The most that are run.
+    /// The most epochs that are run. Training stops early after `patience` epochs with no improvement.
     pub epochs: usize,
     pub patience: usize,
     pub batch: usize,

@@ -1,4 +1,4 @@
-//! Where the reconstruction error becomes an alarm.
+//! Chooses the reconstruction error above which a frame alarms: from a false-alarm budget, or for the best F1.
 
 use std::f64::consts::LN_2;
 
@@ -9,15 +9,15 @@ use levee_shared::end_of_alarm;
 use crate::metrics::Confusion;
 
 /// The share of normal scores that the tail is fitted to.
-const TAIL: f64 = 0.05;
+const TAIL_SHARE: f64 = 0.05;
 /// Up to this many peaks, each this many times the tail's forecast, are taken for incidents that nobody labelled.
 const MAX_INCIDENTS: usize = 3;
 const INCIDENT_FACTOR: f32 = 3.0;
-/// A short history's tail could be stretched to a threshold that nothing would ever reach. It stops at this
-/// many times the highest peak that cannot be an incident.
-const MAX_STRETCH: f32 = 10.0;
+/// Extrapolating a short history's tail could give a threshold that nothing would ever reach. So the threshold is at
+/// most this many times the highest peak that cannot be an incident.
+const MAX_EXTRAPOLATION: f32 = 10.0;
 /// A thousandth of each signal's range, squared. Below that, rounding alone would raise alarms.
-const LOWEST: f32 = 1e-6;
+const MIN_THRESHOLD: f32 = 1e-6;
 
 /// A frame of normal running and its score.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,22 +38,23 @@ pub(super) struct Calibration {
 /// The threshold that frames like these would pass `allowed` times.
 ///
 /// That is usually less than once, so the highest score will not do: the peaks of the excursions are
-/// extrapolated as a Pareto tail, fitted by their median so that a few wild ones cannot stretch it.
+/// extrapolated as a Pareto tail, fitted by their median so that a few outliers cannot distort it.
 pub(super) fn from_budget(normal: &[Scored], allowed: f64, off_delay: u32) -> Calibration {
     let mut scores: Vec<_> = normal.iter().map(|scored| scored.score).collect();
     scores.sort_by(|a, b| b.total_cmp(a));
-    let floor = scores.get((scores.len() as f64 * TAIL) as usize).map_or(LOWEST, |score| score.max(LOWEST));
+    let floor =
+        scores.get((scores.len() as f64 * TAIL_SHARE) as usize).map_or(MIN_THRESHOLD, |score| score.max(MIN_THRESHOLD));
     let peaks = peaks_above(floor, normal, off_delay);
 
     let median = peaks.get(peaks.len() / 2).map_or(floor, |peak| peak.score);
     let shape = f64::from(median / floor).ln() / LN_2;
-    let stretched = floor * (peaks.len() as f64 / allowed).max(1.0).powf(shape) as f32;
-    let forecast = stretched.min(MAX_STRETCH * peaks.get(MAX_INCIDENTS).map_or(floor, |peak| peak.score));
+    let extrapolated = floor * (peaks.len() as f64 / allowed).max(1.0).powf(shape) as f32;
+    let forecast = extrapolated.min(MAX_EXTRAPOLATION * peaks.get(MAX_INCIDENTS).map_or(floor, |peak| peak.score));
 
-    let wild = peaks.iter().take(MAX_INCIDENTS).take_while(|peak| peak.score > INCIDENT_FACTOR * forecast);
-    let incidents: Vec<_> = wild.map(|peak| peak.frame).collect();
+    let outliers = peaks.iter().take(MAX_INCIDENTS).take_while(|peak| peak.score > INCIDENT_FACTOR * forecast);
+    let incidents: Vec<_> = outliers.map(|peak| peak.frame).collect();
     let observed = peaks.get(incidents.len().max(allowed as usize)).map_or(floor, |peak| peak.score);
-    Calibration { threshold: forecast.max(observed), incidents, is_capped: forecast < stretched }
+    Calibration { threshold: forecast.max(observed), incidents, is_capped: forecast < extrapolated }
 }
 
 /// The worst frame of each alarm that `level` would raise, highest first.
@@ -74,7 +75,7 @@ pub(super) fn from_best_f1(scores: &[f32], labels: &[Label]) -> Result<(f32, f64
     let mut ranked: Vec<_> = judged.map(|(score, &label)| (score.min(f32::MAX), label == Label::Attack)).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
 
-    let mut best = (LOWEST, 0.0);
+    let mut best = (MIN_THRESHOLD, 0.0);
     for (rank, &(score, is_attack)) in ranked.iter().enumerate() {
         counts.true_positives += usize::from(is_attack);
         counts.false_negatives -= usize::from(is_attack);

@@ -1,4 +1,4 @@
-//! A table's cells as the numbers that a model reads. Nothing here looks at a label.
+//! Encodes a table's cells as the numbers that a model reads, without using the labels.
 
 use foldhash::HashMap;
 use levee_history::{Column, Frames, Label, Values};
@@ -49,14 +49,15 @@ fn analog(name: &str, numbers: &[f64], is_optional: bool) -> (Signal, Vec<f32>) 
         numbers.iter().filter(|number| is_usable(number)).map(|&number| number as f32).collect();
     // Seconds are not whole numbers, even in a log that rounds them.
     let is_whole = name != "duration" && present.iter().all(|number| number.fract() == 0.0);
-    let unset = if is_optional { Some(0.0) } else { (present.len() < numbers.len()).then(|| stand_in(&mut present)) };
+    let unset =
+        if is_optional { Some(0.0) } else { (present.len() < numbers.len()).then(|| imputed_value(&mut present)) };
     let values =
         numbers.iter().map(|number| if is_usable(number) { *number as f32 } else { unset.unwrap_or_default() });
     (Signal { resolution: f32::from(is_whole), unset, ..Signal::new(name, Kind::Analog, 0.0, 0.0) }, values.collect())
 }
 
-/// An empty count is none. Where 0 is far from every value, as for a pressure, the median takes its place.
-fn stand_in(present: &mut [f32]) -> f32 {
+/// An empty cell counts as 0. Where 0 is far from every value, as for a pressure, it counts as the median.
+fn imputed_value(present: &mut [f32]) -> f32 {
     let (min, max) = range(present.iter().copied());
     if present.is_empty() || min.abs().min(max.abs()) <= max - min {
         return 0.0;

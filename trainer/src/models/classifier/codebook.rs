@@ -1,4 +1,4 @@
-//! The states and ranges that a model keeps: those of its training rows alone.
+//! A classifier's category codes and ranges, fitted on its training rows alone.
 
 use levee_history::{Frames, Label};
 use levee_shared::{Kind, Signal};
@@ -20,9 +20,8 @@ impl Codebook {
     /// Fits the codes to `training`, and rewrites it in them.
     pub fn fit(signals: &[Signal], training: &mut Frames, encoding: Encoding) -> Self {
         let mut book = Self { signals: signals.to_vec(), recodings: Vec::new() };
-        for (position, signal) in
-            book.signals.iter_mut().enumerate().filter(|(_, signal)| signal.kind == Kind::Category)
-        {
+        let categories = book.signals.iter_mut().enumerate().filter(|(_, signal)| signal.kind == Kind::Category);
+        for (position, signal) in categories {
             let order = order(&signal.states, &tally(signal.states.len(), position, training), encoding);
             let mut codes = vec![UNSEEN; signal.states.len()];
             order.iter().enumerate().for_each(|(code, &former)| codes[former] = code as f32);
@@ -56,7 +55,7 @@ struct Tally {
 }
 
 impl Tally {
-    /// Drawn towards a half where there are few rows.
+    /// With Laplace smoothing.
     fn attack_share(self) -> f64 {
         (self.attacks + 1) as f64 / (self.rows + 2) as f64
     }
@@ -73,7 +72,7 @@ fn tally(states: usize, position: usize, training: &Frames) -> Vec<Tally> {
     tallies
 }
 
-/// Ranked, the likeliest attack comes first: an unseen state, at -1, then lies beside it and is no place to hide.
+/// The states to keep, in order. `Ranked` puts the likeliest attack first, so an unseen state (-1) looks like one too.
 fn order(states: &[String], tallies: &[Tally], encoding: Encoding) -> Vec<usize> {
     let least = if encoding == Encoding::Ranked { MIN_ROWS } else { 1 };
     let mut order: Vec<_> =

@@ -1,7 +1,7 @@
 //! How a classifier does on hosts that it has never seen.
 //!
-//! A host's flows resemble each other, so rows that are held out at random flatter a model. Here the hosts are cut into
-//! two halves, and each half is judged by a model of the other.
+//! A host's flows resemble each other, so holding out rows at random is optimistic. Here the hosts are cut into two
+//! halves, and each half is judged by a model of the other.
 
 use std::cmp::Reverse;
 

@@ -4,8 +4,8 @@ use levee_history::{Frames, Label};
 use levee_shared::{Kind, Signal};
 use rayon::prelude::*;
 
-/// The mean of the two classes' recalls from which a column is reported.
-const SUSPICIOUS: f64 = 0.97;
+/// The balanced accuracy from which a column is reported.
+const MIN_LEAK_ACCURACY: f64 = 0.97;
 const MAX_ROWS: usize = 20_000;
 const MIN_ROWS: usize = 20;
 
@@ -27,13 +27,14 @@ pub fn find(signals: &[Signal], frames: &Frames) -> Vec<Leak> {
     }
     let measure = |(position, signal): (usize, &Signal)| {
         let values = classes.each_ref().map(|rows| rows.iter().map(|&row| frames.row(row)[position]).collect());
-        Leak { column: signal.name.clone(), balanced_accuracy: alone(&values, signal.kind != Kind::Category) }
+        let balanced_accuracy = nearest_neighbour_accuracy(&values, signal.kind != Kind::Category);
+        Leak { column: signal.name.clone(), balanced_accuracy }
     };
-    signals.par_iter().enumerate().map(measure).filter(|column| column.balanced_accuracy >= SUSPICIOUS).collect()
+    signals.par_iter().enumerate().map(measure).filter(|column| column.balanced_accuracy >= MIN_LEAK_ACCURACY).collect()
 }
 
-/// Learns from every other row which class each value belongs to, and judges the remaining rows by that.
-fn alone(classes: &[Vec<f32>; 2], is_ordered: bool) -> f64 {
+/// The balanced accuracy on the odd rows of a nearest-neighbour rule on one column, learnt from the even rows.
+fn nearest_neighbour_accuracy(classes: &[Vec<f32>; 2], is_ordered: bool) -> f64 {
     let mut votes: Vec<(f32, f64)> = Vec::new();
     for (values, sign) in classes.iter().zip([-1.0, 1.0]) {
         votes.extend(values.iter().step_by(2).map(|&value| (value, sign / values.len() as f64)));

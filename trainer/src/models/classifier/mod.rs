@@ -31,7 +31,7 @@ use self::adversarial::Adversary;
 pub use self::codebook::Codebook;
 pub use self::settings::{Sequence, Settings};
 pub use self::split::{Split, distinct};
-pub use self::suspects::{Jury, Suspect};
+pub use self::suspects::{Jury, SuspectRow};
 pub use self::train::train;
 use super::{TrainingSet, forest};
 use crate::metrics::Confusion;
@@ -54,7 +54,7 @@ pub struct Setup<'a> {
     pub ignore: &'a [String],
 }
 
-/// Picks the columns that are safe to learn from, says which it left out, and encodes every row of the table.
+/// Picks the columns that are safe to learn from, logs those that it left out, and encodes every row of the table.
 pub fn prepare(table: &Table, setup: Setup<'_>) -> Result<TrainingSet> {
     setup.settings.validate()?;
     ensure!(

@@ -6,9 +6,7 @@ use anyhow::Result;
 use levee_history::{Frames, Label};
 use levee_onnx::network::{Activation, Head, Network, Scaling, Stack};
 use levee_shared::{Kind, Signal};
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::{IndexedRandom, SliceRandom};
+use rand::prelude::*;
 
 use super::Setup;
 use super::adversarial::Adversary;
@@ -21,8 +19,10 @@ use crate::progress;
 const EPOCHS: usize = 20;
 /// A small table gets more epochs, to make up this many steps.
 const MIN_STEPS: usize = 1000;
-const ROWS_FOR_EACH_FORGOTTEN: usize = 16;
-/// With an adversary, each batch also holds attacks as it would disguise them from the network of that moment.
+/// One row in this many has a category masked as unseen.
+const ROWS_PER_MASK: usize = 16;
+
+/// With an adversary, each batch also holds adversarial examples against the current network.
 pub fn fit(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, setup: Setup<'_>) -> Result<Network> {
     let settings = setup.settings;
     let mut rng = StdRng::seed_from_u64(setup.seed);
@@ -43,7 +43,7 @@ pub fn fit(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, s
             let done = (epoch as f32 + step as f32 / batches as f32) / epochs as f32;
             optimiser.learning_rate = settings.learning_rate * (1.0 + (PI * done).cos()) / 2.0;
             let mut rows = nn::gather(&scaled, frames.width, batch);
-            forget_states(&mut rows, frames.width, &unseen, &mut rng);
+            mask_states(&mut rows, frames.width, &unseen, &mut rng);
             let mut targets: Vec<_> = batch.iter().map(|&row| f32::from(frames.labels[row] == Label::Attack)).collect();
             if let Some(adversary) = adversary {
                 network.parameters.clone_from(&optimiser.values);
@@ -66,8 +66,8 @@ fn unseen_states(signals: &[Signal], scaling: &Scaling) -> Vec<(usize, f32)> {
 }
 
 /// Teaches the network to go by the other columns when a state is new. Its answer would otherwise be arbitrary.
-fn forget_states(rows: &mut [f32], width: usize, unseen: &[(usize, f32)], rng: &mut StdRng) {
-    for row in rows.chunks_exact_mut(width).step_by(ROWS_FOR_EACH_FORGOTTEN) {
+fn mask_states(rows: &mut [f32], width: usize, unseen: &[(usize, f32)], rng: &mut StdRng) {
+    for row in rows.chunks_exact_mut(width).step_by(ROWS_PER_MASK) {
         if let Some(&(position, value)) = unseen.choose(rng) {
             row[position] = value;
         }

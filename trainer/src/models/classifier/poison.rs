@@ -1,11 +1,9 @@
-//! Attacks on the training rows.
+//! Poisons training rows on purpose, to measure the harm.
 
 use anyhow::{Result, ensure};
 use levee_history::{Frames, Label};
 use levee_shared::{Kind, Signal};
-use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
-use rand::{RngExt, SeedableRng};
+use rand::prelude::*;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
@@ -47,8 +45,8 @@ impl Poison {
     /// Spoils labelled rows, and returns their numbers in order.
     pub fn apply(&self, signals: &[Signal], frames: &mut Frames, seed: u64) -> Vec<usize> {
         let mut rng = StdRng::seed_from_u64(seed);
-        let is_open = |&row: &usize| self.method != Method::AttackToNormal || frames.labels[row] == Label::Attack;
-        let mut rows: Vec<_> = (0..frames.len()).filter(is_open).collect();
+        let is_eligible = |&row: &usize| self.method != Method::AttackToNormal || frames.labels[row] == Label::Attack;
+        let mut rows: Vec<_> = (0..frames.len()).filter(is_eligible).collect();
         rows.shuffle(&mut rng);
         rows.truncate((frames.len() as f64 * self.share).round() as usize);
         rows.sort_unstable();

@@ -1,4 +1,4 @@
-//! Columns that tell rows apart, or repeat the label, without saying anything about behaviour.
+//! Recognises the columns to leave out: identifiers and copies of the label, which say nothing about behaviour.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -6,7 +6,7 @@ use levee_history::{Column, Label, Values};
 use levee_shared::{Time, words};
 
 /// With fewer rows than this, any column can look like a row id or a label by chance.
-const TELLING_ROWS: usize = 30;
+const MIN_ROWS: usize = 30;
 /// A label names a few kinds of attack at most.
 const MAX_CLASSES: usize = 64;
 /// The years 2001 to 2100, in seconds.
@@ -82,10 +82,10 @@ impl Role {
     fn of_numbers(numbers: &[f64]) -> Option<Self> {
         let mut present: Vec<f64> = numbers.iter().copied().filter(|number| number.is_finite()).collect();
         let rows = present.len();
-        if rows < TELLING_ROWS {
+        if rows < MIN_ROWS {
             return present.is_empty().then_some(Self::Empty);
         }
-        let follows_the_rows = present.is_sorted();
+        let is_sorted = present.is_sorted();
         present.sort_unstable_by(f64::total_cmp);
         present.dedup();
         let (least, most) = (present[0], present[present.len() - 1]);
@@ -94,7 +94,7 @@ impl Role {
         if [1.0, 1e3, 1e6, 1e9].iter().any(is_time_in) {
             Some(Self::Time)
         } else {
-            let counts_rows = (is_dense && present.len() == rows) || (follows_the_rows && present.len() > rows / 2);
+            let counts_rows = (is_dense && present.len() == rows) || (is_sorted && present.len() > rows / 2);
             counts_rows.then_some(Self::RowId)
         }
     }
@@ -110,7 +110,7 @@ impl Role {
         } else if mostly(|text| text.parse::<Time>().is_ok()) {
             Some(Self::Time)
         } else {
-            (rows >= TELLING_ROWS && texts.len() > rows / 2).then_some(Self::RowId)
+            (rows >= MIN_ROWS && texts.len() > rows / 2).then_some(Self::RowId)
         }
     }
 }
@@ -150,7 +150,7 @@ fn repeats_label(values: &Values, labels: &[Label]) -> bool {
     }
     let [normal, attacks] = [0, 1].map(|class| counts.values().map(|count| count[class]).sum::<usize>());
     let is_normal_value = |count: &[usize; 2]| count[0] * 1000 >= normal * 999 && count[1] * 1000 <= attacks;
-    normal + attacks >= TELLING_ROWS && counts.values().any(is_normal_value)
+    normal + attacks >= MIN_ROWS && counts.values().any(is_normal_value)
 }
 
 #[cfg(test)]

@@ -4,12 +4,10 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 use levee_history::{Frames, Label};
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
+use rand::prelude::*;
 
-/// A row with this many copies is part of the routine.
-const ROUTINE: usize = 10;
+/// A row with this many copies is frequent.
+const FREQUENT_COPIES: usize = 10;
 
 /// Row numbers, in order. Rows without a label are in neither part.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,9 +27,9 @@ impl Split {
         Self::by_group(&frames.labels, |row| content(frames, row), share, seed)
     }
 
-    /// As [`Self::by_content`], for a model that goes into service: it never misses a row that often repeats.
-    pub fn sparing_routine_rows(frames: &Frames, share: f64, seed: u64) -> Self {
-        Self::by_small_group(&frames.labels, |row| content(frames, row), ROUTINE, share, seed)
+    /// As [`Self::by_content`], but frequent rows always stay in training, as a model that goes into service needs.
+    pub fn keeping_frequent_rows(frames: &Frames, share: f64, seed: u64) -> Self {
+        Self::by_small_group(&frames.labels, |row| content(frames, row), FREQUENT_COPIES, share, seed)
     }
 
     /// Rows with the same key stay together. The test part gets up to `share` of each class.
@@ -69,14 +67,14 @@ impl Split {
 /// Takes groups in random order, as long as they fit in what is left of each class's share.
 fn draw(sizes: &[[usize; 2]], too_large: usize, share: f64, seed: u64) -> Vec<bool> {
     let mut order: Vec<_> = (0..sizes.len()).filter(|&group| sizes[group].iter().sum::<usize>() < too_large).collect();
-    let mut room =
+    let mut quota =
         [0, 1].map(|class| (order.iter().map(|&group| sizes[group][class]).sum::<usize>() as f64 * share) as usize);
     order.shuffle(&mut StdRng::seed_from_u64(seed));
     let mut is_drawn = vec![false; sizes.len()];
     for group in order {
         let [normal, attacks] = sizes[group];
-        if normal <= room[0] && attacks <= room[1] {
-            room = [room[0] - normal, room[1] - attacks];
+        if normal <= quota[0] && attacks <= quota[1] {
+            quota = [quota[0] - normal, quota[1] - attacks];
             is_drawn[group] = true;
         }
     }

@@ -11,17 +11,17 @@ use super::attacks;
 use crate::models::forest;
 
 /// Leaves this large outvote wrong labels instead of memorising them.
-const JURY: forest::Settings = forest::Settings { trees: 60, max_depth: None, min_leaf: 10, columns_per_split: None };
+const FOREST: forest::Settings = forest::Settings { trees: 60, max_depth: None, min_leaf: 10, columns_per_split: None };
 const HEADER: &str = "row,label,probability_of_attack\n";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Suspect {
+pub struct SuspectRow {
     pub row: usize,
     pub label: Label,
     pub probability_of_attack: f32,
 }
 
-/// Trees that judge each row's label without having learned from that row.
+/// A filter for label noise: a forest that predicts each row's label out of bag.
 pub struct Jury {
     forest: Forest,
     boundary: f32,
@@ -29,10 +29,10 @@ pub struct Jury {
 
 impl Jury {
     /// Learns from `training`, and takes the suspects out of it.
-    pub fn purge(training: &mut Frames, seed: u64) -> Result<(Self, Vec<Suspect>)> {
+    pub fn purge(training: &mut Frames, seed: u64) -> Result<(Self, Vec<SuspectRow>)> {
         let is_attack = attacks(training);
         let (forest, probabilities) =
-            forest::fit_with_out_of_bag(&training.values, training.width, &is_attack, &JURY, seed)?;
+            forest::fit_with_out_of_bag(&training.values, training.width, &is_attack, &FOREST, seed)?;
         let jury = Self { forest, boundary: boundary(&probabilities, &is_attack) };
         let verdicts: Vec<_> =
             (0..training.len()).map(|row| jury.judge(row, training.labels[row], probabilities[row])).collect();
@@ -41,20 +41,20 @@ impl Jury {
     }
 
     /// The suspects among rows that were not in training.
-    pub fn review(&self, frames: &Frames) -> Vec<Suspect> {
+    pub fn review(&self, frames: &Frames) -> Vec<SuspectRow> {
         (0..frames.len())
             .filter_map(|row| self.judge(row, frames.labels[row], self.forest.probability(frames.row(row))))
             .collect()
     }
 
-    fn judge(&self, row: usize, label: Label, probability_of_attack: f32) -> Option<Suspect> {
+    fn judge(&self, row: usize, label: Label, probability_of_attack: f32) -> Option<SuspectRow> {
         let is_contradicted = (probability_of_attack > self.boundary) != (label == Label::Attack);
-        is_contradicted.then_some(Suspect { row, label, probability_of_attack })
+        is_contradicted.then_some(SuspectRow { row, label, probability_of_attack })
     }
 }
 
-/// Halfway between what the two classes typically get. Flips in one direction lower only one of the two,
-/// which moves the fair boundary away from a half.
+/// The decision boundary: halfway between the two classes' median probabilities. Flips in one direction shift only
+/// one of the two, which moves the right boundary away from a half.
 fn boundary(probabilities: &[f32], is_attack: &[bool]) -> f32 {
     let typical = |class: bool| {
         let agrees = |&(&probability, &label): &(&f32, &bool)| label == class && (probability > 0.5) == class;
@@ -66,7 +66,7 @@ fn boundary(probabilities: &[f32], is_attack: &[bool]) -> f32 {
 }
 
 /// Rows count from 1, without the header. Only an earlier list is replaced, so never the data itself.
-pub fn write(suspects: &[Suspect], path: &Path) -> Result<()> {
+pub fn write(suspects: &[SuspectRow], path: &Path) -> Result<()> {
     crate::outputs::verify_replaceable(path, HEADER, "a list of suspects")?;
     let mut csv = String::from(HEADER);
     for suspect in suspects {

@@ -1,6 +1,5 @@
 use levee_history::{Column, Values};
-use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
+use rand::prelude::*;
 
 use super::poison::{Method, Poison};
 use super::*;
@@ -31,6 +30,10 @@ fn flows(rows: usize, seed: u64) -> Table {
     columns.push(texts("verdict", ["fine", "scan"], is_attack.iter().map(|&is_attack| u32::from(is_attack)).collect()));
     let labels = is_attack.iter().map(|&is_attack| if is_attack { Label::Attack } else { Label::Normal }).collect();
     Table { columns, labels, ..Table::default() }
+}
+
+fn prepared(rows: usize) -> TrainingSet {
+    prepare(&flows(rows, 0), Config::default().for_classifier()).unwrap()
 }
 
 fn config(model: ModelKind, harden: Hardening) -> Config {
@@ -73,7 +76,7 @@ fn identifiers_and_second_labels_are_left_out_unless_asked_for() {
 
 #[test]
 fn a_column_that_alone_gives_the_label_away_is_found() {
-    let data = prepare(&flows(400, 0), Config::default().for_classifier()).unwrap();
+    let data = prepared(400);
     let found: Vec<_> =
         label_leakage::find(&data.signals, &data.frames).into_iter().map(|found| found.column).collect();
     assert_eq!(found, ["src_bytes", "src_pkts", "dst_bytes"]);
@@ -82,28 +85,24 @@ fn a_column_that_alone_gives_the_label_away_is_found() {
 #[test]
 fn one_class_is_refused() {
     let table = Table { labels: vec![Label::Normal; 50], ..flows(50, 0) };
-    assert!(
-        prepare(&table, Config::default().for_classifier()).unwrap_err().to_string().contains("needs both classes")
-    );
+    let error = prepare(&table, Config::default().for_classifier()).unwrap_err();
+    assert!(error.to_string().contains("needs both classes"));
 }
 
 #[test]
 fn a_model_that_is_no_better_than_chance_says_so() {
     let config = config(ModelKind::Forest, Hardening::None);
-    let doubts = |table: &Table| {
-        train(&prepare(table, config.for_classifier()).unwrap(), config.for_classifier())
-            .unwrap()
-            .summary
-            .join("\n")
-            .contains("than chance")
+    let warns = |table: &Table| {
+        let data = prepare(table, config.for_classifier()).unwrap();
+        train(&data, config.for_classifier()).unwrap().summary.join("\n").contains("than chance")
     };
-    assert!(doubts(&Table { labels: flows(3000, 1).labels, ..flows(3000, 0) }));
-    assert!(!doubts(&flows(3000, 0)));
+    assert!(warns(&Table { labels: flows(3000, 1).labels, ..flows(3000, 0) }));
+    assert!(!warns(&flows(3000, 0)));
 }
 
 #[test]
 fn copies_of_a_row_never_straddle_a_split() {
-    let frames = prepare(&flows(100, 0), Config::default().for_classifier()).unwrap().frames;
+    let frames = prepared(100).frames;
     let frames = frames.select((0..500).map(|row| row % 100));
     let split = Split::by_content(&frames, 0.3, 1);
     assert!((140..=150).contains(&split.test.len()) && split.training.len() + split.test.len() == 500);
@@ -111,7 +110,7 @@ fn copies_of_a_row_never_straddle_a_split() {
     assert_eq!(distinct(&frames), Vec::from_iter(0..100));
 
     let half_routine = frames.select((0..550).map(|row| if row < 500 { row % 50 } else { row - 450 }));
-    let held_out = Split::sparing_routine_rows(&half_routine, 0.3, 1).test;
+    let held_out = Split::keeping_frequent_rows(&half_routine, 0.3, 1).test;
     assert!(held_out.len() >= 14 && held_out.iter().all(|&row| row >= 500));
 }
 
@@ -163,8 +162,7 @@ fn hardening_keeps_padded_attacks_in_sight() {
 #[test]
 fn the_jury_finds_flipped_labels() {
     for method in [Method::Flip, Method::AttackToNormal] {
-        let TrainingSet { signals, mut frames, .. } =
-            prepare(&flows(3000, 0), Config::default().for_classifier()).unwrap();
+        let TrainingSet { signals, mut frames, .. } = prepared(3000);
         let spoiled = Poison { method, share: 0.2 }.apply(&signals, &mut frames, 1);
         let (_, suspects) = Jury::purge(&mut frames, 2).unwrap();
         let found = suspects.iter().filter(|suspect| spoiled.contains(&suspect.row)).count();
@@ -184,8 +182,7 @@ fn a_list_of_suspects_replaces_only_an_earlier_list() {
 
 #[test]
 fn noise_leaves_labels_states_and_whole_numbers() {
-    let TrainingSet { signals, frames: clean, .. } =
-        prepare(&flows(100, 0), Config::default().for_classifier()).unwrap();
+    let TrainingSet { signals, frames: clean, .. } = prepared(100);
     let mut noisy = clean.clone();
     let spoiled = Poison { method: Method::Noise, share: 0.1 }.apply(&signals, &mut noisy, 1);
     assert_eq!(spoiled, Vec::from_iter((0..100).filter(|&row| noisy.row(row) != clean.row(row))));

@@ -4,11 +4,11 @@ use anyhow::{Result, ensure};
 use levee_history::{Frames, Label, counted};
 use levee_onnx::Model;
 
-use super::{CHANCE_LEVEL, Codebook, Jury, Setup, Split, Suspect, fit, hosts, measure, rows_of, suspects};
+use super::{CHANCE_LEVEL, Codebook, Jury, Setup, Split, SuspectRow, fit, hosts, measure, rows_of, suspects};
 use crate::metrics::Confusion;
 use crate::models::{Trained, TrainingSet};
 
-/// More would cost training rows and sharpen no figure.
+/// In rows. More would cost training rows, and hardly make the figures more precise.
 const MAX_HELD_OUT: f64 = 20_000.0;
 const MIN_MEASURED: usize = 20;
 const SUSPECTS_NAMED: usize = 10;
@@ -20,21 +20,14 @@ pub fn train(data: &TrainingSet, setup: Setup<'_>) -> Result<Trained> {
         !data.frames.values.iter().any(|value| value.is_nan()),
         "a classifier cannot learn from rows with missing values"
     );
-    let split = Split::sparing_routine_rows(
-        &data.frames,
-        settings.held_out.min(MAX_HELD_OUT / data.frames.len() as f64),
-        setup.seed,
-    );
+    let share = settings.held_out.min(MAX_HELD_OUT / data.frames.len() as f64);
+    let split = Split::keeping_frequent_rows(&data.frames, share, setup.seed);
     let [mut training, mut held_out] =
         [&split.training, &split.test].map(|rows| data.frames.select(rows.iter().copied()));
     let mut summary = vec![describe_rows(&data.frames, &training)];
     if let Some(poison) = settings.poison {
-        let spoiled = poison.apply(&data.signals, &mut training, setup.seed);
-        summary.push(format!(
-            "poisoned on purpose: {} with {}",
-            counted(spoiled.len(), "row"),
-            poison.method.describe()
-        ));
+        let rows = counted(poison.apply(&data.signals, &mut training, setup.seed).len(), "row");
+        summary.push(format!("poisoned on purpose: {rows} with {}", poison.method.describe()));
     }
     let codebook = Codebook::fit(&data.signals, &mut training, settings.encoding);
     codebook.apply(&mut held_out);
@@ -55,11 +48,11 @@ pub fn train(data: &TrainingSet, setup: Setup<'_>) -> Result<Trained> {
 }
 
 /// Returns the suspects of both parts, numbered as rows of the whole table. Those held out are still measured on.
-fn drop_suspects(training: &mut Frames, held_out: &Frames, split: &Split, seed: u64) -> Result<Vec<Suspect>> {
+fn drop_suspects(training: &mut Frames, held_out: &Frames, split: &Split, seed: u64) -> Result<Vec<SuspectRow>> {
     let (jury, dropped) = Jury::purge(training, seed)?;
     let mut suspects = Vec::new();
     for (found, rows) in [(dropped, &split.training), (jury.review(held_out), &split.test)] {
-        suspects.extend(found.into_iter().map(|suspect| Suspect { row: rows[suspect.row], ..suspect }));
+        suspects.extend(found.into_iter().map(|suspect| SuspectRow { row: rows[suspect.row], ..suspect }));
     }
     suspects.sort_by_key(|suspect| suspect.row);
     Ok(suspects)
@@ -75,19 +68,16 @@ fn describe_rows(all: &Frames, training: &Frames) -> String {
     format!("learned from {} of {normal} and {attacks}{unlabelled}", counted(all.width, "column"))
 }
 
-fn describe_suspects(suspects: &[Suspect]) -> String {
+fn describe_suspects(suspects: &[SuspectRow]) -> String {
     let mut named: Vec<_> = suspects.iter().take(SUSPECTS_NAMED).map(|suspect| (suspect.row + 1).to_string()).collect();
     if suspects.len() > SUSPECTS_NAMED {
         named.push("... (classifier.suspects_file lists them all)".into());
     }
-    match suspects.len() {
-        0 => "no row's label is suspect".into(),
-        count => format!(
-            "left out {}, with a label that similar rows contradict: {}",
-            counted(count, "suspect row"),
-            named.join(", ")
-        ),
+    if suspects.is_empty() {
+        return "no row's label is suspect".into();
     }
+    let rows = counted(suspects.len(), "suspect row");
+    format!("left out {rows}, with a label that similar rows contradict: {}", named.join(", "))
 }
 
 fn describe_hosts(counts: &Confusion) -> String {

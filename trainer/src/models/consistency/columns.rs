@@ -8,15 +8,17 @@ use rand::prelude::*;
 use rayon::prelude::*;
 
 use super::placeholders;
-use super::statistics::{autocorrelation_time, between_blocks, moments, present, quantiles};
-use super::tuning::DRIFT_SHARES;
+use super::statistics::{autocorrelation_time, between_block_share, moments, present, quantiles};
+use super::tuning::{DRIFT_BLOCKS, DRIFT_SHARES};
 
 /// The lags that a check may choose from.
 pub const LAGS: [usize; 6] = [0, 1, 2, 4, 8, 16];
 const MAX_LAG: usize = LAGS[LAGS.len() - 1];
-/// A gate spends at least this share of the time, and this many frames, in each state.
+/// A two-state signal spends at least this share of the time, and this many frames, in each state.
 const MIN_STATE_TIME: (f32, usize) = (0.03, 100);
 const MAX_RARE_SWITCHES: usize = 200;
+/// The resolution assumed for a status, in its own units.
+const STATUS_RESOLUTION: f32 = 0.05;
 
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -25,30 +27,29 @@ pub struct Column {
     pub shift: f32,
     pub gain: f32,
     /// The smallest difference that the signal can be trusted to show, standardised.
-    pub step: f32,
+    pub resolution: f32,
     /// The lowest and highest plausible value, in the signal's own units.
     pub range: [f32; 2],
-    /// From its 1st to its 99th percentile, standardised, and at least one step.
+    /// From its 1st to its 99th percentile, standardised, and at least its resolution.
     pub usual_range: f32,
-    /// How many values were left out as placeholders.
-    pub absurd: usize,
+    pub placeholders_removed: usize,
     pub is_constant: bool,
     pub is_discrete: bool,
     /// Almost always at one value, as a standby pump is.
     pub is_idle: bool,
-    /// For a status that seldom switches, or a signal that seldom leaves its rest: the rows in which it does.
+    /// The rows in which a status switches, or an idle signal leaves or regains its usual value, if that is rare.
     pub rare_switches: Vec<usize>,
-    /// The share of its variance that lies between eighths of the history.
+    /// The share of its variance that lies between the means of [`DRIFT_BLOCKS`] blocks of time.
     pub drift_share: f32,
     pub autocorrelation_time: f32,
     /// For a signal with two clear states, a standardised value between them.
-    pub divide: Option<f32>,
+    pub state_threshold: Option<f32>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Columns {
     pub columns: Vec<Column>,
-    /// For each row, its frame; a row in a gap has the next one.
+    /// Each row's index in the history's frames. A gap adds rows of NaN, which have the index of the next frame.
     pub frames: Vec<usize>,
     /// The rows in which any signal is known.
     pub known_rows: Vec<usize>,
@@ -83,7 +84,7 @@ impl Columns {
 
     /// `None` unless the signal has two clear states.
     pub fn gate(&self, signal: usize, when: When) -> Option<Gate> {
-        Some(Gate { signal, above: self.columns[signal].divide?, when })
+        Some(Gate { signal, above: self.columns[signal].state_threshold?, when })
     }
 
     /// The signal in its own units and exactly as recorded, with NaN wherever its column has one.
@@ -106,9 +107,18 @@ impl Columns {
 }
 
 impl Column {
-    /// A measurement that moves by degrees, and does not jump between states or rest at one value.
+    /// Whether it is a measurement that varies continuously, and neither jumps between two states nor is idle.
     pub fn is_gradual(&self) -> bool {
-        !self.is_discrete && !self.is_idle && self.divide.is_none()
+        !self.is_discrete && !self.is_idle && !self.has_two_states()
+    }
+
+    pub fn has_two_states(&self) -> bool {
+        self.state_threshold.is_some()
+    }
+
+    /// The standardised value above which the signal counts as on: between its two states, or else mid-range.
+    pub fn on_threshold(&self) -> f32 {
+        self.state_threshold.unwrap_or((self.range[0].midpoint(self.range[1]) - self.shift) * self.gain)
     }
 
     /// Whether it is still drifting, so that the history has not shown its range.
@@ -117,46 +127,47 @@ impl Column {
     }
 
     fn new(signal: &Signal, mut values: Vec<f32>, rng: &mut StdRng) -> Self {
-        let absurd = placeholders::remove(&mut values);
+        let placeholders_removed = placeholders::remove(&mut values);
         let (shift, deviation) = moments(present(&values));
         let range = [f32::min, f32::max].map(|extreme| present(&values).reduce(extreme).unwrap_or_default());
         let is_discrete = signal.is_discrete();
-        let step =
-            if is_discrete { 0.05 } else { signal.resolution.max(export_step(range[0].abs().max(range[1].abs()))) };
+        let magnitude = range[0].abs().max(range[1].abs());
+        let step = if is_discrete { STATUS_RESOLUTION } else { signal.resolution.max(export_resolution(magnitude)) };
         let gain = 1.0 / deviation.max(step);
-        let [first, lower, upper, last] =
-            quantiles(&mut present(&values).collect::<Vec<_>>(), [0.01, 0.02, 0.98, 0.99]);
-        let divide = divide(&values, if is_discrete { 0.0 } else { step }).map(|divide| (divide - shift) * gain);
-        let drift_share = between_blocks(&present(&values).collect::<Vec<_>>(), 8);
+        let mut known: Vec<_> = present(&values).collect();
+        let drift_share = between_block_share(&known, DRIFT_BLOCKS);
+        let [first, lower, upper, last] = quantiles(&mut known, [0.01, 0.02, 0.98, 0.99]);
+        drop(known);
+        let threshold = state_threshold(&values, if is_discrete { 0.0 } else { step });
         let autocorrelation_time = autocorrelation_time(&values);
         let rare_switches = match (is_discrete, lower == upper) {
             (true, _) => rare_switches(&values, |a, b| a != b),
             (false, true) => rare_switches(&values, |a, b| (a == lower) != (b == lower)),
             (false, false) => Vec::new(),
         };
-        // Blurred as rounding would blur it, so that no check leans on digits that the live feed may lack.
-        let blur = if is_discrete || deviation == 0.0 { 0.0 } else { step - signal.resolution };
-        values.iter_mut().for_each(|value| *value = (*value - shift + blur * (rng.random::<f32>() - 0.5)) * gain);
+        // Dithered by the rounding error, so that no check depends on digits that the live feed may lack.
+        let dither = if is_discrete || deviation == 0.0 { 0.0 } else { step - signal.resolution };
+        values.iter_mut().for_each(|value| *value = (*value - shift + dither * (rng.random::<f32>() - 0.5)) * gain);
         Self {
             values,
             shift,
             gain,
-            step: step * gain,
+            resolution: step * gain,
             range,
             usual_range: (last - first).max(step) * gain,
-            absurd,
+            placeholders_removed,
             is_constant: deviation == 0.0,
             is_discrete,
             is_idle: lower == upper,
             rare_switches,
             drift_share,
             autocorrelation_time,
-            divide,
+            state_threshold: threshold.map(|threshold| (threshold - shift) * gain),
         }
     }
 }
 
-/// Empty for a signal that switches so often that any statistic has seen it do so.
+/// Empty for a signal that switches so often that ordinary quantiles cover its switches.
 fn rare_switches(padded: &[f32], is_switch: impl Fn(f32, f32) -> bool) -> Vec<usize> {
     let pairs = padded[MAX_LAG - 1..].array_windows().enumerate();
     let switches = pairs.filter(|&(_, &[before, now])| !(before + now).is_nan() && is_switch(before, now));
@@ -165,12 +176,13 @@ fn rare_switches(padded: &[f32], is_switch: impl Fn(f32, f32) -> bool) -> Vec<us
 }
 
 /// Gateways and exports often keep two decimals, or three significant digits of a smaller value.
-fn export_step(size: f32) -> f32 {
+fn export_resolution(size: f32) -> f32 {
     if size > 0.0 { 10f32.powf(size.log10().floor() - 2.0).clamp(1e-20, 0.01).max(size * 1e-6) } else { 0.01 }
 }
 
-/// A value in the empty space between a signal's lowest state and the rest, as a pump's flow has.
-fn divide(values: &[f32], step: f32) -> Option<f32> {
+/// A value in the gap between a signal's lowest state and the rest, as a pump's flow has. There is such a gap if
+/// the values span over 10 steps, and under 0.5% of them lie from 10% to 30% of the way up that span (all tuned).
+fn state_threshold(values: &[f32], step: f32) -> Option<f32> {
     let mut values: Vec<_> = present(values).collect();
     let rarest = MIN_STATE_TIME.0.max(MIN_STATE_TIME.1 as f32 / values.len() as f32);
     if rarest >= 0.5 {

@@ -7,12 +7,12 @@ use super::spec::{CheckSpec, Feature};
 use super::statistics::{present, quantiles};
 use super::tuning::SET_POINT_MOVES;
 
-/// A gate is tried only if the history shows it this often.
-const MIN_SIGHTINGS: usize = 30;
-const MAX_OF_A_KIND: usize = 4;
+/// A gate is tried only if it applies in this many rows.
+const MIN_GATED_ROWS: usize = 30;
+const MAX_RULES_OF_A_KIND: usize = 4;
 /// The share of a signal's range that a gate's two states have to rule out between them.
 const MIN_NARROWING_BY_STATE: f32 = 0.1;
-/// A switching moment has few sightings, and so looks somewhat narrow by chance.
+/// The same at the moment of a switch. It is higher because a few rows look narrow by chance.
 const MIN_NARROWING_BY_SWITCH: f32 = 0.6;
 /// Enough to rank gates by, and it keeps a plant with hundreds of them quick.
 const MAX_ROWS: usize = 1_000;
@@ -36,7 +36,7 @@ impl<'a> ControlRules<'a> {
             }
             let thinned =
                 |rows: Vec<usize>| rows.iter().copied().step_by(rows.len().div_ceil(MAX_ROWS).max(1)).collect();
-            (inside.len() >= MIN_SIGHTINGS).then(|| (gate, [outside, inside].map(thinned)))
+            (inside.len() >= MIN_GATED_ROWS).then(|| (gate, [outside, inside].map(thinned)))
         };
         let gates = (0..columns.columns.len())
             .flat_map(|signal| [When::On, When::Starts, When::Stops].map(|when| columns.gate(signal, when)));
@@ -58,21 +58,24 @@ impl<'a> ControlRules<'a> {
         let whole = span(self.rows);
         let changes = Feature::change(signal, 0, 1).values(self.columns, self.rows);
         let [movement] = quantiles(&mut present(&changes).map(f32::abs).collect::<Vec<_>>(), [0.99]);
-        let best = |by_state: bool| {
-            let of_kind =
-                self.gates.iter().filter(|(gate, _)| gate.signal != signal && (gate.when == When::On) == by_state);
-            let narrowing = |(gate, states): &(Gate, [Vec<usize>; 2])| {
-                (*gate, states[usize::from(!by_state)..].iter().map(|rows| 1.0 - span(rows) / whole).sum::<f32>())
-            };
-            let least = if by_state { MIN_NARROWING_BY_STATE } else { MIN_NARROWING_BY_SWITCH };
-            let mut ranked: Vec<_> = of_kind.map(narrowing).filter(|&(_, share)| share > least).collect();
+        let narrowing = |rows: &[usize]| 1.0 - span(rows) / whole;
+        let (mut by_state, mut by_switch) = (Vec::new(), Vec::new());
+        for (gate, [outside, inside]) in self.gates.iter().filter(|(gate, _)| gate.signal != signal) {
+            if !gate.is_about_switching() {
+                let share = narrowing(outside) + narrowing(inside);
+                by_state.extend((share > MIN_NARROWING_BY_STATE).then_some((*gate, share)));
+            } else if column.is_gradual() {
+                // Only a gradual signal has set-points. In a cyclic plant unrelated switches come at a usual level
+                // too, but scatter more widely.
+                let share = narrowing(inside);
+                let is_set_point = (1.0 - share) * whole <= SET_POINT_MOVES * movement;
+                by_switch.extend((is_set_point && share > MIN_NARROWING_BY_SWITCH).then_some((*gate, share)));
+            }
+        }
+        let best = |mut ranked: Vec<(Gate, f32)>| {
             ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-            // In a plant that runs in step, other switches come at a usual level too, but only a set-point is sharp.
-            ranked.retain(|&(_, share)| by_state || (1.0 - share) * whole <= SET_POINT_MOVES * movement);
-            ranked.into_iter().take(depth.min(MAX_OF_A_KIND)).map(|(gate, _)| CheckSpec::range(signal, Some(gate)))
+            ranked.into_iter().take(depth.min(MAX_RULES_OF_A_KIND))
         };
-        // Set-points belong to signals that move gradually. For one that jumps with a pump, the state says it all.
-        let is_gradual = column.divide.is_none() && !column.is_discrete;
-        best(true).chain(is_gradual.then(|| best(false)).into_iter().flatten()).collect()
+        best(by_state).chain(best(by_switch)).map(|(gate, _)| CheckSpec::gated_range(signal, gate)).collect()
     }
 }

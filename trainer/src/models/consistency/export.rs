@@ -9,7 +9,7 @@ use levee_shared::{Check, Evidence, Gate, Manifest, Signal};
 use super::columns::Columns;
 use super::fitted::Fitted;
 use super::spec::CheckSpec;
-use super::tuning::{SWITCH_HOLD_CYCLES, Scales};
+use super::tuning::{SWITCH_HOLD_CYCLES, TimeScales};
 use crate::models::ModelKind;
 
 pub fn model_file(
@@ -17,7 +17,7 @@ pub fn model_file(
     columns: &Columns,
     signals: &[Signal],
     period: Duration,
-    scales: &Scales,
+    scales: &TimeScales,
 ) -> ModelFile {
     checks.sort_by_key(|(check, _)| check.net.shape());
     let (history, columns) = (columns, &columns.columns);
@@ -33,14 +33,14 @@ pub fn model_file(
         rule: None,
         hold: spec.gate.is_some_and(Gate::is_about_switching).then(|| switch_hold(spec, history, scales)),
         patience: Some(match evidence.cusum() {
-            Some(rule) if !rule.drift.is_fixed() => scales.patience,
-            _ => scales.fixed_patience,
+            Some(rule) if !rule.drift.is_fixed() => scales.standing_delay,
+            _ => scales.fixed_standing_delay,
         }),
     };
     let signals = signals.iter().zip(columns).map(|(signal, column)| Signal {
         min: column.range[0],
         max: column.range[1],
-        raw_range: signal.raw_range.filter(|_| column.absurd == 0),
+        raw_range: signal.raw_range.filter(|_| column.placeholders_removed == 0),
         ..signal.clone()
     });
     let described = checks.iter().map(describe).collect();
@@ -60,9 +60,9 @@ pub fn model_file(
     ModelFile { manifest, graph: Graph::Checks(graph) }
 }
 
-fn switch_hold(spec: &CheckSpec, columns: &Columns, scales: &Scales) -> u32 {
-    let switches =
-        spec.gated(columns, columns.known_rows.iter().copied()).into_iter().filter(|&switches| switches).count();
+/// The frames for which a switching rule's alarm is held: a little over the mean time between switches.
+fn switch_hold(spec: &CheckSpec, columns: &Columns, scales: &TimeScales) -> u32 {
+    let switches = spec.gated(columns, columns.known_rows.iter().copied()).into_iter().filter(|&gated| gated).count();
     let cycle = columns.known_rows.len() as f32 / switches.max(1) as f32;
     scales.max_switch_hold.min((SWITCH_HOLD_CYCLES * cycle) as u32)
 }

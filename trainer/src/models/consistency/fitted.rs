@@ -1,4 +1,4 @@
-//! A check with its weights, and what it makes of the history.
+//! A check with its weights, and its residuals over the history.
 
 use std::ops::Range;
 
@@ -10,10 +10,10 @@ use super::spec::CheckSpec;
 
 /// No band is narrower than this share of its signal's deviation on either side.
 const MIN_HALF_WIDTH: f32 = 0.01;
-/// The same in a relation, as a share of its range, for a signal that is mostly idle: the history says little of it.
-const IDLE_DOUBT: f32 = 0.1;
-const MAX_SAMPLED: usize = 1 << 17;
-const STRETCH: usize = 1_024;
+/// The same for a relation on a mostly idle signal, as a share of its range: the history says little about it.
+const MIN_IDLE_HALF_WIDTH: f32 = 0.1;
+const MAX_SAMPLED_ROWS: usize = 1 << 17;
+const SAMPLED_CHUNK: usize = 1_024;
 
 /// The network reads the spec's taps, in order, and gives the standardised residual.
 #[derive(Clone, Debug)]
@@ -25,6 +25,7 @@ pub struct Fitted {
 pub struct Residuals {
     /// For every row; NaN where the check lacks a value.
     pub values: Vec<f32>,
+    /// For every row, whether the check's gate applies.
     pub gated: Vec<bool>,
 }
 
@@ -33,7 +34,7 @@ impl Fitted {
         self.residuals_of(&self.spec.taps().into_iter().map(|tap| columns.series(tap)).collect::<Vec<_>>())
     }
 
-    /// From a series for each tap.
+    /// The residuals for other data: one series for each of the spec's taps.
     pub fn residuals_of(&self, series: &[impl AsRef<[f32]>]) -> Residuals {
         let values = self.net.along(series);
         let Some(gate) = self.spec.gate else { return Residuals { gated: vec![false; values.len()], values } };
@@ -43,21 +44,16 @@ impl Fitted {
         Residuals { values, gated }
     }
 
-    /// The residual that rounding alone can cause, or that is too small for any fit to promise.
-    pub fn floor(&self, columns: &Columns) -> f32 {
+    /// The least half-width of a band: what rounding alone can cause, or what no fit can be trusted to resolve.
+    pub fn noise_floor(&self, columns: &Columns) -> f32 {
         let weights = self.spec.taps().into_iter().map(|tap| &columns.columns[tap.signal]).zip(&self.net.linear);
-        let rounding: f32 = weights
-            .filter(|(column, _)| !column.is_discrete)
-            .map(|(column, weight)| (weight * column.step).powi(2))
-            .sum();
+        let analog = weights.filter(|(column, _)| !column.is_discrete);
+        let rounding: f32 = analog.map(|(column, weight)| (weight * column.resolution).powi(2)).sum();
         let target = &columns.columns[self.spec.target.signal];
-        let is_relation = !self.spec.inputs.is_empty();
-        let unseen = if target.is_idle && is_relation {
-            IDLE_DOUBT * (target.range[1] - target.range[0]) * target.gain
-        } else {
-            0.0
-        };
-        (rounding.sqrt().max(target.step) / 2.0).max(MIN_HALF_WIDTH).max(unseen)
+        let is_idle_relation = target.is_idle && !self.spec.inputs.is_empty();
+        let idle_floor = MIN_IDLE_HALF_WIDTH * (target.range[1] - target.range[0]) * target.gain;
+        let floor = (rounding.sqrt().max(target.resolution) / 2.0).max(MIN_HALF_WIDTH);
+        if is_idle_relation { floor.max(idle_floor) } else { floor }
     }
 }
 
@@ -72,12 +68,12 @@ impl Residuals {
         rows.map(|(row, (&value, &gated))| (row, value, gated)).filter(|(_, value, _)| !value.is_nan())
     }
 
-    /// Stretches from all over a long history: enough to show a residual's shape, if not its worst moments.
+    /// Evenly spaced chunks of a long history: enough to estimate quantiles, but not extremes.
     pub fn sampled(&self) -> Self {
-        let every = self.values.len().div_ceil(MAX_SAMPLED).max(1);
+        let every = self.values.len().div_ceil(MAX_SAMPLED_ROWS).max(1);
         Self {
-            values: Vec::from_iter(self.values.chunks(STRETCH).step_by(every)).concat(),
-            gated: Vec::from_iter(self.gated.chunks(STRETCH).step_by(every)).concat(),
+            values: Vec::from_iter(self.values.chunks(SAMPLED_CHUNK).step_by(every)).concat(),
+            gated: Vec::from_iter(self.gated.chunks(SAMPLED_CHUNK).step_by(every)).concat(),
         }
     }
 

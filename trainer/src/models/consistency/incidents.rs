@@ -1,4 +1,4 @@
-//! Finds unlabelled incidents in the history, so that they do not become the measure of normal.
+//! Finds unlabelled incidents in the history, so that they are not learnt as normal. Its numbers are tuned.
 
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
@@ -10,19 +10,19 @@ use super::columns::Columns;
 use super::fitted::{Fitted, Residuals};
 use super::statistics::{present, quantiles};
 
-/// Frames outside a check's wide band, net of those inside, that make an incident.
-const SUSTAINED: f32 = 10.0;
-/// The weight of the newest residual in the slow mean, which shows a moderate incident that lasts.
+/// An incident begins where a CUSUM reaches this. It adds 1 for a frame outside a wide band, and -0.5 for one inside.
+const CUSUM_THRESHOLD: f32 = 10.0;
+/// The weight of the newest residual in an EWMA, which shows a moderate incident that lasts.
 const SMOOTHING: f32 = 1.0 / 16.0;
-/// How far that mean has to stray, in usual ranges of the residual. A few wild frames do not take it so far.
+/// How far that EWMA has to move, in usual ranges of the residual. A few outliers do not take it so far.
 const MIN_SHIFT: f32 = 0.3;
-/// Incidents this close are one, and half as many frames on either side go with them.
-const NEARBY: usize = 24;
+/// In frames: incidents this close are merged, and each is extended by half as much on either side.
+const MERGE_GAP: usize = 24;
 /// What trips the same check more often than this, or for over a tenth of the time, is routine: a backwash, a season.
 const MAX_REPEATS: usize = 3;
-/// A relation that breaks for less, with every measurement in its range, has met a rare state of the pumps.
+/// A shorter break of a relation, with every measurement in its range, is taken for a rare state of the pumps.
 const MIN_RELATION_FRAMES: usize = 32;
-/// The share of a stretch that a rare state has to fill to account for it, and the most that it fills of the history.
+/// A rare state explains a stretch if it fills at least the first share of it, and at most the second of the history.
 const RARE_STATE_SHARES: [f32; 2] = [0.3, 0.25];
 const DAY: Duration = Duration::from_hours(24);
 /// A lasting change may show only now and then, but pauses for no more than a day or this share of the history.
@@ -31,25 +31,26 @@ const MAX_PAUSE_SHARE: f32 = 0.03;
 /// Where one check's residual left its usual range.
 pub struct Departure {
     pub rows: Range<usize>,
-    /// The check's target, and then its witnesses.
+    /// The check's target, and then its other_signals.
     pub signals: Vec<usize>,
 }
 
 /// The departures that look like incidents, and those that last to the end of the history.
 pub fn find(checks: &[Fitted], columns: &Columns, period: Duration) -> (Vec<Departure>, Vec<Departure>) {
-    // The more residuals there are, the further one strays by chance.
-    let spans = ((checks.len() * columns.rows()) as f32 / 1e6).max(1.0).log10() / 5.0 + 1.0;
+    // The band's padding, in usual ranges: 1, plus a fifth for each tenfold of residuals beyond a million.
+    let padding = ((checks.len() * columns.rows()) as f32 / 1e6).max(1.0).log10() / 5.0 + 1.0;
     let day = DAY.div_duration_f32(period);
-    let widen = |rows: Range<usize>| rows.start.saturating_sub(NEARBY / 2)..(rows.end + NEARBY / 2).min(columns.rows());
+    let pad = MERGE_GAP / 2;
+    let widen = |rows: Range<usize>| rows.start.saturating_sub(pad)..(rows.end + pad).min(columns.rows());
     let found = |check: &Fitted| {
-        let signals = [vec![check.spec.target.signal], check.spec.witnesses()].concat();
-        let mut stretches = merge(stretches(check, columns, spans));
+        let signals = [vec![check.spec.target.signal], check.spec.other_signals()].concat();
+        let mut stretches = merge(stretches(check, columns, padding));
         let change =
             lasting_change(&stretches, columns.rows(), day).map(|rows| Departure { rows, signals: signals.clone() });
         let is_rare = stretches.len() <= MAX_REPEATS && length(&stretches) * 10 <= columns.rows();
-        let is_own_range = check.spec.taps().len() == 1 && columns.columns[check.spec.target.signal].is_gradual();
+        let is_plain_range = check.spec.taps().len() == 1 && columns.columns[check.spec.target.signal].is_gradual();
         let weekly: Vec<_> = stretches.iter().filter(|rows| is_weekly(rows, &stretches, 7.0 * day)).cloned().collect();
-        stretches.retain(|rows| is_rare && (is_own_range || rows.len() >= MIN_RELATION_FRAMES));
+        stretches.retain(|rows| is_rare && (is_plain_range || rows.len() >= MIN_RELATION_FRAMES));
         stretches.retain(|rows| !weekly.contains(rows) && !is_a_rare_state(rows, columns));
         let incidents = stretches.into_iter().map(|rows| Departure { rows: widen(rows), signals: signals.clone() });
         (incidents.collect::<Vec<_>>(), change)
@@ -58,17 +59,18 @@ pub fn find(checks: &[Fitted], columns: &Columns, period: Duration) -> (Vec<Depa
     (incidents.into_iter().flatten().collect(), changes.into_iter().flatten().collect())
 }
 
-/// From where a check that had been quiet departs, for good or time and again, until the history ends.
+/// The rows from where a check that was mostly quiet starts to depart, steadily or repeatedly, to the history's end.
 fn lasting_change(stretches: &[Range<usize>], rows: usize, day: f32) -> Option<Range<usize>> {
-    let max_pause = NEARBY.max(day.min(MAX_PAUSE_SHARE * rows as f32) as usize);
+    let max_pause = MERGE_GAP.max(day.min(MAX_PAUSE_SHARE * rows as f32) as usize);
     let latest = stretches.chunk_by(|before, after| after.start - before.end <= max_pause).next_back()?;
-    let longest_pause = latest.array_windows().map(|[before, after]| after.start - before.end).fold(NEARBY, usize::max);
+    let longest_pause =
+        latest.array_windows().map(|[before, after]| after.start - before.end).fold(MERGE_GAP, usize::max);
     let (start, end) = (latest[0].start, latest[latest.len() - 1].end);
     let is_new = 4 * (length(stretches) - length(latest)) <= length(latest);
     (rows - end <= longest_pause && length(latest) >= MIN_RELATION_FRAMES && is_new).then_some(start..rows)
 }
 
-/// Whether another begins a week before or after it, as a weekend's shutdown does.
+/// Whether another stretch begins a week before or after `rows`, as a weekend's shutdown does.
 fn is_weekly(rows: &Range<usize>, all: &[Range<usize>], week: f32) -> bool {
     /// In weeks: about three hours.
     const TOLERANCE: f32 = 0.02;
@@ -80,24 +82,23 @@ fn is_weekly(rows: &Range<usize>, all: &[Range<usize>], week: f32) -> bool {
 /// That is a standby pump on its test run, or a plant that runs one day a week.
 fn is_a_rare_state(rows: &Range<usize>, columns: &Columns) -> bool {
     let [least_inside, most_overall] = RARE_STATE_SHARES;
-    let accounts = |signal: usize| {
-        let (column, series) = (&columns.columns[signal], columns.series(Tap::now(signal)));
-        // A standardised signal that is mostly in one state has its mean, 0, beside that state.
-        let divide = column.divide.unwrap_or((column.range[0].midpoint(column.range[1]) - column.shift) * column.gain);
-        let count = |values: &[f32]| present(values).filter(|&value| (value > divide) == (divide > 0.0)).count() as f32;
+    let explains = |signal: usize| {
+        let (threshold, series) = (columns.columns[signal].on_threshold(), columns.series(Tap::now(signal)));
+        // The standardised mean, 0, is on the common state's side of the threshold.
+        let count = |values: &[f32]| present(values).filter(|&at| (at > threshold) == (threshold > 0.0)).count() as f32;
         let (inside, overall) = (count(&series[rows.clone()]), count(series));
         let nearby = count(&series[rows.start.saturating_sub(rows.len())..series.len().min(rows.end + rows.len())]);
         inside >= least_inside * rows.len() as f32
             && overall <= most_overall * series.len() as f32
             && overall - nearby >= inside / 2.0
     };
-    (0..columns.columns.len()).filter(|&signal| !columns.columns[signal].is_gradual()).any(accounts)
+    (0..columns.columns.len()).filter(|&signal| !columns.columns[signal].is_gradual()).any(explains)
 }
 
 pub fn merge(mut stretches: Vec<Range<usize>>) -> Vec<Range<usize>> {
     stretches.sort_by_key(|rows| rows.start);
     stretches.dedup_by(|next, kept| {
-        let is_near = next.start <= kept.end + NEARBY;
+        let is_near = next.start <= kept.end + MERGE_GAP;
         kept.end = if is_near { kept.end.max(next.end) } else { kept.end };
         is_near
     });
@@ -108,7 +109,7 @@ pub fn length(stretches: &[Range<usize>]) -> usize {
     stretches.iter().map(Range::len).sum()
 }
 
-/// The middle nine tenths of each of 16 blocks of time, without the three outermost blocks: an incident may fill those.
+/// The 5th to 95th percentile of 16 blocks of time, ignoring the three outermost blocks: an incident may fill those.
 fn usual_range(mut values: Vec<f32>) -> [f32; 2] {
     let block = values.len().div_ceil(16).max(1);
     let (mut lows, mut highs): (Vec<_>, Vec<_>) =
@@ -116,13 +117,13 @@ fn usual_range(mut values: Vec<f32>) -> [f32; 2] {
     [quantiles(&mut lows, [0.2])[0], quantiles(&mut highs, [0.8])[0]]
 }
 
-/// Where the residual lies `spans` widths outside its usual range, or its slow mean further still outside its own.
-fn stretches(check: &Fitted, columns: &Columns, spans: f32) -> Vec<Range<usize>> {
-    let (mut residuals, floor) = (check.residuals(columns), check.floor(columns));
+/// Where the residual lies `padding` widths outside its usual range, or its EWMA 1.5 times as many outside its own.
+fn stretches(check: &Fitted, columns: &Columns, padding: f32) -> Vec<Range<usize>> {
+    let (mut residuals, floor) = (check.residuals(columns), check.noise_floor(columns));
     let sampled = residuals.sampled();
     let usual = [false, true].map(|state| usual_range(sampled.in_state(state)));
     let widen = |[low, high]: [f32; 2], slack: f32| low - slack..=high + slack;
-    let plain = outside(&residuals, usual.map(|[low, high]| widen([low, high], spans * (high - low) + 4.0 * floor)));
+    let plain = outside(&residuals, usual.map(|[low, high]| widen([low, high], padding * (high - low) + 4.0 * floor)));
 
     let mut mean = 0.0;
     for (value, &gated) in residuals.values.iter_mut().zip(&residuals.gated).filter(|(value, _)| !value.is_nan()) {
@@ -132,7 +133,7 @@ fn stretches(check: &Fitted, columns: &Columns, spans: f32) -> Vec<Range<usize>>
         *value = mean;
     }
     let [low, high] = usual_range(present(&residuals.sampled().values).collect());
-    let band = widen([low, high], (1.5 * spans * (high - low)).max(MIN_SHIFT));
+    let band = widen([low, high], (1.5 * padding * (high - low)).max(MIN_SHIFT));
     [plain, outside(&residuals, [band.clone(), band])].concat()
 }
 
@@ -142,8 +143,8 @@ fn outside(residuals: &Residuals, bands: [RangeInclusive<f32>; 2]) -> Vec<Range<
     for (row, residual, gated) in residuals.iter() {
         start = if sum == 0.0 { row } else { start };
         let is_outside = !bands[usize::from(gated)].contains(&residual);
-        sum = (sum + if is_outside { 1.0 } else { -0.5 }).clamp(0.0, SUSTAINED);
-        if sum == SUSTAINED {
+        sum = (sum + if is_outside { 1.0 } else { -0.5 }).clamp(0.0, CUSUM_THRESHOLD);
+        if sum == CUSUM_THRESHOLD {
             stretches.push(start..row + 1);
         }
     }

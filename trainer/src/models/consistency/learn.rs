@@ -8,40 +8,44 @@ use rayon::prelude::*;
 use super::calibrate::{CalibratedCheck, Margin};
 use super::context::FitContext;
 use super::fitted::Fitted;
-use super::grow::Grower;
+use super::generate::SpecGenerator;
 use super::spec::CheckSpec;
 use super::{export, fit, forms, rng};
 use crate::progress;
 
 impl FitContext<'_> {
     /// Chooses, fits and calibrates every kind of check.
-    pub fn learn(&self, grower: &mut Grower<'_>, depth: usize) -> Result<Vec<CalibratedCheck>> {
-        let mut specs = grower.cover(depth);
-        specs.extend(grower.keep_new(self.ranges_by_running_flags()));
+    pub fn learn(&self, generator: &mut SpecGenerator<'_>, depth: usize) -> Result<Vec<CalibratedCheck>> {
+        let mut specs = generator.ranges_and_relations(depth);
+        specs.extend(generator.keep_new(self.ranges_by_running_flags()));
         specs.extend(forms::specs(self));
-        forms::drop_coincidences(&mut specs);
+        forms::drop_relations_between_tanks(&mut specs);
         log::info!("Fitting {} checks", specs.len());
         let mut checks = self.calibrate_each(self.fit(specs)?);
-        forms::leave_ends_to_set_points(&mut checks);
+        forms::unlimit_states_ended_by_set_points(&mut checks);
         Ok(checks)
     }
 
+    /// For every signal, one range while the plant runs and another while it is stopped.
     fn ranges_by_running_flags(&self) -> Vec<CheckSpec> {
-        let signals = || self.data.signals.iter().enumerate();
-        let flags = signals().filter(|(_, signal)| signal.about.role == Some(Role::RunningFlag));
-        let gates = flags.filter_map(|(flag, _)| self.columns.gate(flag, When::On));
-        let ranges = gates.flat_map(|gate| {
-            signals()
-                .filter(move |&(signal, _)| signal != gate.signal)
-                .map(move |(signal, _)| CheckSpec::range(signal, Some(gate)))
-        });
-        ranges.collect()
+        let mut specs = Vec::new();
+        for gate in self.running_flags().filter_map(|flag| self.columns.gate(flag, When::On)) {
+            let others = (0..self.data.signals.len()).filter(|&signal| signal != gate.signal);
+            specs.extend(others.map(|signal| CheckSpec::gated_range(signal, gate)));
+        }
+        specs
     }
 
+    pub fn running_flags(&self) -> impl Iterator<Item = usize> {
+        let signals = self.data.signals.iter().enumerate();
+        signals.filter(|(_, signal)| signal.about.role == Some(Role::RunningFlag)).map(|(index, _)| index)
+    }
+
+    /// Fits each spec's weights. A set-point keeps only its plain range check, since operators may move it.
     pub fn fit(&self, mut specs: Vec<CheckSpec>) -> Result<Vec<Fitted>> {
         specs.retain(|spec| {
-            let is_own_range = matches!(spec.form, Form::Range | Form::Idle) && spec.gate.is_none();
-            is_own_range || self.data.signals[spec.target.signal].about.role != Some(Role::SetPoint)
+            let is_plain_range = matches!(spec.form, Form::Range | Form::Idle) && spec.gate.is_none();
+            is_plain_range || self.data.signals[spec.target.signal].about.role != Some(Role::SetPoint)
         });
         let bar = progress::bar("fitting", specs.len());
         let fit = |(index, spec)| {
@@ -53,16 +57,13 @@ impl FitContext<'_> {
 
     pub fn calibrate_each(&self, checks: Vec<Fitted>) -> Vec<CalibratedCheck> {
         let bar = progress::bar("calibrating", checks.len());
-        checks
-            .into_par_iter()
-            .inspect(|_| bar.inc(1))
-            .filter_map(|check| Some(CalibratedCheck { ladder: forms::calibrate(&check, self)?, check }))
-            .collect()
+        let calibrate = |check: Fitted| Some(CalibratedCheck { limits: forms::calibrate(&check, self)?, check });
+        checks.into_par_iter().inspect(|_| bar.inc(1)).filter_map(calibrate).collect()
     }
 
-    pub fn margin_by_blocks(&self, checks: &[CalibratedCheck]) -> Margin {
+    pub fn cross_validated_margin(&self, checks: &[CalibratedCheck]) -> Margin {
         let budget = self.setup.settings.false_alarms;
-        Margin::by_blocks(checks, budget.allowed(self.columns.known_rows.len(), self.period))
+        Margin::by_cross_validation(checks, budget.allowed(self.columns.known_rows.len(), self.period))
     }
 
     pub fn export(&self, checks: &[CalibratedCheck], margin: Margin) -> ModelFile {

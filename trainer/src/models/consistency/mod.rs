@@ -1,8 +1,7 @@
-//! The default detector: many small checks, each on one signal or a few.
+//! The default detector: many small checks, each on one signal or a few. `docs/detector.md` explains the method.
 //!
-//! ```text
-//! columns -> incidents -> grow, forms -> fit -> calibrate -> harden -> rehearsal -> export
-//! ```
+//! Training runs through `columns`, `screening`, `generate` and `forms`, `fit`, `calibrate`, `harden`,
+//! `forward_replay` and `export`, in that order. To add a kind of check, start at `forms`.
 
 mod calibrate;
 mod columns;
@@ -15,13 +14,13 @@ mod fit;
 mod fitted;
 pub mod forecast;
 mod forms;
-mod grow;
+mod forward_replay;
+mod generate;
 mod harden;
 mod incidents;
 mod learn;
 mod placeholders;
 mod regression;
-mod rehearsal;
 mod screening;
 mod select;
 mod shortlist;
@@ -40,8 +39,8 @@ use serde::{Deserialize, Serialize};
 
 use self::columns::Columns;
 use self::context::FitContext;
-use self::grow::Grower;
-use self::harden::Drills;
+use self::generate::SpecGenerator;
+use self::harden::DrillCounts;
 use self::screening::Screening;
 use self::summary::Summary;
 use self::tuning::MIN_FRAMES;
@@ -57,7 +56,7 @@ const MAX_DRILLS: usize = 20;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub false_alarms: Budget,
-    /// The most checks with different witnesses that hardening grows for each signal.
+    /// The most redundant relations for each signal: ones that predict it from different signals.
     pub depth: usize,
     /// Rounds in which hardening attacks the detector, and adds checks against what got through.
     pub drills: usize,
@@ -65,7 +64,7 @@ pub struct Settings {
     pub steps: usize,
     /// Whether to look for unlabelled incidents in the history and set them aside.
     pub screen: bool,
-    /// Times, each from and to, in which nothing is an incident.
+    /// Time ranges, as start and end, in which nothing counts as an incident.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub normal: Vec<[Time; 2]>,
 }
@@ -83,9 +82,9 @@ pub struct Setup<'a> {
     pub seed: u64,
 }
 
-/// One generator for each piece of work, so that the order in which threads take them does not matter.
-fn rng(seed: u64, piece: usize) -> StdRng {
-    StdRng::seed_from_u64(seed.rotate_left(32) ^ piece as u64)
+/// One generator for each task, so that results do not depend on the order in which threads run.
+fn rng(seed: u64, task: usize) -> StdRng {
+    StdRng::seed_from_u64(seed.rotate_left(32) ^ task as u64)
 }
 
 pub fn train(data: &TrainingSet, setup: Setup<'_>) -> Result<Trained> {
@@ -99,25 +98,26 @@ pub fn train(data: &TrainingSet, setup: Setup<'_>) -> Result<Trained> {
     ensure!((1..=MAX_DEPTH).contains(&settings.depth), "consistency.depth must be from 1 to {MAX_DEPTH}");
     ensure!(settings.drills <= MAX_DRILLS, "consistency.drills must be at most {MAX_DRILLS}");
     let mut columns = Columns::new(&data.signals, &data.frames, setup.seed);
-    verify_enough(data, &columns)?;
+    require_enough_data(data, &columns)?;
 
     let screening =
         if settings.screen { Screening::run(data, &mut columns, period, setup)? } else { Screening::default() };
     let context = FitContext::new(data, &columns, period, setup);
-    let mut grower = Grower::new(&columns, &context.sample.fitted);
-    let mut checks = context.learn(&mut grower, context.depth())?;
+    let mut generator = SpecGenerator::new(&columns, &context.sample.fitted);
+    let mut checks = context.learn(&mut generator, context.depth())?;
     let is_hardened = setup.hardening == Hardening::Redundancy;
-    let drills = if is_hardened { harden::harden(&context, &mut grower, &mut checks)? } else { Drills::default() };
-    let least = context.margin_by_blocks(&checks);
-    let rehearsal = rehearsal::rehearse(&context, &screening, least)?;
-    let margin = rehearsal.as_ref().map_or(least, |(margin, _)| *margin);
+    let drills =
+        if is_hardened { harden::harden(&context, &mut generator, &mut checks)? } else { DrillCounts::default() };
+    let min_margin = context.cross_validated_margin(&checks);
+    let replayed = forward_replay::run(&context, &screening, min_margin)?;
+    let margin = replayed.as_ref().map_or(min_margin, |(margin, _)| *margin);
     let file = context.export(&checks, margin);
     let summary = Summary {
         manifest: &file.manifest,
         columns: &columns,
         history: &data.frames,
         period,
-        replay: rehearsal.as_ref().map(|(_, replay)| replay),
+        replay: replayed.as_ref().map(|(_, replay)| replay),
         screening: &screening,
         drills,
         coverage: &coverage::measure(&checks, margin, &columns),
@@ -125,7 +125,7 @@ pub fn train(data: &TrainingSet, setup: Setup<'_>) -> Result<Trained> {
     Ok(Trained { summary: summary.lines(), file })
 }
 
-fn verify_enough(data: &TrainingSet, columns: &Columns) -> Result<()> {
+fn require_enough_data(data: &TrainingSet, columns: &Columns) -> Result<()> {
     let frames = columns.known_rows.len();
     ensure!(frames >= MIN_FRAMES, "the history has {frames} normal frames, and training needs at least {MIN_FRAMES}");
     for (index, signal) in data.signals.iter().enumerate() {

@@ -1,15 +1,14 @@
-//! Least squares, one input at a time, from a matrix of products.
+//! Least squares for forward selection: one input at a time, from a covariance matrix.
 
 use burn::tensor::{Tensor, TensorData};
 
 use crate::least_squares::Cholesky;
 
-/// Added to each variance, which single precision cannot resolve any finer.
+/// Added to each input's variance, since single precision resolves nothing finer.
 const RIDGE: f64 = 1e-5;
-/// Series that are summed together, so that no addition waits for the one before.
-const SIDE_BY_SIDE: usize = 4;
+/// Series whose sums are interleaved, so that the CPU can overlap their additions.
+const LANES: usize = 4;
 
-/// The covariances of some series.
 #[derive(Clone, Debug)]
 pub struct Covariance {
     size: usize,
@@ -27,13 +26,10 @@ impl Covariance {
         }
         let mut centred = Vec::with_capacity(size * rows.len());
         series.iter().for_each(|series| centred.extend(rows.iter().map(|&row| series[row])));
-        centred.chunks_mut(SIDE_BY_SIDE * rows.len()).for_each(|some| centre(some, rows.len()));
+        centred.chunks_mut(LANES * rows.len()).for_each(|some| centre(some, rows.len()));
         let centred = Tensor::<2>::from_data(TensorData::new(centred, [size, rows.len()]), &crate::nn::device());
-        Self {
-            size,
-            values: crate::nn::values(centred.clone().matmul(centred.transpose()) / rows.len() as f32),
-            rows: rows.len(),
-        }
+        let values = crate::nn::values(centred.clone().matmul(centred.transpose()) / rows.len() as f32);
+        Self { size, values, rows: rows.len() }
     }
 
     fn row(&self, index: usize) -> impl Iterator<Item = f64> {
@@ -41,11 +37,11 @@ impl Covariance {
     }
 }
 
-/// Takes each series' mean off it, and makes its missing values 0.
+/// Subtracts each series' mean, and sets its missing values to 0.
 fn centre(series: &mut [f32], length: usize) {
     let last = series.len() / length - 1;
-    let lanes: [&[f32]; SIDE_BY_SIDE] = std::array::from_fn(|lane| &series[lane.min(last) * length..][..length]);
-    let mut sums = [0.0; SIDE_BY_SIDE];
+    let lanes: [&[f32]; LANES] = std::array::from_fn(|lane| &series[lane.min(last) * length..][..length]);
+    let mut sums = [0.0; LANES];
     for row in 0..length {
         for (sum, lane) in sums.iter_mut().zip(lanes) {
             *sum += if lane[row].is_nan() { 0.0 } else { lane[row] };
@@ -57,7 +53,7 @@ fn centre(series: &mut [f32], length: usize) {
     }
 }
 
-/// What is left of every series once the chosen inputs are regressed out: a growing Cholesky factor.
+/// Each series' variance and covariance with the target, after the inputs so far are regressed out (by Cholesky).
 pub struct Regression<'a> {
     covariance: &'a Covariance,
     target: usize,
@@ -69,13 +65,8 @@ pub struct Regression<'a> {
 impl<'a> Regression<'a> {
     pub fn new(covariance: &'a Covariance, target: usize) -> Self {
         let variances = covariance.values.iter().step_by(covariance.size + 1).map(|&value| f64::from(value)).collect();
-        Self {
-            covariance,
-            target,
-            factor: Cholesky::default(),
-            variances,
-            with_target: covariance.row(target).collect(),
-        }
+        let with_target = covariance.row(target).collect();
+        Self { covariance, target, factor: Cholesky::default(), variances, with_target }
     }
 
     pub fn rows(&self) -> usize {

@@ -4,26 +4,26 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
-use levee_shared::{Role, Tap, Time, When};
+use levee_shared::{Tap, Time};
 
 use super::Setup;
 use super::columns::Columns;
 use super::context::FitContext;
-use super::grow::Grower;
+use super::generate::SpecGenerator;
 use super::incidents::{self, Departure};
 use crate::models::TrainingSet;
 
 /// Setting one incident aside can uncover another that it had masked.
 const ROUNDS: usize = 3;
-/// What fills more than this share of the history is a way of running the plant, and no incident.
+/// The most of the history that is set aside. Anything larger is a way of running the plant, not an incident.
 const MAX_SET_ASIDE: f32 = 0.2;
 
 #[derive(Default)]
 pub struct Screening {
     pub incidents: Vec<Range<usize>>,
-    /// What each check found in them.
+    /// The departures of single checks that make up those incidents.
     pub departures: Vec<Departure>,
-    /// What each check found of a change that lasts to the end of the history, and so is the new normal.
+    /// The departures that last to the end of the history, and so are the new normal.
     pub changes: Vec<Departure>,
 }
 
@@ -33,7 +33,7 @@ impl Screening {
         let mut screening = Self::default();
         for _ in 0..ROUNDS {
             let context = FitContext::new(data, columns, period, setup);
-            let checks = context.fit(Grower::new(columns, &context.sample.fitted).cover(1))?;
+            let checks = context.fit(SpecGenerator::new(columns, &context.sample.fitted).ranges_and_relations(1))?;
             let (mut found, changes) = incidents::find(&checks, columns, period);
             screening.changes.extend(changes);
             found.retain(|departure| {
@@ -62,18 +62,14 @@ impl Screening {
     }
 }
 
-/// Operators have accepted some of it, or the plant was stopped for most of it.
+/// Whether the rows overlap a time that the settings call normal, or the plant was stopped for most of them.
 fn is_known_normal(rows: &Range<usize>, context: &FitContext<'_>) -> bool {
     let FitContext { data, columns, setup, .. } = context;
     let [first, last] = [rows.start, rows.end - 1].map(|row| data.frames.times[columns.frames[row]]);
     let is_accepted = |&[from, to]: &[Time; 2]| from <= last && first <= to;
     let is_stopped = |flag: usize| {
-        let column = &columns.columns[flag];
-        let midway = (column.range[0].midpoint(column.range[1]) - column.shift) * column.gain;
-        let divide = columns.gate(flag, When::On).map_or(midway, |gate| gate.above);
-        2 * columns.series(Tap::now(flag))[rows.clone()].iter().filter(|&&value| value < divide).count() > rows.len()
+        let (values, threshold) = (&columns.series(Tap::now(flag))[rows.clone()], columns.columns[flag].on_threshold());
+        2 * values.iter().filter(|&&value| value < threshold).count() > rows.len()
     };
-    let mut flags =
-        (0..data.signals.len()).filter(|&signal| data.signals[signal].about.role == Some(Role::RunningFlag));
-    setup.settings.normal.iter().any(is_accepted) || flags.any(is_stopped)
+    setup.settings.normal.iter().any(is_accepted) || context.running_flags().any(is_stopped)
 }

@@ -8,16 +8,17 @@ use super::spec::Feature;
 use super::statistics::present;
 
 const MAX_FEATURES: usize = 6_000;
-const SHORTLIST: usize = 112;
-/// Inputs are picked in turn this often, which finds those that only matter beside others.
+const SHORTLIST_LENGTH: usize = 112;
+/// Steps of forward selection. They reveal features that help only in combination with others.
 const ROUNDS: usize = 16;
 
-pub struct Catalogue {
+/// Every candidate feature of the plant, and their covariance.
+pub struct FeatureCatalogue {
     features: Vec<Feature>,
     covariance: Covariance,
 }
 
-impl Catalogue {
+impl FeatureCatalogue {
     pub fn new(columns: &Columns, rows: &[usize]) -> Self {
         let mut features = Vec::new();
         for (signal, column) in columns.columns.iter().enumerate().filter(|(_, column)| !column.is_constant) {
@@ -28,7 +29,7 @@ impl Catalogue {
             }
         }
         // A very large plant does without the longest lags.
-        features.sort_by_key(|feature| feature.reach());
+        features.sort_by_key(|feature| feature.max_lag());
         features.truncate(MAX_FEATURES);
         let with_values = features.into_par_iter().map(|feature| (feature, feature.values(columns, rows)));
         let (features, series): (Vec<_>, Vec<_>) =
@@ -36,7 +37,8 @@ impl Catalogue {
         Self { covariance: Covariance::new(&series, |_| true), features }
     }
 
-    /// The likeliest first, and none of a `banned` signal.
+    /// The best features first, and none of a `banned` signal. A feature's merit is the most that it lowers the log
+    /// of the residual variance at any step, discounted for a long lag.
     pub fn shortlist(&self, signal: usize, banned: &[usize]) -> Vec<Feature> {
         let Some(target) = self.features.iter().position(|&feature| feature == Feature::level(signal, 0)) else {
             return Vec::new();
@@ -52,19 +54,19 @@ impl Catalogue {
             let mut regression = Regression::new(&self.covariance, target);
             for _ in 0..ROUNDS {
                 let floor = f64::from(super::select::MIN_RESIDUAL).powi(2);
-                let merit = |index: usize| {
-                    ((regression.variance() + floor) / (regression.variance_with(index) + floor)).ln()
-                        / (1 + self.features[index].reach() / 2) as f64
-                };
-                let scored: Vec<_> =
-                    (0..self.features.len()).filter(allowed).map(|index| (index, merit(index))).collect();
-                scored.iter().for_each(|&(index, merit)| merits[index] = merits[index].max(merit));
+                let mut scored: Vec<(usize, f64)> = Vec::new();
+                for index in (0..self.features.len()).filter(allowed) {
+                    let gain = ((regression.variance() + floor) / (regression.variance_with(index) + floor)).ln();
+                    let merit = gain / (1 + self.features[index].max_lag() / 2) as f64;
+                    merits[index] = merits[index].max(merit);
+                    scored.push((index, merit));
+                }
                 let Some(&(best, _)) = scored.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
                 regression.add(best);
             }
         }
         let mut ranked: Vec<_> = (0..self.features.len()).filter(|index| !is_banned(index)).collect();
         ranked.sort_by(|&a, &b| merits[b].total_cmp(&merits[a]));
-        ranked.into_iter().take(SHORTLIST).map(|index| self.features[index]).collect()
+        ranked.into_iter().take(SHORTLIST_LENGTH).map(|index| self.features[index]).collect()
     }
 }

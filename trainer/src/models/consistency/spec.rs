@@ -1,10 +1,10 @@
-//! What a check reads, before it has any weights.
+//! What a check reads and predicts, before it has any weights. A tap is one signal at one lag.
 
 use levee_shared::{Form, Gate, Tap};
 
 use super::columns::Columns;
 
-/// A signal's value some frames ago, or its change from an earlier value.
+/// A signal's value `lag` frames ago, minus its value `since_lag` frames ago if that is set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Feature {
     pub signal: usize,
@@ -27,7 +27,7 @@ impl Feature {
         [term(self.lag, 1.0)].into_iter().chain(self.since_lag.map(|lag| term(lag, -1.0)))
     }
 
-    pub fn reach(self) -> usize {
+    pub fn max_lag(self) -> usize {
         self.since_lag.unwrap_or(self.lag)
     }
 
@@ -58,19 +58,24 @@ pub struct CheckSpec {
     pub form: Form,
     pub target: Feature,
     pub inputs: Vec<Feature>,
-    /// In standardised units.
+    /// A two-state signal that selects one of two bands. Its threshold is in standardised units.
     pub gate: Option<Gate>,
-    /// Its position among the kinds in `forms`, which sets this. `None` for a range or a relation.
+    /// The index in `forms::KINDS`, which `forms::specs` fills in. `None` for a range or a relation.
     pub kind: Option<usize>,
 }
 
 impl CheckSpec {
-    /// The signal stays where it has always been, or has been in each state of the gate.
-    pub fn range(signal: usize, gate: Option<Gate>) -> Self {
-        Self { form: Form::Range, target: Feature::level(signal, 0), inputs: Vec::new(), gate, kind: None }
+    /// A check on the signal's present value, with no inputs and no gate.
+    pub fn new(form: Form, signal: usize) -> Self {
+        Self { form, target: Feature::level(signal, 0), inputs: Vec::new(), gate: None, kind: None }
     }
 
-    /// In order, each once.
+    /// The signal has one range of values where the gate applies, and another where it does not.
+    pub fn gated_range(signal: usize, gate: Gate) -> Self {
+        Self { gate: Some(gate), ..Self::new(Form::Range, signal) }
+    }
+
+    /// Every tap that the check reads, sorted and without duplicates.
     pub fn taps(&self) -> Vec<Tap> {
         let terms = self.inputs.iter().chain([&self.target]).flat_map(|feature| feature.terms());
         let mut taps: Vec<_> = terms.map(|(tap, _)| tap).chain(self.gate.into_iter().flat_map(Gate::taps)).collect();
@@ -79,8 +84,8 @@ impl CheckSpec {
         taps
     }
 
-    /// The signals that vouch for the target.
-    pub fn witnesses(&self) -> Vec<usize> {
+    /// The signals that the check reads apart from its target, the gate's included.
+    pub fn other_signals(&self) -> Vec<usize> {
         let mut signals: Vec<_> = self.taps().iter().map(|tap| tap.signal).collect();
         signals.retain(|&signal| signal != self.target.signal);
         signals.dedup();

@@ -20,17 +20,17 @@ pub fn quantiles<const N: usize>(values: &mut [f32], shares: [f32; N]) -> [f32; 
     })
 }
 
-/// The share of a series' variance that lies between its `blocks` stretches.
-pub fn between_blocks(values: &[f32], blocks: usize) -> f32 {
+/// The share of a series' variance that lies between the means of `blocks` consecutive blocks.
+pub fn between_block_share(values: &[f32], blocks: usize) -> f32 {
     let means = values.chunks(values.len().div_ceil(blocks).max(1)).map(|block| moments(block.iter().copied()).0);
     let ((_, between), (_, total)) = (moments(means), moments(values.iter().copied()));
     if total > 0.0 { (between / total).powi(2).min(1.0) } else { 0.0 }
 }
 
-/// For how many frames a series remembers itself: its length over the independent values in it.
+/// In frames: the series' length over its effective sample size, by batch means at three block sizes.
 pub fn autocorrelation_time(values: &[f32]) -> f32 {
     let values: Vec<_> = present(values).collect();
-    let by_blocks = |blocks| (values.len() / blocks) as f32 * between_blocks(&values, blocks);
+    let by_blocks = |blocks| (values.len() / blocks) as f32 * between_block_share(&values, blocks);
     [8, 24, 72].map(by_blocks).into_iter().fold(1.0, f32::max)
 }
 

@@ -1,7 +1,7 @@
-//! Which signals the history has shown in full, and which may yet go where it has not.
+//! Finds the unsteady signals: those that drift with the weather, the water or a sensor's age.
 //!
-//! Limits that hug the history suit physics. Where signals drift with the weather, the water or a sensor's age, the
-//! next month is always a little outside the last, and only a sudden or large departure is worth an alarm.
+//! Next month such a signal will lie a little outside its history. So its checks are *drift-tolerant* ("soft" in the
+//! docs): they have a wider band, and fail only on a departure that is large and lasts a few frames.
 
 use super::columns::Columns;
 use super::spec::CheckSpec;
@@ -25,8 +25,8 @@ impl Steadiness {
         spec.taps().iter().any(|tap| self.is_unsteady[tap.signal])
     }
 
-    /// In an unsteady plant a signal by itself is soft too: no law holds it where it has been.
-    pub fn is_soft(&self, spec: &CheckSpec) -> bool {
-        self.reads_unsteady(spec) || (self.is_plant_unsteady && spec.witnesses().is_empty())
+    /// In an unsteady plant every check on a single signal is drift-tolerant, since any signal may drift next.
+    pub fn is_drift_tolerant(&self, spec: &CheckSpec) -> bool {
+        self.reads_unsteady(spec) || (self.is_plant_unsteady && spec.other_signals().is_empty())
     }
 }

@@ -1,4 +1,4 @@
-//! What an engineer should know about a newly trained detector.
+//! The text that `levee train` prints about a newly trained detector.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -9,11 +9,11 @@ use levee_shared::{Manifest, Signal};
 
 use super::columns::Columns;
 use super::coverage::Coverage;
-use super::drill::MAX_ACCOMPLICES;
+use super::drill::MAX_EXTRA_SIGNALS;
 use super::forecast;
-use super::harden::Drills;
+use super::forward_replay::ReplayAlarms;
+use super::harden::DrillCounts;
 use super::incidents::Departure;
-use super::rehearsal::Replay;
 use super::screening::Screening;
 use super::statistics::{present, runs};
 
@@ -27,9 +27,9 @@ pub struct Summary<'a> {
     pub columns: &'a Columns,
     pub history: &'a Frames,
     pub period: Duration,
-    pub replay: Option<&'a Replay>,
+    pub replay: Option<&'a ReplayAlarms>,
     pub screening: &'a Screening,
-    pub drills: Drills,
+    pub drills: DrillCounts,
     pub coverage: &'a [Coverage],
 }
 
@@ -40,10 +40,10 @@ impl Summary<'_> {
         let (frames, period) = (self.columns.known_rows.len(), spell_duration(self.period));
         let mut lines = vec![format!("Learnt {checks} on {signals} from {frames} frames, one every {period}.")];
         lines.extend(self.screening());
-        let absurd = self.manifest.signals.iter().zip(&self.columns.columns).filter(|(_, column)| column.absurd > 0);
-        lines.extend(absurd.map(|(signal, column)| {
-            format!("Left out as absurd: {} of the values of {}.", column.absurd, signal.name)
-        }));
+        for (signal, column) in self.manifest.signals.iter().zip(&self.columns.columns) {
+            let (name, count) = (&signal.name, column.placeholders_removed);
+            lines.extend((count > 0).then(|| format!("Left out as absurd: {count} of the values of {name}.")));
+        }
         lines.extend(self.drills());
         lines.extend(self.stuck_sensors());
         lines.extend(forecast::lines(self.replay, &self.manifest.signals, self.period));
@@ -96,8 +96,8 @@ impl Summary<'_> {
     }
 
     fn drills(&self) -> Option<String> {
-        let Drills { faults, hidden, checks_added } = self.drills;
-        let held = MAX_ACCOMPLICES.min(self.coverage.len() - 1) + 1;
+        let DrillCounts { faults, hidden, checks_added } = self.drills;
+        let held = MAX_EXTRA_SIGNALS.min(self.coverage.len() - 1) + 1;
         (faults > 0 && held > 1).then(|| {
             format!(
                 "An attacker who holds {held} signals could hide {hidden} of {faults} simulated faults. \
@@ -107,7 +107,7 @@ impl Summary<'_> {
         })
     }
 
-    /// Measurements that gave one value for a long time in a row. A flow that rests at 0 time and again is sound.
+    /// Measurements that gave one value for a long time in a row. A flow that rests at 0 time and again is not stuck.
     fn stuck_sensors(&self) -> Option<String> {
         let frames = self.columns.known_rows.len() as f32;
         let stuck = |(index, signal): (usize, &Signal)| {
@@ -129,11 +129,11 @@ impl Summary<'_> {
         let name = |signal: usize| self.manifest.signals[signal].name.as_str();
         let varies = |&signal: &usize| !self.columns.columns[signal].is_constant;
         let (mut varying, constant): (Vec<_>, Vec<_>) = (0..self.coverage.len()).partition(varies);
-        varying.sort_by_key(|&signal| self.coverage[signal].accomplices.as_ref().map_or(usize::MAX, Vec::len));
+        varying.sort_by_key(|&signal| self.coverage[signal].hitting_set.as_ref().map_or(usize::MAX, Vec::len));
         let width = varying.iter().map(|&signal| name(signal).chars().count()).fold("Signal".len(), usize::max);
         let row = |&signal: &usize| {
-            let Coverage { unseen_bias, accomplices } = &self.coverage[signal];
-            let group = match accomplices.as_deref() {
+            let Coverage { unseen_bias, hitting_set } = &self.coverage[signal];
+            let group = match hitting_set.as_deref() {
                 None => "more than 5 others".to_owned(),
                 Some([]) => "nothing else (weakly covered)".to_owned(),
                 Some([only]) => format!("{} (weakly covered)", name(*only)),

@@ -24,13 +24,9 @@ fn tank(frames: usize, seed: u64) -> TrainingSet {
     let (mut history, mut level, mut pump, mut temperature) = (Frames::new(5), 2.0, 0.0, 20.0);
     for hour in 0..frames {
         level += 0.5 * pump - 0.2 + noise(0.03);
-        pump = if level < 1.0 {
-            1.0
-        } else if level > 4.0 {
-            0.0
-        } else {
-            pump
-        };
+        if !(1.0..=4.0).contains(&level) {
+            pump = f32::from(level < 1.0);
+        }
         temperature += noise(0.05);
         let values =
             [level + noise(0.01), pump, 30.0 + level + 2.0 * pump * level.sqrt() + noise(0.02), 0.0, temperature];
@@ -38,14 +34,9 @@ fn tank(frames: usize, seed: u64) -> TrainingSet {
         history
             .push(&Frame { time, values: &values, skipped: if hour == 0 { Frame::RESTART } else { 0 } }, Label::Normal);
     }
-    let kinds = [
-        ("level", Kind::Analog),
-        ("pump", Kind::Switch),
-        ("pressure", Kind::Analog),
-        ("spare", Kind::Switch),
-        ("temperature", Kind::Analog),
-    ];
-    let signals = kinds.map(|(name, kind)| Signal::new(name, kind, 0.0, 1.0)).into();
+    let kind = |name: &str| if matches!(name, "pump" | "spare") { Kind::Switch } else { Kind::Analog };
+    let names = ["level", "pump", "pressure", "spare", "temperature"];
+    let signals = names.map(|name| Signal::new(name, kind(name), 0.0, 1.0)).into();
     TrainingSet { signals, period: Some(Duration::from_hours(1)), frames: history, ..TrainingSet::default() }
 }
 
@@ -133,7 +124,7 @@ fn drills_add_checks_that_leave_an_attacker_fewer_faults_to_hide() {
         let (file, signals) = (train(&history, &config).unwrap().file, Vec::from_iter(0..history.signals.len()));
         let fresh = plant::simulate(2, 10, false).frames;
         let outcomes = drill::drill(&file, &fresh, &signals, &mut rng(7, 0)).unwrap();
-        outcomes.iter().map(|breach| breach.as_ref().map_or(9, |breach| breach.signals.len())).sum::<usize>()
+        outcomes.iter().map(|fault| fault.as_ref().map_or(9, |fault| fault.signals.len())).sum::<usize>()
     });
     assert!(after > before, "the attacker needs {after} signals in all, and needed {before}");
 }

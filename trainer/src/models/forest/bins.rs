@@ -6,7 +6,7 @@ use rayon::prelude::*;
 pub(super) type Bin = u8;
 pub(super) const BINS: usize = 256;
 /// Edges are placed from at most this many rows.
-const SAMPLE: usize = 200_000;
+const MAX_SAMPLED_ROWS: usize = 200_000;
 
 /// Rows with the same bins and label.
 pub(super) struct Group {
@@ -26,7 +26,7 @@ pub(super) struct Binned {
 
 impl Binned {
     pub fn new(values: &[f32], width: usize, is_attack: &[bool]) -> Self {
-        let stride = width * is_attack.len().div_ceil(SAMPLE);
+        let stride = width * is_attack.len().div_ceil(MAX_SAMPLED_ROWS);
         let column = |column| values[column..].iter().step_by(stride).copied();
         let edges: Vec<_> = (0..width).into_par_iter().map(|index| edges(column(index))).collect();
         let mut all_bins = vec![0; values.len()];
@@ -64,7 +64,7 @@ fn edges(column: impl Iterator<Item = f32>) -> Vec<f32> {
     let mut sorted: Vec<_> = column.filter(|value| !value.is_nan()).collect();
     sorted.sort_unstable_by(f32::total_cmp);
     let runs: Vec<_> = sorted.chunk_by(f32::eq).map(|run| (run[0], run.len())).collect();
-    // Each cut starts a bin of its own, so larger bins mean no more cuts.
+    // A larger capacity never gives more cuts, so bisection finds the smallest that needs at most `BINS` bins.
     let cuts = |capacity: usize| {
         let mut held = 0;
         runs.windows(2).filter(move |pair| {

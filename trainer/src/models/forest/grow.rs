@@ -1,4 +1,4 @@
-//! Grows one tree on its bag.
+//! Grows one tree on its bootstrap sample (its bag).
 
 use levee_onnx::forest::{Growth, MAX_LEAVES, Tree};
 use rand::prelude::*;
@@ -7,17 +7,17 @@ use rand::rngs::Xoshiro256PlusPlus;
 use super::Settings;
 use super::bag::bag;
 use super::bins::Binned;
-use super::split::{Sample, Splitter, Tally};
+use super::split::{BagEntry, Splitter, Tally};
 
 /// For all trees together. It keeps the model file within its size limit.
 const MAX_FOREST_LEAVES: usize = 3_000_000;
 
 /// A node that has yet to be split or made a leaf.
-struct Bud<'a> {
-    samples: &'a mut [Sample],
+struct OpenNode<'a> {
+    samples: &'a mut [BagEntry],
     tally: Tally,
     depth: usize,
-    /// Those not yet known to be constant here.
+    /// The columns that are not yet known to be constant in this node.
     columns: Vec<u16>,
 }
 
@@ -31,32 +31,29 @@ pub(super) fn grow(data: &Binned, settings: &Settings, seed: u64) -> Option<Tree
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(!seed);
     let mut splits_left = MAX_LEAVES.min(MAX_FOREST_LEAVES / settings.trees) - 1;
     let tally = samples.iter().fold(Tally::default(), |sum, sample| sum + sample.tally);
-    Tree::unfold(
-        Bud { samples: &mut samples, tally, depth: 0, columns },
-        |Bud { samples, tally, depth, mut columns }| {
-            let is_mixed = (1..tally.rows()).contains(&tally.attacks());
-            let may_split = is_mixed && splits_left > 0 && settings.max_depth.is_none_or(|most| depth < most);
-            let Some(split) = may_split.then(|| splitter.best(samples, tally, &mut columns, &mut rng)).flatten() else {
-                return Some(Growth::Leaf(tally.attacks() as f32 / tally.rows() as f32));
-            };
-            splits_left -= 1;
-            let (low, high) =
-                partition(samples, &mut spare, |sample| data.row(sample.group)[split.column] <= split.bin);
-            Some(Growth::Split {
-                input: split.column,
-                threshold: data.edges[split.column][usize::from(split.bin)],
-                low: Bud { samples: low, tally: split.low, depth: depth + 1, columns: columns.clone() },
-                high: Bud { samples: high, tally: tally - split.low, depth: depth + 1, columns },
-            })
-        },
-    )
+    let root = OpenNode { samples: &mut samples, tally, depth: 0, columns };
+    Tree::unfold(root, |OpenNode { samples, tally, depth, mut columns }| {
+        let is_mixed = (1..tally.rows()).contains(&tally.attacks());
+        let may_split = is_mixed && splits_left > 0 && settings.max_depth.is_none_or(|most| depth < most);
+        let Some(split) = may_split.then(|| splitter.best(samples, tally, &mut columns, &mut rng)).flatten() else {
+            return Some(Growth::Leaf(tally.attacks() as f32 / tally.rows() as f32));
+        };
+        splits_left -= 1;
+        let (low, high) = partition(samples, &mut spare, |sample| data.row(sample.group)[split.column] <= split.bin);
+        Some(Growth::Split {
+            input: split.column,
+            threshold: data.edges[split.column][usize::from(split.bin)],
+            low: OpenNode { samples: low, tally: split.low, depth: depth + 1, columns: columns.clone() },
+            high: OpenNode { samples: high, tally: tally - split.low, depth: depth + 1, columns },
+        })
+    })
 }
 
 /// The tree's bag; or every row, where there are so few that none was drawn.
-fn draw_samples(data: &Binned, seed: u64) -> Vec<Sample> {
+fn draw_samples(data: &Binned, seed: u64) -> Vec<BagEntry> {
     let sample =
-        |group: usize, times| Sample { group: group as u32, tally: Tally::new(times, data.groups[group].is_attack) };
-    let (mut samples, mut count) = (vec![Sample::default(); data.groups.len()], 0);
+        |group: usize, times| BagEntry { group: group as u32, tally: Tally::new(times, data.groups[group].is_attack) };
+    let (mut samples, mut count) = (vec![BagEntry::default(); data.groups.len()], 0);
     for (group, draw) in bag(&data.groups, seed).enumerate() {
         samples[count] = sample(group, draw.times);
         count += usize::from(draw.times > 0);
@@ -68,12 +65,12 @@ fn draw_samples(data: &Binned, seed: u64) -> Vec<Sample> {
     samples
 }
 
-/// Keeps the order, so that rows are always read forwards, and writes to both sides to spare a branch.
+/// A stable partition, so that rows are always read forwards. It writes to both sides to avoid a branch.
 fn partition<'a>(
-    samples: &'a mut [Sample],
-    spare: &mut [Sample],
-    goes_low: impl Fn(&Sample) -> bool,
-) -> (&'a mut [Sample], &'a mut [Sample]) {
+    samples: &'a mut [BagEntry],
+    spare: &mut [BagEntry],
+    goes_low: impl Fn(&BagEntry) -> bool,
+) -> (&'a mut [BagEntry], &'a mut [BagEntry]) {
     let mut lows = 0;
     for index in 0..samples.len() {
         let sample = samples[index];

@@ -1,4 +1,4 @@
-//! A random forest for labelled rows, grown from histograms, and the attack that knows its trees.
+//! A random forest for labelled rows, grown from histograms.
 
 mod bag;
 mod bins;
@@ -43,7 +43,7 @@ pub fn fit(rows: &[f32], width: usize, is_attack: &[bool], settings: &Settings, 
     Ok(fit_binned(rows, width, is_attack, settings, seed)?.0)
 }
 
-/// As [`fit`], and for each row its probability of attack by the trees that did not draw it (0.5 if all did).
+/// As [`fit`], with each row's probability of attack by the trees that did not draw it (0.5 if all did).
 pub fn fit_with_out_of_bag(
     rows: &[f32],
     width: usize,

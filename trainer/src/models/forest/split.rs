@@ -6,12 +6,11 @@ use rand::prelude::*;
 
 use super::bins::{BINS, Bin, Binned};
 
-/// Columns that one pass over a node's rows counts.
-const AT_ONCE: usize = 6;
+const COLUMNS_PER_PASS: usize = 6;
 /// With fewer samples than this, reading their bins again is quicker than looking through every bin.
-const FEW: usize = BINS / 2;
+const FEW_SAMPLES: usize = BINS / 2;
 
-/// Rows in the low half and attacks among them in the high half, so that one addition counts both.
+/// Rows in the low 32 bits and the attacks among them in the high 32, so that one addition counts both.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Tally(u64);
 
@@ -47,7 +46,7 @@ impl Sub for Tally {
 
 /// A group of rows in a tree's bag.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Sample {
+pub(super) struct BagEntry {
     pub group: u32,
     pub tally: Tally,
 }
@@ -66,25 +65,25 @@ pub(super) struct Splitter<'a> {
     columns_per_split: usize,
     min_leaf: u32,
     /// Empty between searches.
-    histograms: Box<[[Tally; BINS]; AT_ONCE]>,
+    histograms: Box<[[Tally; BINS]; COLUMNS_PER_PASS]>,
 }
 
 impl<'a> Splitter<'a> {
     pub fn new(data: &'a Binned, columns_per_split: usize, min_leaf: u32) -> Self {
-        Self { data, columns_per_split, min_leaf, histograms: Box::new([[Tally::default(); BINS]; AT_ONCE]) }
+        Self { data, columns_per_split, min_leaf, histograms: Box::new([[Tally::default(); BINS]; COLUMNS_PER_PASS]) }
     }
 
     /// Columns that turn out to be constant here do not count as tried, and are taken out of `columns`.
     pub fn best(
         &mut self,
-        samples: &[Sample],
+        samples: &[BagEntry],
         total: Tally,
         columns: &mut Vec<u16>,
         rng: &mut impl Rng,
     ) -> Option<Split> {
         let (mut best, mut tried) = (None, 0);
         while tried < self.columns_per_split.min(columns.len()) {
-            let count = AT_ONCE.min(self.columns_per_split.min(columns.len()) - tried);
+            let count = COLUMNS_PER_PASS.min(self.columns_per_split.min(columns.len()) - tried);
             for place in tried..tried + count {
                 let drawn = rng.random_range(place..columns.len());
                 columns.swap(place, drawn);
@@ -112,8 +111,8 @@ impl<'a> Splitter<'a> {
         best
     }
 
-    /// Several columns at once, since additions to one bin have to wait for each other.
-    fn count<const COLUMNS: usize>(&mut self, samples: &[Sample], columns: &[u16]) {
+    /// Fills several histograms in one pass, so that the CPU can overlap their additions.
+    fn count<const COLUMNS: usize>(&mut self, samples: &[BagEntry], columns: &[u16]) {
         let (data, histograms) = (self.data, &mut *self.histograms);
         let columns: [usize; COLUMNS] = std::array::from_fn(|index| usize::from(columns[index]));
         for sample in samples {
@@ -130,18 +129,18 @@ impl<'a> Splitter<'a> {
         &mut self,
         histogram: usize,
         column: usize,
-        samples: &[Sample],
+        samples: &[BagEntry],
         total: Tally,
         best: &mut Option<Split>,
     ) -> bool {
         let (data, histogram) = (self.data, &mut self.histograms[histogram]);
-        let bin_of = |sample: &Sample| usize::from(data.row(sample.group)[column]);
+        let bin_of = |sample: &BagEntry| usize::from(data.row(sample.group)[column]);
         if histogram[bin_of(&samples[0])] == total {
             histogram[bin_of(&samples[0])] = Tally::default();
             return false;
         }
         let mut occupied = [0u64; BINS / 64];
-        if samples.len() < FEW {
+        if samples.len() < FEW_SAMPLES {
             samples.iter().map(bin_of).for_each(|bin| occupied[bin / 64] |= 1 << (bin % 64));
         } else {
             for (word, tallies) in occupied.iter_mut().zip(histogram[..=data.edges[column].len()].chunks(64)) {

@@ -1,48 +1,48 @@
-//! Whether a residual drifts, and how a baseline is to follow it.
+//! Decides whether a residual drifts, and sets up the baseline, a slow EWMA, that its band then follows.
 
 use levee_shared::Drift;
 
 use crate::models::consistency::fitted::Residuals;
-use crate::models::consistency::statistics::{between_blocks, moments, present, quantiles};
-use crate::models::consistency::tuning::{DRIFT_SHARES, START_SLACK, Scales, WANDER_QUANTILE};
+use crate::models::consistency::statistics::{between_block_share, moments, present, quantiles};
+use crate::models::consistency::tuning::{DRIFT_BLOCKS, DRIFT_SHARES, RANDOM_WALK_QUANTILE, START_SLACK, TimeScales};
 
 /// A residual split into a slow baseline and what is left.
-pub struct Followed {
+pub struct Detrended {
     pub drift: Drift,
-    pub departures: Residuals,
+    pub remainder: Residuals,
     /// The furthest that the baseline went from 0.
-    pub peak: f32,
+    pub max_offset: f32,
 }
 
-/// `None` for a residual that holds still through the whole history: that is physics, and must not adapt.
-/// One that `is_suspect` ties drifting signals together, and may have held only while they drifted alike.
-pub fn follow(residuals: &Residuals, floor: f32, is_suspect: bool, scales: &Scales) -> Option<Followed> {
+/// `None` for a residual whose mean is constant through the history: its band must stay fixed. A relation that
+/// `may_be_spurious` reads drifting signals and may hold only while they drift alike, so it always gets a baseline.
+pub fn detrend(residuals: &Residuals, floor: f32, may_be_spurious: bool, scales: &TimeScales) -> Option<Detrended> {
     let centred = centred(residuals);
     let values: Vec<_> = present(&centred).collect();
-    let (share, (_, deviation)) = (between_blocks(&values, 8), moments(values.iter().copied()));
-    let is_visible = share.sqrt() * deviation > floor / 2.0;
-    let [strong, weak] = scales.follow_frames;
+    let (share, (_, deviation)) = (between_block_share(&values, DRIFT_BLOCKS), moments(values.iter().copied()));
+    let is_above_noise = share.sqrt() * deviation > floor / 2.0;
+    let [strong, weak] = scales.baseline_frames;
     let frames = match share {
-        _ if is_suspect => strong,
-        _ if !is_visible => return None,
+        _ if may_be_spurious => strong,
+        _ if !is_above_noise => return None,
         share if share > DRIFT_SHARES[0] => strong,
         share if share > DRIFT_SHARES[1] => weak,
         _ => return None,
     };
     let baselines = baselines(&centred, frames);
-    let peak = present(&baselines).fold(0.0, |peak: f32, baseline| peak.max(baseline.abs()));
+    let max_offset = present(&baselines).fold(0.0, |max: f32, baseline| max.max(baseline.abs()));
     let drift = Drift {
         rate: frames.recip(),
         anchor_rate: scales.anchor_frames.max(frames).recip(),
-        wander: wander(&baselines, [frames, 4.0 * frames].map(|frames| frames as usize)),
-        start_slack: START_SLACK * peak,
+        wander: random_walk_step(&baselines, [frames, 4.0 * frames].map(|frames| frames as usize)),
+        start_slack: START_SLACK * max_offset,
         advisory_limit: 0.0,
     };
     let values = residuals.values.iter().zip(&baselines).map(|(value, baseline)| value - baseline).collect();
-    Some(Followed { drift, departures: Residuals { values, gated: residuals.gated.clone() }, peak })
+    Some(Detrended { drift, remainder: Residuals { values, gated: residuals.gated.clone() }, max_offset })
 }
 
-/// Each residual less the mean of its gate's state, with the wildest pulled in.
+/// Each residual, winsorised at 0.5% on either side, minus the mean of its gate's state.
 fn centred(residuals: &Residuals) -> Vec<f32> {
     let sampled = residuals.sampled();
     let usual = [false, true].map(|state| {
@@ -60,24 +60,21 @@ fn centred(residuals: &Residuals) -> Vec<f32> {
 /// For each row, the EWMA over `frames` of the values before it; NaN where the value is.
 pub fn baselines(values: &[f32], frames: f32) -> Vec<f32> {
     let mut baseline = moments(present(values).take(frames as usize)).0;
-    let follow = |&value: &f32| {
-        if value.is_nan() {
-            return value;
-        }
-        let before = baseline;
+    let mut baselines = values.to_vec();
+    for slot in baselines.iter_mut().filter(|value| !value.is_nan()) {
+        let value = std::mem::replace(slot, baseline);
         baseline += (value - baseline) / frames;
-        before
-    };
-    values.iter().map(follow).collect()
+    }
+    baselines
 }
 
-/// How far a baseline moves in one frame, as the random walk that would match its large moves over any of `lags`.
-pub fn wander<const N: usize>(baselines: &[f32], lags: [usize; N]) -> f32 {
+/// The step per frame of a random walk that covers the baseline's large moves over each of `lags`.
+pub fn random_walk_step<const N: usize>(baselines: &[f32], lags: [usize; N]) -> f32 {
     let over = |lag: usize| {
         let lag = lag.clamp(1, (baselines.len() / 2).max(1));
         let pairs = baselines.iter().zip(&baselines[lag..]).step_by(baselines.len().div_ceil(4_096));
         let mut moves: Vec<_> = pairs.map(|(from, to)| (to - from).abs()).filter(|size| !size.is_nan()).collect();
-        quantiles(&mut moves, [WANDER_QUANTILE])[0] / (lag as f32).sqrt()
+        quantiles(&mut moves, [RANDOM_WALK_QUANTILE])[0] / (lag as f32).sqrt()
     };
     lags.map(over).into_iter().fold(0.0, f32::max)
 }

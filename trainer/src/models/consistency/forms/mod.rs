@@ -1,4 +1,8 @@
-//! The kinds of check. To add one, write a module with a [`CheckKind`] and list it in [`KINDS`].
+//! The kinds of check. To add one, write a module with a [`CheckKind`] and list it in [`KINDS`]; `step` is an example.
+//!
+//! A kind lists its checks as specs. Training fits each spec by regression, so that its output is the residual: the
+//! target minus its prediction, in standard deviations of the target's signal. With no inputs the prediction is the
+//! mean. The kind then sets limits on that residual at every candidate margin, and training picks one margin for all.
 
 mod balance;
 mod drift;
@@ -7,21 +11,21 @@ mod residual;
 mod step;
 mod tails;
 
-pub use self::balance::drop_coincidences;
-pub use self::dwell::leave_ends_to_set_points;
-use super::calibrate::{Ladder, Rung};
+pub use self::balance::drop_relations_between_tanks;
+pub use self::dwell::unlimit_states_ended_by_set_points;
+use super::calibrate::{CheckLimits, LimitsByMargin};
 use super::context::FitContext;
 use super::fitted::Fitted;
 use super::spec::CheckSpec;
 
-/// Ranges and relations are not here, since the `Grower` chooses those as a set.
+/// Ranges and relations are not listed: `SpecGenerator` chooses them together, and `residual` calibrates them.
 const KINDS: &[CheckKind] = &[step::KIND, dwell::KIND, balance::KIND];
 
 struct CheckKind {
-    /// What each of its checks reads. A spec's `Form` tells the judge and the explanations what the output means.
+    /// Lists the checks to fit. A spec's `Form` tells the judge and the explanations what the residual means.
     specs: fn(&FitContext<'_>) -> Vec<CheckSpec>,
     /// Sets a fitted check's limits, as [`residual::calibrate`] does for most. `None` drops the check.
-    calibrate: fn(&Fitted, &FitContext<'_>) -> Option<Ladder>,
+    calibrate: fn(&Fitted, &FitContext<'_>) -> Option<LimitsByMargin>,
 }
 
 pub fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
@@ -32,7 +36,7 @@ pub fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
     specs
 }
 
-pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<Ladder> {
+pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<LimitsByMargin> {
     match check.spec.kind {
         Some(position) => (KINDS[position].calibrate)(check, context),
         None => residual::calibrate(check, context),

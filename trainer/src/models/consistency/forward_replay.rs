@@ -1,7 +1,6 @@
-//! Trains on the earlier part of the history and replays the later part, with nothing set aside.
+//! Trains on the earlier part of the history and replays the later part, incidents included.
 //!
-//! Blocks that are held out from the middle of a history flatter a check, since their neighbours were in training.
-//! Only judging the future by the past shows what going live will be like.
+//! Cross-validation is optimistic, since a held-out block's neighbours were in training. This test is not.
 
 use anyhow::Result;
 use levee_history::{Frames, Label};
@@ -11,22 +10,22 @@ use levee_shared::{Change, Time};
 use super::calibrate::Margin;
 use super::columns::Columns;
 use super::context::FitContext;
-use super::grow::Grower;
+use super::generate::SpecGenerator;
 use super::screening::Screening;
-use super::tuning::{MIN_FRAMES, REHEARSAL_DEPTH, REHEARSAL_SHARE};
+use super::tuning::{MIN_FRAMES, REPLAY_DEPTH, REPLAY_SHARE};
 use crate::models::TrainingSet;
 use crate::scoring::Scorer;
 
-/// An alarm that is younger when the history ends may yet pass.
+/// An alarm that is open at the end of the history is_counted as a lasting change if it is this many frames old.
 const MIN_CHANGE_FRAMES: usize = 32;
 
-/// What a model of the earlier history made of the later.
-pub struct Replay {
+/// The alarms that a model of the earlier history raised on the later.
+pub struct ReplayAlarms {
     /// The frames that were replayed and could be judged, not counting those labelled as attacks.
     pub frames: usize,
     pub frames_in_alarm: usize,
     pub alarms: usize,
-    /// With the lasting ones.
+    /// `alarms` plus those of lasting changes.
     all_alarms: usize,
     /// For each signal, the alarms in which it was the first suspect.
     pub alarms_by_signal: Vec<usize>,
@@ -37,9 +36,9 @@ pub struct Replay {
 
 /// The least margin from `least` up that keeps the replay within the budget, and the replay at that margin.
 /// `None` if the history is too short to split.
-pub fn rehearse(whole: &FitContext<'_>, screening: &Screening, least: Margin) -> Result<Option<(Margin, Replay)>> {
+pub fn run(whole: &FitContext<'_>, screening: &Screening, least: Margin) -> Result<Option<(Margin, ReplayAlarms)>> {
     let FitContext { data, columns, period, setup, .. } = *whole;
-    let earlier_rows = (columns.known_rows.len() as f32 * (1.0 - REHEARSAL_SHARE)) as usize;
+    let earlier_rows = (columns.known_rows.len() as f32 * (1.0 - REPLAY_SHARE)) as usize;
     if earlier_rows < MIN_FRAMES {
         return Ok(None);
     }
@@ -54,14 +53,13 @@ pub fn rehearse(whole: &FitContext<'_>, screening: &Screening, least: Margin) ->
     let later = data.frames.select(split..data.frames.len());
     let mut earlier_columns = Columns::new(&earlier.signals, &earlier.frames, setup.seed);
     let rows = earlier_columns.rows();
-    screening
-        .incidents
-        .iter()
-        .for_each(|incident| earlier_columns.set_aside(&(incident.start.min(rows)..incident.end.min(rows))));
+    for incident in &screening.incidents {
+        earlier_columns.set_aside(&(incident.start.min(rows)..incident.end.min(rows)));
+    }
 
     let context = FitContext::new(&earlier, &earlier_columns, period, setup);
-    let mut grower = Grower::new(&earlier_columns, &context.sample.fitted);
-    let checks = context.learn(&mut grower, context.depth().min(REHEARSAL_DEPTH))?;
+    let mut generator = SpecGenerator::new(&earlier_columns, &context.sample.fitted);
+    let checks = context.learn(&mut generator, context.depth().min(REPLAY_DEPTH))?;
     if checks.is_empty() {
         return Ok(None);
     }
@@ -71,15 +69,15 @@ pub fn rehearse(whole: &FitContext<'_>, screening: &Screening, least: Margin) ->
 
 fn choose_margin(
     least: Margin,
-    replay_at: impl Fn(Margin) -> Result<Replay>,
+    replay_at: impl Fn(Margin) -> Result<ReplayAlarms>,
     allowed: impl Fn(usize) -> f64,
-) -> Result<(Margin, Replay)> {
+) -> Result<(Margin, ReplayAlarms)> {
     let first = replay_at(least)?;
     let allowed = allowed(first.frames);
     if least == Margin::WIDEST || first.all_alarms as f64 <= allowed {
         return Ok((least, first));
     }
-    // What the widest margin still alarms on is real, and widening for it would only blind the rest.
+    // Alarms that remain at the widest margin are real events, so they do not count against the budget.
     let widest = replay_at(Margin::WIDEST)?;
     if first.all_alarms as f64 <= widest.all_alarms as f64 + allowed {
         return Ok((least, first));
@@ -93,8 +91,7 @@ fn choose_margin(
     Ok((Margin::WIDEST, widest))
 }
 
-/// One alarm of a replay.
-struct Raised {
+struct RaisedAlarm {
     onset: Time,
     reason: String,
     suspect: Option<usize>,
@@ -104,31 +101,32 @@ struct Raised {
     is_open: bool,
 }
 
-fn replay(file: &ModelFile, frames: &Frames) -> Result<Replay> {
+fn replay(file: &ModelFile, frames: &Frames) -> Result<ReplayAlarms> {
     let (model, mut labels) = (Model::new(file)?, frames.labels.iter());
-    let (mut raised, mut judged_frames): (Vec<Raised>, _) = (Vec::new(), 0);
+    let (mut raised, mut judged_frames): (Vec<RaisedAlarm>, _) = (Vec::new(), 0);
     Scorer::new(&model).score(frames, |judged| {
-        let counts = labels.next() != Some(&Label::Attack) && judged.score.is_some();
-        judged_frames += usize::from(counts);
+        let is_counted = labels.next() != Some(&Label::Attack) && judged.score.is_some();
+        judged_frames += usize::from(is_counted);
         let newest = judged.judge.alarms().rfind(|alarm| alarm.is_active()).map(|alarm| alarm.onset);
         for alarm in judged.judge.alarms() {
-            if counts && alarm.change == Some(Change::Raised) {
+            if is_counted && alarm.change == Some(Change::Raised) {
                 let reason = alarm.finding.map(|finding| finding.describe(&file.manifest)).unwrap_or_default();
                 let (onset, suspect) = (alarm.onset, alarm.causes().next());
-                raised.push(Raised { onset, reason, suspect, frame: judged_frames, frames_in_alarm: 0, is_open: true });
+                let frame = judged_frames;
+                raised.push(RaisedAlarm { onset, reason, suspect, frame, frames_in_alarm: 0, is_open: true });
             }
             if let Some(known) = raised.iter_mut().rfind(|known| known.onset == alarm.onset) {
-                known.frames_in_alarm += usize::from(counts && newest == Some(alarm.onset));
+                known.frames_in_alarm += usize::from(is_counted && newest == Some(alarm.onset));
                 known.is_open = alarm.is_open();
             }
         }
         Ok(())
     })?;
-    let is_lasting = |alarm: &Raised| alarm.is_open && judged_frames - alarm.frame >= MIN_CHANGE_FRAMES;
+    let is_lasting = |alarm: &RaisedAlarm| alarm.is_open && judged_frames - alarm.frame >= MIN_CHANGE_FRAMES;
     let (lasting, passing): (Vec<_>, Vec<_>) = raised.into_iter().partition(is_lasting);
     let mut alarms_by_signal = vec![0; frames.width];
     passing.iter().filter_map(|alarm| alarm.suspect).for_each(|signal| alarms_by_signal[signal] += 1);
-    Ok(Replay {
+    Ok(ReplayAlarms {
         frames: judged_frames,
         frames_in_alarm: passing.iter().map(|alarm| alarm.frames_in_alarm).sum(),
         alarms: passing.len(),
