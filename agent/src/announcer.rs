@@ -91,7 +91,7 @@ impl Announcer {
 
     /// Gives an event its id, sequence number and slot, and updates the list of open alarms.
     pub fn track(&mut self, mut event: AlarmEvent) -> AlarmEvent {
-        let position = self.open.iter().position(|latest| latest.is_about_the_same(&event));
+        let position = self.open.iter().position(|latest| latest.is_same_alarm(&event));
         if let Some(latest) = position.map(|position| &self.open[position]) {
             event.id.clone_from(&latest.id);
             (event.sequence, event.slot) = (latest.sequence.saturating_add(1), latest.slot);

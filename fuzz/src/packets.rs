@@ -1,6 +1,6 @@
 //! A broker's byte stream through the MQTT packet reader, in pieces whose size the first byte gives.
 
-use levee_protocol::mqtt::{Inbox, Parcel};
+use levee_protocol::mqtt::{Inbox, InboxPacket};
 
 use crate::add_seed;
 
@@ -20,11 +20,11 @@ fn read(stream: &[u8], piece: usize) -> Vec<(String, Vec<u8>, Option<usize>)> {
             assert!(inbox.fill(&mut piece).unwrap() > 0);
             loop {
                 match inbox.take() {
-                    Ok(Some(Parcel::Publish { message, oversized, .. })) => {
+                    Ok(Some(InboxPacket::Publish { message, oversized, .. })) => {
                         assert!(message.payload.len() <= MAX_PAYLOAD);
                         messages.push((message.topic.to_owned(), message.payload.to_vec(), oversized));
                     }
-                    Ok(Some(Parcel::Other(_))) => {}
+                    Ok(Some(InboxPacket::Other(_))) => {}
                     Ok(None) => break,
                     Err(_) => return messages,
                 }

@@ -3,16 +3,16 @@
 use anyhow::{Result, ensure};
 use levee_shared::words::list;
 
+use crate::input::InputFile;
 use crate::layout::Role;
 use crate::quality::GoodCodes;
-use crate::sheet::InputFile;
 use crate::source::Format;
 use crate::stream::Stream;
 use crate::{History, Options, counted, names};
 
 impl History {
     pub(crate) fn note_columns(&self) {
-        for InputFile { layout, source, .. } in &self.files.sheets {
+        for InputFile { layout, source, .. } in &self.files.inputs {
             if let Some(long) = layout.long.as_ref().filter(|_| source.format != Format::TimeForEachTag) {
                 let tag = long.keys.iter().map(|&column| &*layout.names[column]).collect::<Vec<_>>().join(",");
                 self.files.notes.info(match long.value.map(|column| &layout.names[column]) {
@@ -42,7 +42,7 @@ impl History {
     }
 
     /// Refuses flags that matched nothing in what has been read, since a mistyped one would leave unwanted data in.
-    pub fn refuse_idle_flags(&self, flags: &Options) -> Result<()> {
+    pub fn refuse_unmatched_flags(&self, flags: &Options) -> Result<()> {
         let faults = self.unmatched_flags(flags, self.streams_if_read());
         ensure!(faults.is_empty(), "{}", faults.join("; "));
         Ok(())
@@ -51,7 +51,7 @@ impl History {
     /// A message for each flag that matches nothing. Tags and times can be checked only if `streams` is not empty.
     fn unmatched_flags(&self, flags: &Options, streams: &[Stream]) -> Vec<String> {
         let mut known: Vec<&str> =
-            self.files.sheets.iter().flat_map(|sheet| &sheet.layout.names).map(String::as_str).collect();
+            self.files.inputs.iter().flat_map(|input| &input.layout.names).map(String::as_str).collect();
         for Stream { tally, .. } in streams {
             known.extend(tally.series.iter().map(|series| series.name.as_str()));
             known.extend(tally.ignored_names.iter().map(String::as_str));

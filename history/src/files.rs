@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use levee_shared::Time;
 
+use crate::input::InputFile;
 use crate::labels::Legend;
 use crate::notes::Notes;
-use crate::sheet::InputFile;
 use crate::source::{self, Source};
 use crate::spans::Spans;
 use crate::time::AmbiguousDates;
@@ -16,7 +16,7 @@ use crate::{DateOrder, Label, Options};
 
 pub struct Files {
     pub options: Options,
-    pub sheets: Vec<InputFile>,
+    pub inputs: Vec<InputFile>,
     /// For each file. An ambiguous order is reported as an error only when times are needed.
     pub date_orders: Vec<Result<DateOrder>>,
     pub attacks: Option<Spans>,
@@ -33,20 +33,20 @@ impl Files {
         files.retain(|file| labels_file.is_none() || file.canonicalize().ok() != labels_file);
         ensure!(!files.is_empty(), "no history file was given");
         let open = |file: &PathBuf| InputFile::open(file, options, &notes).with_context(|| Source::name_of(file));
-        let sheets = files.iter().map(open).collect::<Result<Vec<_>>>()?;
+        let inputs = files.iter().map(open).collect::<Result<Vec<_>>>()?;
 
-        let dates_of = |sheet: &InputFile| {
-            if options.date_order.is_some() { Ok(AmbiguousDates::default()) } else { sheet.dates() }
+        let dates_of = |input: &InputFile| {
+            if options.date_order.is_some() { Ok(AmbiguousDates::default()) } else { input.dates() }
         };
-        let dates = sheets.iter().map(dates_of).collect::<Result<Vec<_>>>()?;
+        let dates = inputs.iter().map(dates_of).collect::<Result<Vec<_>>>()?;
         let mut settled = dates.iter().filter_map(AmbiguousDates::settled);
         let order = options.date_order.or_else(|| settled.next().filter(|&first| settled.all(|other| other == first)));
         let read_attacks =
             |path: &PathBuf| Spans::from_file(path, options, order, &notes).with_context(|| Source::name_of(path));
         Ok(Self {
             options: options.clone(),
-            legend: Legend::new(options, &Vec::from_iter(sheets.iter().map(|sheet| sheet.normal))),
-            sheets,
+            legend: Legend::new(options, &Vec::from_iter(inputs.iter().map(|input| input.normal))),
+            inputs,
             date_orders: dates.iter().map(|dates| dates.order(order)).collect(),
             attacks: options.labels.as_ref().map(read_attacks).transpose()?,
             excluded: Spans::excluded(options, order)?,
@@ -60,7 +60,7 @@ impl Files {
     }
 
     /// The label according to the `--labels` file, if there is one.
-    pub fn listed_label(&self, time: Time) -> Option<Label> {
+    pub fn label_from_intervals(&self, time: Time) -> Option<Label> {
         self.attacks.as_ref().map(|attacks| if attacks.contain(time) { Label::Attack } else { Label::Normal })
     }
 

@@ -10,8 +10,8 @@ use log::Level;
 
 use crate::files::Files;
 use crate::framing::Framing;
+use crate::input::Depth;
 use crate::limits::MAX_VALUES;
-use crate::sheet::Depth;
 use crate::stream::Stream;
 use crate::{Frames, Label, Options};
 
@@ -39,13 +39,13 @@ impl History {
     pub fn has_labels(&self) -> bool {
         let has_tag = || self.streams().is_ok_and(|streams| streams.iter().any(|stream| stream.tally.has_labels));
         self.files.attacks.is_some()
-            || self.files.sheets.iter().any(|sheet| sheet.layout.label.is_some())
+            || self.files.inputs.iter().any(|input| input.layout.label.is_some())
             || (self.is_long() && has_tag())
     }
 
     /// Whether every file has times of its own.
     pub fn is_timed(&self) -> bool {
-        self.files.sheets.iter().all(|sheet| sheet.layout.time.is_some())
+        self.files.inputs.iter().all(|input| input.layout.time.is_some())
     }
 
     /// Everything that has been logged about these files.
@@ -72,7 +72,7 @@ impl History {
     pub fn frames(&self, signals: &[Signal], period: Option<Duration>) -> Result<Frames> {
         let mut frames = Frames::new(signals.len());
         if let Some(period) = period {
-            let count: u64 = self.framings(signals, period)?.iter().map(Framing::most_frames).sum();
+            let count: u64 = self.framings(signals, period)?.iter().map(Framing::max_frames).sum();
             let values = count * signals.len() as u64;
             ensure!(
                 values <= MAX_VALUES && frames.try_reserve(count as usize).is_ok(),
@@ -100,7 +100,7 @@ impl History {
     /// The streams for framing. Dense files need only a check of their order here, so their values are parsed once.
     fn times_only(&self) -> Result<&[Stream]> {
         let is_dense =
-            self.files.options.on_change != Some(true) && self.files.sheets.iter().all(|sheet| sheet.starts_dense);
+            self.files.options.on_change != Some(true) && self.files.inputs.iter().all(|input| input.starts_dense);
         if is_dense && self.streams.get().is_none() {
             self.read_once(&self.times_only, Depth::Times)
         } else {
@@ -123,7 +123,7 @@ impl History {
     }
 
     pub(crate) fn is_long(&self) -> bool {
-        self.files.sheets.iter().any(|sheet| sheet.layout.long.is_some())
+        self.files.inputs.iter().any(|input| input.layout.long.is_some())
     }
 
     fn framings<'a>(&'a self, signals: &'a [Signal], period: Duration) -> Result<Vec<Framing<'a>>> {

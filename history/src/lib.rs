@@ -3,7 +3,7 @@
 //! ```text
 //! source     converts any format to delimited text that can be read more than once
 //! text       parses that text into blocks of cells, on every core
-//! sheet      one input file: its header, the role of each column, and its key columns
+//! input      one input file: its header, the role of each column, and its key columns
 //! rows       gives each row its time
 //! stream     rows in time order, with their statistics  --> survey (signals, period)  --> framing (frames)
 //! records    rows in file order, not resampled  --> table
@@ -18,6 +18,7 @@ mod frames;
 mod framing;
 mod head;
 mod history;
+mod input;
 mod keys;
 mod labels;
 mod layout;
@@ -31,7 +32,6 @@ mod records;
 mod rewrite;
 mod routes;
 mod rows;
-mod sheet;
 mod sorting;
 mod source;
 mod spans;

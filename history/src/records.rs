@@ -4,30 +4,30 @@ use anyhow::{Context, Result};
 use levee_shared::words::list;
 use levee_shared::{Frame, Kind, Signal, Time, Value};
 
+use crate::input::InputFile;
 use crate::layout::Role;
 use crate::rows::{Row, Timing};
-use crate::sheet::InputFile;
 use crate::{History, Label, Options, names};
 
 impl History {
     /// Visits one file's rows that are not excluded. Rows without a time are counted on from `start`, which advances.
     pub(crate) fn for_each_record(
         &self,
-        sheet: usize,
+        input: usize,
         start: &mut Time,
         mut visit: impl FnMut(&Row<'_>, Label) -> Result<()>,
     ) -> Result<()> {
         // Times have to be right only if they select or label rows.
         let is_strict = self.files.attacks.is_some() || !self.files.excluded.is_empty();
         let timing = Timing { start: *start, period: self.files.row_period(), is_strict };
-        self.files.for_each_row(sheet, timing, |row| {
+        self.files.for_each_row(input, timing, |row| {
             *start = *start + timing.period;
             if self.files.excluded.contain(row.time) {
                 return Ok(());
             }
             let written =
-                row.sheet.layout.label.map(|column| row.label(column, &self.files.legend)).transpose()?.flatten();
-            visit(&row, self.files.listed_label(row.time).or(written).unwrap_or(Label::Unknown))
+                row.input.layout.label.map(|column| row.label(column, &self.files.legend)).transpose()?.flatten();
+            visit(&row, self.files.label_from_intervals(row.time).or(written).unwrap_or(Label::Unknown))
         })
     }
 
@@ -38,16 +38,16 @@ impl History {
     ) -> Result<()> {
         let columns = self
             .files
-            .sheets
+            .inputs
             .iter()
-            .map(|sheet| columns_of(sheet, signals, &self.files.options))
+            .map(|input| columns_of(input, signals, &self.files.options))
             .collect::<Result<Vec<_>>>()?;
         let mut start = Time::EPOCH;
         let mut values = vec![f32::NAN; signals.len()];
         let mut missing = vec![0_u64; signals.len()];
-        for (sheet, columns) in columns.iter().enumerate() {
+        for (input, columns) in columns.iter().enumerate() {
             let mut skipped = Frame::RESTART;
-            self.for_each_record(sheet, &mut start, |row, label| {
+            self.for_each_record(input, &mut start, |row, label| {
                 for (position, (signal, &column)) in signals.iter().zip(columns).enumerate() {
                     values[position] = match (signal.kind, column) {
                         (Kind::Calendar(term), _) => term.at(row.time),
@@ -71,11 +71,11 @@ impl History {
 }
 
 /// For each signal, its column in the file. `None` for a signal that is not measured.
-pub fn columns_of(sheet: &InputFile, signals: &[Signal], options: &Options) -> Result<Vec<Option<usize>>> {
-    let usable = || sheet.layout.columns(Role::Value).chain(sheet.layout.columns(Role::Time));
+pub fn columns_of(input: &InputFile, signals: &[Signal], options: &Options) -> Result<Vec<Option<usize>>> {
+    let usable = || input.layout.columns(Role::Value).chain(input.layout.columns(Role::Time));
     let names: Vec<_> = usable().map(|(_, name)| name).collect();
-    let slots = names::match_signals(&names, signals, sheet.layout.is_zeek, &options.map)
-        .with_context(|| sheet.source.name.clone())?;
+    let slots = names::match_signals(&names, signals, input.layout.is_zeek, &options.map)
+        .with_context(|| input.source.name.clone())?;
     let mut columns = vec![None; signals.len()];
     for (column, name) in usable() {
         slots.get(name).into_iter().for_each(|&signal| columns[signal] = Some(column));

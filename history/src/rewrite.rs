@@ -11,9 +11,9 @@ use levee_shared::words::spreadsheet_safe;
 use levee_shared::{Kind, Signal, Time, Value};
 
 use crate::framing::Framing;
+use crate::input::InputFile;
 use crate::records::columns_of;
 use crate::routes::Router;
-use crate::sheet::InputFile;
 use crate::text::{Chunks, Cursor, as_cell};
 use crate::{Frames, History, counted};
 
@@ -22,7 +22,7 @@ type Edits = BTreeMap<(u64, usize), String>;
 
 /// The frames of one file before and after a change.
 struct Change<'a> {
-    sheet: &'a InputFile,
+    input: &'a InputFile,
     signals: &'a [Signal],
     original: &'a Frames,
     changed: &'a Frames,
@@ -39,22 +39,22 @@ impl History {
         changed: &Frames,
         out: &Path,
     ) -> Result<()> {
-        let [sheet] = &self.files.sheets[..] else { anyhow::bail!("only one file can be written again at a time") };
+        let [input] = &self.files.inputs[..] else { anyhow::bail!("only one file can be written again at a time") };
         ensure!(original.values.len() == changed.values.len(), "the changed frames do not match the file's");
         let is_input = out
             .canonicalize()
-            .is_ok_and(|out| Path::new(&sheet.source.name).canonicalize().is_ok_and(|input| input == out));
+            .is_ok_and(|out| Path::new(&input.source.name).canonicalize().is_ok_and(|input| input == out));
         ensure!(!is_input, "{} is the file being read; write to another", out.display());
-        let change = Change { sheet, signals, original, changed };
+        let change = Change { input, signals, original, changed };
         let edits = match self.frame_period(period)? {
             Some(period) => self.timed_edits(&change, period)?,
             None => self.record_edits(&change)?,
         };
-        write(sheet, &edits, out).with_context(|| format!("cannot write {}", out.display()))
+        write(input, &edits, out).with_context(|| format!("cannot write {}", out.display()))
     }
 
     fn record_edits(&self, change: &Change<'_>) -> Result<Edits> {
-        let columns = columns_of(change.sheet, change.signals, &self.files.options)?;
+        let columns = columns_of(change.input, change.signals, &self.files.options)?;
         let (mut edits, mut frames, mut start) = (Edits::new(), 0..change.original.len(), Time::EPOCH);
         self.for_each_record(0, &mut start, |row, _| {
             let frame = frames.next().context("the file has grown since it was read")?;
@@ -146,23 +146,23 @@ impl Change<'_> {
     }
 
     fn format_number(&self, number: impl ToString) -> String {
-        let mark = self.sheet.dialect.decimal.unwrap_or_default().symbol();
+        let mark = self.input.dialect.decimal.unwrap_or_default().symbol();
         self.quote(number.to_string().replace('.', &mark.to_string()))
     }
 
     fn quote(&self, text: String) -> String {
-        as_cell(&text, self.sheet.dialect.separator).into_owned()
+        as_cell(&text, self.input.dialect.separator).into_owned()
     }
 }
 
-fn write(sheet: &InputFile, edits: &Edits, out: &Path) -> Result<()> {
-    let (mut text, mut out) = (sheet.source.text()?, BufWriter::new(File::create(out)?));
+fn write(input: &InputFile, edits: &Edits, out: &Path) -> Result<()> {
+    let (mut text, mut out) = (input.source.text()?, BufWriter::new(File::create(out)?));
     let mut head = Vec::new();
-    text.by_ref().take(sheet.start.0).read_to_end(&mut head)?;
-    copy_cells(&head, sheet.dialect.separator, 0, &Edits::new(), &mut out)?;
-    let mut first_line = sheet.source.first_line() + sheet.start.1;
+    text.by_ref().take(input.start.0).read_to_end(&mut head)?;
+    copy_cells(&head, input.dialect.separator, 0, &Edits::new(), &mut out)?;
+    let mut first_line = input.source.first_line() + input.start.1;
     for chunk in Chunks::new(text) {
-        first_line += copy_cells(&chunk?, sheet.dialect.separator, first_line, edits, &mut out)?;
+        first_line += copy_cells(&chunk?, input.dialect.separator, first_line, edits, &mut out)?;
     }
     Ok(out.flush()?)
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use crate::files::Files;
+use crate::input::InputFile;
 use crate::labels;
 use crate::layout::Role;
 use crate::rows::Row;
-use crate::sheet::InputFile;
 
 pub struct Routes {
     /// Pairs of a column and the caller's index for the signal in it.
@@ -19,7 +19,7 @@ pub struct Routes {
 
 #[derive(Default)]
 pub struct Router {
-    sheets: Vec<RouteCache>,
+    inputs: Vec<RouteCache>,
     routes: Vec<Routes>,
     /// The tags and signals of long files that `--ignore` has left out.
     pub ignored: BTreeSet<String>,
@@ -36,10 +36,10 @@ impl Router {
     /// `slot_of` gives the caller's index for a signal's name. Its results are cached.
     #[inline]
     pub fn routes(&mut self, row: &Row<'_>, files: &Files, slot_of: impl FnMut(&str) -> Option<usize>) -> &Routes {
-        self.sheets.resize_with(files.sheets.len(), RouteCache::default);
-        let cache = &mut self.sheets[row.sheet_number()];
+        self.inputs.resize_with(files.inputs.len(), RouteCache::default);
+        let cache = &mut self.inputs[row.input_number()];
         let add = |tag| {
-            self.routes.push(build_routes(row.sheet, tag, files, &mut self.ignored, slot_of));
+            self.routes.push(build_routes(row.input, tag, files, &mut self.ignored, slot_of));
             self.routes.len() - 1
         };
         let position = match row.tag() {
@@ -53,13 +53,13 @@ impl Router {
 }
 
 fn build_routes(
-    sheet: &InputFile,
+    input: &InputFile,
     tag: &str,
     files: &Files,
     ignored: &mut BTreeSet<String>,
     mut slot_of: impl FnMut(&str) -> Option<usize>,
 ) -> Routes {
-    let (layout, options) = (&sheet.layout, &files.options);
+    let (layout, options) = (&input.layout, &files.options);
     let mut route = |column: usize, name: &str| Some((column, slot_of(name)?));
     let mut is_ignored = |name: &str| {
         ignored.extend(options.ignores(name).then(|| name.to_owned()));

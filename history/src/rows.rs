@@ -7,23 +7,23 @@ use anyhow::{Context, Result, anyhow, bail};
 use levee_shared::{Kind, Signal, Time, Value, words};
 
 use crate::files::Files;
+use crate::input::{Depth, InputFile};
 use crate::labels::Legend;
 use crate::notes::quoted;
-use crate::sheet::{Depth, InputFile};
 use crate::text::{Block, Cell, number};
 use crate::time::WallClock;
 use crate::{DateOrder, Label};
 
 /// A block of one input file, with a time for each row.
 pub struct TimedBlock {
-    pub sheet: usize,
+    pub input: usize,
     pub block: Block,
     pub times: Vec<Time>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    pub sheet: &'a InputFile,
+    pub input: &'a InputFile,
     pub time: Time,
     block: &'a TimedBlock,
     index: usize,
@@ -47,62 +47,62 @@ impl Files {
         depth: Depth,
         mut visit: impl FnMut(TimedBlock) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let sheet = &self.sheets[number];
+        let input = &self.inputs[number];
         let (column, order) = match &self.date_orders[number] {
-            Ok(order) => (sheet.layout.time, *order),
-            Err(doubt) if timing.is_strict => bail!("{}, {doubt}", sheet.source.name),
+            Ok(order) => (input.layout.time, *order),
+            Err(doubt) if timing.is_strict => bail!("{}, {doubt}", input.source.name),
             Err(_) => (None, DateOrder::Ymd),
         };
         let read_stamps =
             |block: &Block| (0..block.rows()).map(|row| column?.read(block, row, order)).collect::<Vec<_>>();
-        let mut clock = WallClock::new(sheet.zone.clone());
+        let mut clock = WallClock::new(input.zone.clone());
         let mut fallback_time = timing.start;
         let (mut summary, mut has_rows) = (None, false);
-        sheet.for_each_block(depth, read_stamps, |mut block, mut stamps| {
+        input.for_each_block(depth, read_stamps, |mut block, mut stamps| {
             has_rows |= stamps.iter().any(Option::is_some);
             if let Some(time) = column.filter(|_| timing.is_strict && has_rows) {
                 let starts_here = block.remove_summary(time.column, |_, row| stamps[row].is_some());
                 if let Some(line) = summary.filter(|_| block.rows() > 0) {
-                    bail!("{}: it has no time; correct or remove the row", sheet.place(line, time.column));
+                    bail!("{}: it has no time; correct or remove the row", input.place(line, time.column));
                 }
                 summary = summary.or(starts_here);
                 stamps.truncate(block.rows());
             }
             let mut times = Vec::with_capacity(stamps.len());
             for (row, stamp) in stamps.into_iter().enumerate() {
-                let tag = sheet.layout.long.as_ref().map_or("", |long| block.text(row, long.tag()));
+                let tag = input.layout.long.as_ref().map_or("", |long| block.text(row, long.tag()));
                 times.push(match (stamp.map(|stamp| clock.next(stamp, tag)), column) {
                     (Some(Ok(time)), _) => time,
                     (failure, Some(time)) if timing.is_strict => {
                         let cause =
                             failure.and_then(Result::err).unwrap_or_else(|| not_a_time(block.value(row, time.column)));
-                        return Err(cause.context(sheet.place(block.line(row), time.column)));
+                        return Err(cause.context(input.place(block.line(row), time.column)));
                     }
                     _ => fallback_time,
                 });
                 fallback_time = fallback_time + timing.period;
             }
-            visit(TimedBlock { sheet: number, block, times })
+            visit(TimedBlock { input: number, block, times })
         })?;
         if let Some(line) = summary {
-            self.notes.info(format!("{}: skipped as a footer: from line {line} on", sheet.source.name));
+            self.notes.info(format!("{}: skipped as a footer: from line {line} on", input.source.name));
         }
         Ok(())
     }
 
     pub(crate) fn for_each_row(
         &self,
-        sheet: usize,
+        input: usize,
         timing: Timing,
         mut visit: impl FnMut(Row<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.for_each_timed_block(sheet, timing, Depth::Values, |block| {
+        self.for_each_timed_block(input, timing, Depth::Values, |block| {
             (0..block.times.len()).try_for_each(|index| visit(self.row(&block, index))).map(ControlFlow::Continue)
         })
     }
 
     pub(crate) fn row<'a>(&'a self, block: &'a TimedBlock, index: usize) -> Row<'a> {
-        Row { sheet: &self.sheets[block.sheet], time: block.times[index], block, index }
+        Row { input: &self.inputs[block.input], time: block.times[index], block, index }
     }
 }
 
@@ -112,13 +112,13 @@ impl<'a> Row<'a> {
     }
 
     /// The index of the row's file.
-    pub fn sheet_number(&self) -> usize {
-        self.block.sheet
+    pub fn input_number(&self) -> usize {
+        self.block.input
     }
 
     /// The name of the signal that a long file's row is about.
     pub fn tag(&self) -> Option<&'a str> {
-        self.sheet.layout.long.as_ref().map(|long| self.block.block.text(self.index, long.tag()))
+        self.input.layout.long.as_ref().map(|long| self.block.block.text(self.index, long.tag()))
     }
 
     #[inline]
@@ -133,7 +133,7 @@ impl<'a> Row<'a> {
     }
 
     pub fn place(&self, column: usize) -> String {
-        self.sheet.place(self.line(), column)
+        self.input.place(self.line(), column)
     }
 
     /// `None` for an empty cell.

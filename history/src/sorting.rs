@@ -15,9 +15,9 @@ use levee_shared::Time;
 use tempfile::SpooledTempFile;
 
 use crate::files::Files;
+use crate::input::Depth;
 use crate::limits;
 use crate::rows::{Row, TimedBlock, Timing};
-use crate::sheet::Depth;
 use crate::text::Block;
 
 /// With their text and times, a run of narrow rows takes about 30 MB.
@@ -34,7 +34,7 @@ pub struct SortedRows {
 
 /// Rows of one file, in time order.
 struct SortedRun {
-    sheet: usize,
+    input: usize,
     /// The byte range of each page in the temporary file.
     pages: Vec<Range<u64>>,
 }
@@ -47,26 +47,26 @@ struct RunCursor {
 }
 
 impl SortedRows {
-    pub fn of(files: &Files, sheets: &[usize], timing: Timing) -> Result<Self> {
+    pub fn of(files: &Files, inputs: &[usize], timing: Timing) -> Result<Self> {
         let mut sorted = Self { file: SpooledTempFile::new(MAX_BYTES_IN_MEMORY).into(), runs: Vec::new() };
         let mut values = 0;
-        for &number in sheets {
-            let sheet = &files.sheets[number];
-            let cannot_sort = || format!("cannot sort {} by time", sheet.source.name);
+        for &number in inputs {
+            let input = &files.inputs[number];
+            let cannot_sort = || format!("cannot sort {} by time", input.source.name);
             let (mut blocks, mut cells) = (Vec::new(), 0);
             files.for_each_timed_block(number, timing, Depth::Values, |block| {
-                cells += block.times.len() * sheet.dialect.width;
-                values += (block.times.len() * sheet.dialect.width) as u64;
+                cells += block.times.len() * input.dialect.width;
+                values += (block.times.len() * input.dialect.width) as u64;
                 limits::check_values(values).with_context(cannot_sort)?;
                 blocks.push(block);
                 if cells >= RUN_CELLS {
-                    sorted.add_run(number, sheet.dialect.width, &blocks).with_context(cannot_sort)?;
+                    sorted.add_run(number, input.dialect.width, &blocks).with_context(cannot_sort)?;
                     blocks.clear();
                     cells = 0;
                 }
                 Ok(ControlFlow::Continue(()))
             })?;
-            sorted.add_run(number, sheet.dialect.width, &blocks).with_context(cannot_sort)?;
+            sorted.add_run(number, input.dialect.width, &blocks).with_context(cannot_sort)?;
         }
         Ok(sorted)
     }
@@ -92,7 +92,7 @@ impl SortedRows {
         Ok(())
     }
 
-    fn add_run(&mut self, sheet: usize, width: usize, blocks: &[TimedBlock]) -> Result<()> {
+    fn add_run(&mut self, input: usize, width: usize, blocks: &[TimedBlock]) -> Result<()> {
         let mut order: Vec<(Time, u32, u32)> = Vec::new();
         for (block, number) in blocks.iter().zip(0..) {
             order.extend(block.times.iter().zip(0..).map(|(&time, row)| (time, number, row)));
@@ -106,7 +106,7 @@ impl SortedRows {
             file.write_all(&bytes).context("cannot write a temporary file; set TMPDIR to a folder with room")?;
             pages.push(start..start + bytes.len() as u64);
         }
-        self.runs.extend((!pages.is_empty()).then_some(SortedRun { sheet, pages }));
+        self.runs.extend((!pages.is_empty()).then_some(SortedRun { input, pages }));
         Ok(())
     }
 
@@ -118,6 +118,6 @@ impl SortedRows {
         file.read_exact(&mut bytes)?;
         let (times, block): (Vec<i64>, Block) = postcard::from_bytes(&bytes)?;
         let times = times.into_iter().map(Time::from_micros).collect();
-        Ok(RunCursor { page: TimedBlock { sheet: run.sheet, block, times }, page_number, row: 0 })
+        Ok(RunCursor { page: TimedBlock { input: run.input, block, times }, page_number, row: 0 })
     }
 }

@@ -8,16 +8,16 @@ use levee_shared::words::{self, list};
 use levee_shared::{Kind, Signal, SignalIndex, Time};
 
 use crate::files::Files;
+use crate::input::Depth;
 use crate::layout::Role;
 use crate::names;
 use crate::notes::quoted;
 use crate::rows::{Row, Timing};
-use crate::sheet::Depth;
 use crate::sorting::SortedRows;
 use crate::tally::{Series, Tally, TallyBuilder};
 
 pub struct Stream {
-    pub sheets: Vec<usize>,
+    pub inputs: Vec<usize>,
     /// The name for messages.
     pub name: String,
     pub tally: Tally,
@@ -34,8 +34,8 @@ impl Stream {
     pub fn read_all(files: &Files, depth: Depth) -> Result<Vec<Self>> {
         let mut groups: Vec<Vec<Self>> = Vec::new();
         let mut rows_before = 0;
-        for sheet in 0..files.sheets.len() {
-            let stream = Self::read(files, vec![sheet], rows_before, depth)?;
+        for input in 0..files.inputs.len() {
+            let stream = Self::read(files, vec![input], rows_before, depth)?;
             rows_before += stream.tally.rows;
             let joins = |group: &&mut Vec<Self>| group.iter().all(|other| stream.complements(other, files));
             match groups.iter_mut().find(joins) {
@@ -45,7 +45,7 @@ impl Stream {
         }
         let join = |group: Vec<Self>| match <[Self; 1]>::try_from(group) {
             Ok([stream]) => Ok(stream),
-            Err(group) => Self::read(files, group.into_iter().flat_map(|stream| stream.sheets).collect(), 0, depth),
+            Err(group) => Self::read(files, group.into_iter().flat_map(|stream| stream.inputs).collect(), 0, depth),
         };
         let mut streams = groups.into_iter().map(join).collect::<Result<Vec<_>>>()?;
         let wholly_excluded = streams.extract_if(.., |stream| stream.tally.span.is_none());
@@ -68,8 +68,8 @@ impl Stream {
         }
         let mut merged = Vec::new();
         for group in groups {
-            let sheets: Vec<_> = group.iter().flat_map(|stream| stream.sheets.clone()).collect();
-            match (group.len() > 1).then(|| Self::sorted(files, sheets, 0)).transpose()? {
+            let inputs: Vec<_> = group.iter().flat_map(|stream| stream.inputs.clone()).collect();
+            match (group.len() > 1).then(|| Self::sorted(files, inputs, 0)).transpose()? {
                 Some(whole) if whole.tally.repeats_agree() => merged.push(whole.validated(files)?),
                 _ => merged.extend(group),
             }
@@ -86,12 +86,12 @@ impl Stream {
     ) -> Result<()> {
         match &self.sorted {
             Some(sorted) => sorted.for_each_row(files, visit),
-            None => files.for_each_row(self.sheets[0], timing(self.rows_before, period), &mut visit),
+            None => files.for_each_row(self.inputs[0], timing(self.rows_before, period), &mut visit),
         }
     }
 
     pub fn is_timed(&self, files: &Files) -> bool {
-        files.sheets[self.sheets[0]].layout.time.is_some()
+        files.inputs[self.inputs[0]].layout.time.is_some()
     }
 
     /// Warns of missing, infinite and conflicting values in these signals, and says how they were treated.
@@ -123,7 +123,7 @@ impl Stream {
         }
         if tally.is_on_change() {
             files.notes.info(format!("{name}: exported on change, so a value holds until its next (see --on-change)"));
-        } else if self.sheets.iter().all(|&sheet| files.sheets[sheet].layout.long.is_none()) {
+        } else if self.inputs.iter().all(|&input| files.inputs[input].layout.long.is_none()) {
             warn(
                 &|series| tally.times() - series.readings,
                 "empty cells are no readings (if they mean unchanged, pass --on-change)",
@@ -132,41 +132,41 @@ impl Stream {
     }
 
     /// The same stream with its values tallied.
-    pub fn deepened(&self, files: &Files) -> Result<Self> {
-        Self::read(files, self.sheets.clone(), self.rows_before, Depth::Values)
+    pub fn reread_with_values(&self, files: &Files) -> Result<Self> {
+        Self::read(files, self.inputs.clone(), self.rows_before, Depth::Values)
     }
 
-    fn read(files: &Files, sheets: Vec<usize>, rows_before: u64, depth: Depth) -> Result<Self> {
+    fn read(files: &Files, inputs: Vec<usize>, rows_before: u64, depth: Depth) -> Result<Self> {
         let timing = timing(rows_before, files.row_period());
-        let in_order = if let [sheet] = sheets[..] { tally_in_order(files, sheet, timing, depth)? } else { None };
+        let in_order = if let [input] = inputs[..] { tally_in_order(files, input, timing, depth)? } else { None };
         match in_order {
-            Some(tally) => Self { name: name_of(&sheets, files), sheets, tally, depth, rows_before, sorted: None },
-            None => Self::sorted(files, sheets, rows_before)?,
+            Some(tally) => Self { name: name_of(&inputs, files), inputs, tally, depth, rows_before, sorted: None },
+            None => Self::sorted(files, inputs, rows_before)?,
         }
         .validated(files)
     }
 
-    fn sorted(files: &Files, sheets: Vec<usize>, rows_before: u64) -> Result<Self> {
-        let sorted = SortedRows::of(files, &sheets, timing(rows_before, files.row_period()))?;
-        let (name, depth) = (name_of(&sheets, files), Depth::Values);
+    fn sorted(files: &Files, inputs: Vec<usize>, rows_before: u64) -> Result<Self> {
+        let sorted = SortedRows::of(files, &inputs, timing(rows_before, files.row_period()))?;
+        let (name, depth) = (name_of(&inputs, files), Depth::Values);
         let mut builder = TallyBuilder::new(files, depth);
         sorted.for_each_row(files, |row| builder.add(&row))?;
-        Ok(Self { sheets, name, tally: builder.finish(), depth, rows_before, sorted: Some(sorted) })
+        Ok(Self { inputs, name, tally: builder.finish(), depth, rows_before, sorted: Some(sorted) })
     }
 
     /// Notes any sorting or joining. Fails if series are mixed, or if `--label` matches nothing.
     fn validated(self, files: &Files) -> Result<Self> {
-        let Self { sheets, name, tally, .. } = &self;
+        let Self { inputs, name, tally, .. } = &self;
         if self.sorted.is_some() {
-            let how = if sheets.len() > 1 { "joined by time" } else { "not in order of time, so it is sorted" };
+            let how = if inputs.len() > 1 { "joined by time" } else { "not in order of time, so it is sorted" };
             files.notes.info(format!("{name}: {how}"));
         }
-        if sheets.len() == 1 && files.options.key != ["none"] {
+        if inputs.len() == 1 && files.options.key != ["none"] {
             self.refuse_mixed_series(files)?;
         }
         if let Some(label) = files.options.label.as_ref().filter(|_| !tally.has_labels) {
             let tags = tally.series.iter().map(|series| series.name.as_str());
-            let has_column = sheets.iter().any(|&sheet| files.sheets[sheet].layout.label.is_some());
+            let has_column = inputs.iter().any(|&input| files.inputs[input].layout.label.is_some());
             ensure!(has_column, "{name}: --label: it has no column or tag {}", names::with_nearest(label, tags));
         }
         Ok(self)
@@ -175,7 +175,7 @@ impl Stream {
     /// Fails if most times have several values because a key was missed. Times that merely lack their seconds also
     /// repeat, but then the rows are in order and no column alternates.
     fn refuse_mixed_series(&self, files: &Files) -> Result<()> {
-        let (layout, tally) = (&files.sheets[self.sheets[0]].layout, &self.tally);
+        let (layout, tally) = (&files.inputs[self.inputs[0]].layout, &self.tally);
         if layout.is_zeek || tally.may_hold_records() || !tally.has_conflicting_values() {
             return Ok(());
         }
@@ -210,8 +210,8 @@ impl Stream {
     }
 }
 
-fn name_of(sheets: &[usize], files: &Files) -> String {
-    list(sheets.iter().map(|&sheet| &files.sheets[sheet].source.name))
+fn name_of(inputs: &[usize], files: &Files) -> String {
+    list(inputs.iter().map(|&input| &files.inputs[input].source.name))
 }
 
 fn timing(rows_before: u64, period: Duration) -> Timing {
@@ -223,10 +223,10 @@ fn timing(rows_before: u64, period: Duration) -> Timing {
 }
 
 /// `None` as soon as a row is out of order.
-fn tally_in_order(files: &Files, sheet: usize, timing: Timing, depth: Depth) -> Result<Option<Tally>> {
+fn tally_in_order(files: &Files, input: usize, timing: Timing, depth: Depth) -> Result<Option<Tally>> {
     let mut builder = TallyBuilder::new(files, depth);
     let (mut latest, mut is_in_order) = (Time::MIN, true);
-    files.for_each_timed_block(sheet, timing, depth, |block| {
+    files.for_each_timed_block(input, timing, depth, |block| {
         is_in_order = std::iter::once(&latest).chain(&block.times).is_sorted();
         if !is_in_order {
             return Ok(ControlFlow::Break(()));

@@ -40,8 +40,8 @@ impl History {
     /// Every row in the order written. Files may have different columns; a row is unset in those that its file lacks.
     pub fn table(&self) -> Result<Table> {
         let (mut builders, mut labels, mut start) = (Vec::<ColumnBuilder>::new(), Vec::new(), Time::EPOCH);
-        for (number, sheet) in self.files.sheets.iter().enumerate() {
-            let (name, layout) = (&sheet.source.name, &sheet.layout);
+        for (number, input) in self.files.inputs.iter().enumerate() {
+            let (name, layout) = (&input.source.name, &input.layout);
             ensure!(
                 layout.long.is_none(),
                 "{name}: it has a row for each reading, and a classifier needs a column for each field"
@@ -71,7 +71,7 @@ impl History {
         if !with_status.is_empty() {
             self.files.notes.warn(format!("status text or NaN counts as missing in {with_status}"));
         }
-        let layout = &self.files.sheets[0].layout;
+        let layout = &self.files.inputs[0].layout;
         Ok(Table {
             columns: builders.into_iter().map(ColumnBuilder::finish).collect::<Result<_>>()?,
             labels,

@@ -89,7 +89,7 @@ impl AlarmEvent {
 
     /// Raises the sequence number past any events of this alarm that were published and then lost from the agent's
     /// state. The seconds since 2026 serve as a counter that survives the loss.
-    pub fn skip_ahead(&mut self, now: Time) {
+    pub fn skip_lost_sequences(&mut self, now: Time) {
         const START_OF_2026: Time = Time::from_seconds(1_767_225_600);
         /// The least increase, for a gateway whose clock is not set.
         const MIN_SKIP: u32 = 1000;
@@ -98,7 +98,7 @@ impl AlarmEvent {
     }
 
     /// Whether two events are about the same alarm, identified by its onset, or the same advisory, by its signal.
-    pub fn is_about_the_same(&self, other: &Self) -> bool {
+    pub fn is_same_alarm(&self, other: &Self) -> bool {
         match (self.kind, other.kind) {
             (EventKind::Alarm, EventKind::Alarm) => self.onset == other.onset,
             (EventKind::Advisory, EventKind::Advisory) => self.suspect_names().eq(other.suspect_names()),

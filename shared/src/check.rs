@@ -56,13 +56,13 @@ pub enum When {
 
 impl Gate {
     /// Whether it applies only in the frame in which its signal switches.
-    pub fn is_about_switching(self) -> bool {
+    pub fn is_switching_rule(self) -> bool {
         self.when != When::On
     }
 
     /// The values that the gate reads.
     pub fn taps(self) -> impl Iterator<Item = Tap> {
-        (0..=usize::from(self.is_about_switching())).map(move |lag| Tap { signal: self.signal, lag })
+        (0..=usize::from(self.is_switching_rule())).map(move |lag| Tap { signal: self.signal, lag })
     }
 
     #[inline]

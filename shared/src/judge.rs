@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::alarm::{Advisories, Causes, JudgedFrame, Ranker};
+use crate::alarm::{Advisories, Causes, FrameEvidence, Ranker};
 use crate::bank::EvidenceBank;
 use crate::excursion::{CheckOutput, Excursion, Excursions};
 use crate::tuning::RETRAIN_SHARE;
@@ -30,7 +30,7 @@ pub struct Verdict {
 
 /// A snapshot of a judge's state, from which another judge of the same model can resume.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JudgeMemory {
+pub struct JudgeSnapshot {
     states: Vec<EvidenceState>,
     excursions: Excursions,
     causes: Causes,
@@ -107,7 +107,7 @@ impl Judge {
             self.follow_excursions(input, outputs);
             score = self.bank.highest_level();
         }
-        let judged = JudgedFrame::new(&self.manifest, input, outputs, &self.bank);
+        let judged = FrameEvidence::new(&self.manifest, input, outputs, &self.bank);
         self.causes.step(frame.time, &self.excursions, &judged, &mut self.ranker);
         self.advisories.step(frame, |check| self.bank.baseline(check));
         let score = (masked < self.masked.len()).then_some(score);
@@ -126,7 +126,7 @@ impl Judge {
 
     /// The value that the model predicts for a signal in the frame just judged, if it predicts one.
     pub fn expected(&self, signal: usize, input: &[f32], outputs: Outputs<'_>) -> Option<f32> {
-        self.ranker.suspect(signal, &JudgedFrame::new(&self.manifest, input, outputs, &self.bank)).expected
+        self.ranker.suspect(signal, &FrameEvidence::new(&self.manifest, input, outputs, &self.bank)).expected
     }
 
     /// A suspect's expected value in any frame, from the check that predicted it and that check's present baseline.
@@ -134,7 +134,7 @@ impl Judge {
         let Some(check) = suspect.check else { return outputs.expected.get(suspect.signal).copied() };
         let allowance = self.allowances.iter().find(|allowance| allowance.check == check);
         let allowed = allowance.map_or(0.0, |allowance| self.allowed(allowance, input, outputs.checks[check]));
-        let judged = JudgedFrame::new(&self.manifest, input, outputs, &self.bank);
+        let judged = FrameEvidence::new(&self.manifest, input, outputs, &self.bank);
         judged.expected(check, outputs.checks[check] - allowed)
     }
 
@@ -235,8 +235,8 @@ impl Judge {
         }
     }
 
-    pub fn memory(&self) -> JudgeMemory {
-        JudgeMemory {
+    pub fn memory(&self) -> JudgeSnapshot {
+        JudgeSnapshot {
             states: self.states().collect(),
             excursions: self.excursions.clone(),
             causes: self.causes.clone(),
@@ -247,8 +247,8 @@ impl Judge {
 
     /// Resumes from the snapshot of a judge of the same model. Alarms and advisories whose onsets fail `is_open` have
     /// cleared since it was saved, and are dropped.
-    pub fn recall(&mut self, memory: JudgeMemory, is_open: impl Fn(Time) -> bool) {
-        let JudgeMemory { states, excursions, causes, advisories, last_time } = memory;
+    pub fn recall(&mut self, memory: JudgeSnapshot, is_open: impl Fn(Time) -> bool) {
+        let JudgeSnapshot { states, excursions, causes, advisories, last_time } = memory;
         states.into_iter().enumerate().for_each(|(check, state)| self.bank.set_state(check, state));
         (self.excursions, self.causes, self.advisories.open) = (excursions, causes, advisories);
         self.last_time = last_time;
@@ -261,7 +261,7 @@ impl Judge {
     }
 
     /// The checks whose outputs are often unusual outside alarms: a sign that the model needs retraining.
-    pub fn creeping(&self) -> impl Iterator<Item = usize> {
+    pub fn unusual_checks(&self) -> impl Iterator<Item = usize> {
         self.bank.unusual_shares().enumerate().filter(|&(_, share)| share > RETRAIN_SHARE).map(|(check, _)| check)
     }
 

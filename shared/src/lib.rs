@@ -45,13 +45,13 @@ cfg_select! {
         };
         pub use frame::{Frame, Outputs, Window};
         pub use framer::{Emit, Framer};
-        pub use judge::{Judge, JudgeMemory, Verdict};
+        pub use judge::{Judge, JudgeSnapshot, Verdict};
         pub use manifest::{FORMAT_VERSION, Manifest, ManifestError, Provenance, SelfTest};
         pub use priority::Priority;
         pub use reading::{Reading, Value};
         pub use signal::{Annotation, Kind, Role, Signal, SignalIndex, nearest_names};
         pub use time::{Now, Time};
-        pub use timeline::{Drops, Note, Timeline, TimelineMemory};
+        pub use timeline::{Drops, Note, Timeline, TimelineSnapshot};
     }
     _ => {}
 }

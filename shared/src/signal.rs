@@ -112,15 +112,15 @@ impl Signal {
                 state.map_or("a state that training never saw", String::as_str).to_owned()
             }
             // A sensor that has only ever read 0 is classed as a switch, but may not be one.
-            Kind::Switch if self.max == 0.0 => self.spell_amount(value),
+            Kind::Switch if self.max == 0.0 => self.format_amount(value),
             Kind::Switch if value.abs() < 0.5 => "off".into(),
             Kind::Switch if (0.5..1.5).contains(&value) => "on".into(),
-            _ => self.spell_amount(value),
+            _ => self.format_amount(value),
         }
     }
 
     /// A number of its units, to about four digits of its range.
-    pub fn spell_amount(&self, value: f32) -> String {
+    pub fn format_amount(&self, value: f32) -> String {
         let (decimals, space) = (self.decimals(), if self.about.unit.is_empty() { "" } else { " " });
         let number =
             if value.abs() < 1e9 { format!("{:.decimals$}", self.round(value)) } else { format!("{value:.3e}") };

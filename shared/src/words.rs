@@ -75,7 +75,7 @@ pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 /// Such as `1h 30m`. From a second up, it is to the millisecond.
-pub fn spell_duration(duration: Duration) -> String {
+pub fn format_duration(duration: Duration) -> String {
     let excess = if duration.as_secs() > 0 { duration.subsec_nanos() % 1_000_000 } else { 0 };
     let duration = duration - Duration::from_nanos(excess.into());
     format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))

@@ -42,14 +42,14 @@ impl Cholesky {
 
 /// The Gauss-Newton system of errors `e` with Jacobian `J`: `cost = eᵀe`, `gradient = Jᵀe` and `hessian = JᵀJ`.
 #[derive(Clone)]
-pub struct Squares {
+pub struct NormalEquations {
     pub cost: f64,
     size: usize,
     hessian: Vec<f64>,
     gradient: Vec<f64>,
 }
 
-impl Squares {
+impl NormalEquations {
     pub fn new(size: usize) -> Self {
         Self { cost: 0.0, size, hessian: vec![0.0; size * size], gradient: vec![0.0; size] }
     }

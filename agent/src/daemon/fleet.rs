@@ -8,7 +8,7 @@ use levee_shared::Now;
 
 use super::models::Models;
 use crate::Config;
-use crate::detector::{Detector, DetectorOutput, Event, Scorer};
+use crate::detector::{Detector, DetectorOutput, Event, SharedModel};
 use crate::event::{Channel, Topics};
 use crate::mqtt::{Message, Routes};
 use crate::payload::Refusal;
@@ -120,7 +120,7 @@ impl Fleet {
         self.output.meter.counts.model_swaps > swaps
     }
 
-    fn swap(&mut self, path: &Path, scorer: &Rc<Scorer>) {
+    fn swap(&mut self, path: &Path, scorer: &Rc<SharedModel>) {
         self.for_each(|detector, output| {
             if detector.settings().model != path || detector.model().id() == scorer.model().id() {
                 return;

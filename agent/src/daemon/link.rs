@@ -141,7 +141,7 @@ impl Link {
                 if let Ok(client) = receiver.recv_timeout(timeout) {
                     let mut connection = Connection::new(client?, &self.filters)?;
                     for filter in self.own_states.take().into_iter().chain(self.commands.clone()) {
-                        connection.client.subscribe_aside(filter)?;
+                        connection.client.subscribe_optional(filter)?;
                     }
                     self.phase = Phase::Connected(Box::new(connection));
                 }

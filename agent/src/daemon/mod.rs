@@ -114,7 +114,7 @@ impl Agent {
             for latest in &mut open {
                 log::warn!("{}: {} {} is still open", detector.name(), latest.kind.name(), latest.id);
                 if !agent.outbox.is_complete() {
-                    latest.skip_ahead(now.wall);
+                    latest.skip_lost_sequences(now.wall);
                     agent.outbox.keep_open(detector.name(), latest);
                 }
                 agent.scada.alarm(detector.name(), latest);

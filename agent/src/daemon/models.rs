@@ -9,14 +9,14 @@ use std::time::SystemTime;
 use anyhow::Result;
 use levee_onnx::{Model, PublicKey, signature_path};
 
-use crate::detector::Scorer;
+use crate::detector::SharedModel;
 
 /// The size and modification time of a model file, and of its signature.
 type Stamp = [Option<(u64, SystemTime)>; 2];
 
 struct Watched {
     stamp: Stamp,
-    scorer: Rc<Scorer>,
+    scorer: Rc<SharedModel>,
 }
 
 pub(super) struct Models {
@@ -29,12 +29,12 @@ impl Models {
         Self { key, files: BTreeMap::new() }
     }
 
-    pub fn get(&mut self, path: &Path) -> Result<Rc<Scorer>> {
+    pub fn get(&mut self, path: &Path) -> Result<Rc<SharedModel>> {
         self.files.get(path).map(|file| Ok(file.scorer.clone())).unwrap_or_else(|| self.load(path))
     }
 
     /// Loads the files that have changed, or all of them. A file that fails is retried when it next changes.
-    pub fn reload(&mut self, all: bool) -> Vec<(PathBuf, Result<Rc<Scorer>>)> {
+    pub fn reload(&mut self, all: bool) -> Vec<(PathBuf, Result<Rc<SharedModel>>)> {
         let is_signed = self.key.is_some();
         let changed = self.files.iter_mut().filter_map(|(path, file)| {
             let before = std::mem::replace(&mut file.stamp, stamp(path, is_signed));
@@ -44,12 +44,12 @@ impl Models {
         changed.into_iter().map(|path| (path.clone(), self.load(&path))).collect()
     }
 
-    fn load(&mut self, path: &Path) -> Result<Rc<Scorer>> {
+    fn load(&mut self, path: &Path) -> Result<Rc<SharedModel>> {
         let stamp = stamp(path, self.key.is_some());
         let model = Model::load(path, self.key.as_ref())?;
         let scorer = match self.files.values().find(|file| file.scorer.model().id() == model.id()) {
             Some(same) => same.scorer.clone(),
-            None => Rc::new(Scorer::new(model)?),
+            None => Rc::new(SharedModel::new(model)?),
         };
         self.files.insert(path.to_owned(), Watched { stamp, scorer: scorer.clone() });
         Ok(scorer)

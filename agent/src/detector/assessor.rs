@@ -11,14 +11,14 @@ use levee_shared::{Advisory, Alarm, Frame, Judge, Manifest, Suspect, Verdict, Wi
 use crate::event::{AlarmEvent, EventKind, NamedSuspect};
 
 /// A model and its scratch memory, which all its detectors share.
-pub struct Scorer {
+pub struct SharedModel {
     model: Model,
     runner: RefCell<Runner>,
     /// A judge that has seen no frame. Each detector clones it, so that all of them share its tables.
     fresh_judge: Judge,
 }
 
-impl Scorer {
+impl SharedModel {
     pub fn new(model: Model) -> Result<Self> {
         Ok(Self { runner: model.runner()?.into(), fresh_judge: Judge::new(model.manifest().clone()), model })
     }
@@ -30,13 +30,13 @@ impl Scorer {
 
 /// One detector's scoring state: the window of frames that the model reads, and the evidence so far.
 pub(super) struct Assessor {
-    pub scorer: Rc<Scorer>,
+    pub scorer: Rc<SharedModel>,
     pub window: Window,
     pub judge: Judge,
 }
 
 impl Assessor {
-    pub fn new(scorer: Rc<Scorer>) -> Self {
+    pub fn new(scorer: Rc<SharedModel>) -> Self {
         let manifest = scorer.model.manifest();
         Self { window: Window::new(manifest.window, manifest.signals.len()), judge: scorer.fresh_judge.clone(), scorer }
     }

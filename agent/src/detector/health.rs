@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use levee_shared::words::{list, spell_duration};
+use levee_shared::words::{format_duration, list};
 use levee_shared::{Manifest, Note, Time};
 
 use crate::decisions::{Outage, Subject};
@@ -174,7 +174,10 @@ impl Health {
             Coverage::Stopped => "the agent has been stopped".into(),
             Coverage::NoCheck if is_explained => "no check can run".into(),
             Coverage::NoCheck | Coverage::SomeChecks if !is_explained => {
-                format!("waiting for the earlier frames that checks need, which come every {}", spell_duration(period?))
+                format!(
+                    "waiting for the earlier frames that checks need, which come every {}",
+                    format_duration(period?)
+                )
             }
             Coverage::EveryCheck if state == State::Normal => "every check holds".into(),
             _ => return None,

@@ -18,13 +18,13 @@ use std::time::{Duration, Instant};
 
 use accepted::Accepted;
 use anyhow::{Result, ensure};
-pub use assessor::Scorer;
+pub use assessor::SharedModel;
 pub use excerpts::AlarmExcerpt;
 use health::Coverage;
 use incident::Incident;
 use levee_onnx::Model;
 use levee_shared::tuning::MAX_OPEN_ALARMS;
-use levee_shared::{Frame, JudgeMemory, Manifest, Now, Signal, Time, Timeline, TimelineMemory, Window};
+use levee_shared::{Frame, JudgeSnapshot, Manifest, Now, Signal, Time, Timeline, TimelineSnapshot, Window};
 use monitor::{Arrival, Monitor};
 use serde::{Deserialize, Serialize};
 
@@ -68,9 +68,9 @@ pub struct DetectorOutput {
 /// The state that a detector needs, besides its open alarms, to resume exactly after a restart.
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
-    judge: JudgeMemory,
+    judge: JudgeSnapshot,
     window: Window,
-    timeline: TimelineMemory,
+    timeline: TimelineSnapshot,
 }
 
 pub struct Detector {
@@ -88,7 +88,7 @@ pub struct Detector {
 }
 
 impl Detector {
-    pub fn new(agent: &str, settings: &DetectorConfig, scorer: Rc<Scorer>) -> Result<Self> {
+    pub fn new(agent: &str, settings: &DetectorConfig, scorer: Rc<SharedModel>) -> Result<Self> {
         let (name, manifest) = (settings.name(), scorer.model().manifest().clone());
         let is_split = !manifest.is_classifier() && settings.topics.iter().any(|filter| is_shared(filter));
         ensure!(
@@ -195,8 +195,8 @@ impl Detector {
         for listed in report.open.into_iter().take(MAX_OPEN_ALARMS) {
             let mut event = AlarmEvent { model: report.model.clone(), ..listed.into() };
             let announcer = &self.monitor.announcer;
-            if announcer.owns(&event.id) && !announcer.open().iter().any(|open| open.is_about_the_same(&event)) {
-                event.skip_ahead(now.wall);
+            if announcer.owns(&event.id) && !announcer.open().iter().any(|open| open.is_same_alarm(&event)) {
+                event.skip_lost_sequences(now.wall);
                 output.events.push(Event::Recovered(event.clone()));
                 self.monitor.resume(vec![event], now);
             }
@@ -223,7 +223,7 @@ impl Detector {
     }
 
     /// Replaces the model between two frames. An error leaves the detector unchanged.
-    pub fn swap(&mut self, scorer: Rc<Scorer>) -> Result<()> {
+    pub fn swap(&mut self, scorer: Rc<SharedModel>) -> Result<()> {
         let (old, new) = (self.model().manifest(), scorer.model().manifest());
         ensure!(
             old.is_classifier() == new.is_classifier(),

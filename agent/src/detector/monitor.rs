@@ -3,11 +3,11 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use levee_shared::words::{list, spell_duration};
+use levee_shared::words::{format_duration, list};
 use levee_shared::{Alarm, Change, Frame, Now, Time, Verdict, fails};
 
 use super::accepted::Accepted;
-use super::assessor::{Assessor, Scorer};
+use super::assessor::{Assessor, SharedModel};
 use super::excerpts::ExcerptRecorder;
 use super::health::{Coverage, Health};
 use super::incident::Incident;
@@ -56,7 +56,7 @@ pub(super) struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(owner: String, scorer: Rc<Scorer>, incident: Option<Incident>) -> Self {
+    pub fn new(owner: String, scorer: Rc<SharedModel>, incident: Option<Incident>) -> Self {
         Self {
             announcer: Announcer::new(owner),
             assessor: Assessor::new(scorer),
@@ -93,7 +93,7 @@ impl Monitor {
     }
 
     /// Open alarms and outages carry over, and so does the window if its shape is the same.
-    pub fn swap(&mut self, scorer: Rc<Scorer>, has_same_signals: bool) {
+    pub fn swap(&mut self, scorer: Rc<SharedModel>, has_same_signals: bool) {
         let old = std::mem::replace(&mut self.assessor, Assessor::new(scorer));
         let is_same_model = old.scorer.model().id() == self.assessor.scorer.model().id();
         if has_same_signals && old.manifest().window == self.assessor.manifest().window {
@@ -191,7 +191,7 @@ impl Monitor {
             let (since, is_stalled) = (last.wall, self.last_reading > last.uptime + (blind_after + patience) / 2);
             self.health.set_coverage(if is_stalled { Coverage::Stalled { since } } else { Coverage::Silent { since } });
             let lack = if is_stalled { "readings arrive, but no new frame" } else { "no data" };
-            output.events.push(Event::Warning(format!("blind: {lack} for {}", spell_duration(blind_after))));
+            output.events.push(Event::Warning(format!("blind: {lack} for {}", format_duration(blind_after))));
         }
         if let Some(change) = self.incident.as_mut().and_then(|incident| incident.advance(now.uptime)) {
             self.announce_incident(change, None, output);
@@ -274,9 +274,10 @@ impl Monitor {
     fn look_for_drift(&mut self, output: &mut DetectorOutput) {
         self.frames += 1;
         let Assessor { judge, .. } = &self.assessor;
-        if self.frames.is_multiple_of(DRIFT_STRIDE) && self.health.set_drifting(judge.creeping().next().is_some()) {
+        if self.frames.is_multiple_of(DRIFT_STRIDE) && self.health.set_drifting(judge.unusual_checks().next().is_some())
+        {
             let manifest = self.assessor.manifest();
-            let targets = judge.creeping().filter_map(|check| manifest.checks[check].target);
+            let targets = judge.unusual_checks().filter_map(|check| manifest.checks[check].target);
             let mut names: Vec<_> = targets.map(|signal| &manifest.signals[signal].name).collect();
             names.sort();
             names.dedup();

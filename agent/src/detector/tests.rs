@@ -14,7 +14,7 @@ use crate::event::State;
 const START: Duration = Duration::from_secs(1_767_225_600);
 
 /// Checks that `a` follows `b`, and that `c` stays at 0, to within `tolerance`.
-fn scorer(period: Option<Duration>, tolerance: f32) -> Rc<Scorer> {
+fn scorer(period: Option<Duration>, tolerance: f32) -> Rc<SharedModel> {
     let signals = ["a", "b", "c"].map(|name| Signal::new(name, Kind::Analog, -10.0, 10.0)).into();
     let sums = [(vec![2], vec![1.0]), (vec![0, 1], vec![1.0, -1.0])];
     let check = |taps: &[usize]| Check {
@@ -25,7 +25,7 @@ fn scorer(period: Option<Duration>, tolerance: f32) -> Rc<Scorer> {
     let manifest = Manifest::new("consistency", signals, period, sums.iter().map(|(taps, _)| check(taps)).collect());
     let nets = sums.map(|(taps, linear)| Net { taps, linear, bias: 0.0, hidden: None }).into();
     let file = ModelFile { manifest, graph: Graph::Checks(Checks { shift: vec![0.0; 3], gain: vec![1.0; 3], nets }) };
-    Rc::new(Scorer::new(Model::from_bytes(&file.to_bytes().unwrap()).unwrap()).unwrap())
+    Rc::new(SharedModel::new(Model::from_bytes(&file.to_bytes().unwrap()).unwrap()).unwrap())
 }
 
 struct Bench {

@@ -101,7 +101,7 @@ impl Publisher {
         let will = Will { topic: offline.topic.clone(), payload: offline.payload.clone(), retained: offline.retain };
         let session = Session { client_id: client_id.to_owned(), will: Some(will), is_persistent: false };
         let mut client = Client::connect(broker, &session)?;
-        self.translator.commands().map(|filter| client.subscribe_aside(filter)).transpose()?;
+        self.translator.commands().map(|filter| client.subscribe_optional(filter)).transpose()?;
         let mut needs_state = true;
         loop {
             if std::mem::take(&mut needs_state) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use levee_protocol::command::{Answer, Command, Request};
-use levee_shared::words::spell_duration;
+use levee_shared::words::format_duration;
 use levee_shared::{Priority, Time};
 use rusqlite::{Row, params};
 
@@ -39,7 +39,7 @@ impl Action {
 
 /// The request as the audit trail shows it.
 fn describe(request: &Request) -> String {
-    let length = |seconds: &u64| spell_duration(Duration::from_secs(*seconds));
+    let length = |seconds: &u64| format_duration(Duration::from_secs(*seconds));
     let subject = |group: &Option<String>| group.clone().unwrap_or_else(|| "the whole plant".into());
     match request {
         Request::Accept { .. } => "Accept as normal".into(),

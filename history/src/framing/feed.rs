@@ -18,7 +18,7 @@ pub struct Feed<'a> {
     takes_plain_numbers: bool,
     router: Router,
     /// Only an export on change has one.
-    longest_silence: Option<Duration>,
+    outage_threshold: Option<Duration>,
     time: Option<Time>,
     readings: Vec<Reading>,
     latest: Vec<f64>,
@@ -36,7 +36,7 @@ impl<'a> Feed<'a> {
             framer: Framer::new(signals, period),
             takes_plain_numbers: !is_on_change && signals.iter().all(|signal| signal.kind != Kind::Category),
             router: Router::default(),
-            longest_silence: is_on_change.then(|| stream.tally.longest_silence(period)),
+            outage_threshold: is_on_change.then(|| stream.tally.outage_threshold(period)),
             time: None,
             readings: Vec::new(),
             latest: vec![f64::NAN; signals.len()],
@@ -78,7 +78,7 @@ impl<'a> Feed<'a> {
         }
         if let Some(column) = routes.label.filter(|_| !files.excluded.contain(row.time)) {
             // In an export on change, an empty cell leaves the label as it was.
-            let unstated = self.longest_silence.is_none().then_some(Label::Unknown);
+            let unstated = self.outage_threshold.is_none().then_some(Label::Unknown);
             if let Some(label) = row.label(column, &files.legend)?.or(unstated) {
                 self.outlet.mark(row.time, label);
             }
@@ -95,7 +95,7 @@ impl<'a> Feed<'a> {
     fn move_to(&mut self, time: Time) -> Result<()> {
         self.push();
         let before = self.time.replace(time);
-        if before.zip(self.longest_silence).is_some_and(|(before, longest)| time.since(before) > longest) {
+        if before.zip(self.outage_threshold).is_some_and(|(before, longest)| time.since(before) > longest) {
             // Nothing is known of the outage, but what has not changed since will not be said again.
             self.framer.finish(&mut |frame, _| self.outlet.emit(frame));
             let standing = self.latest.iter().enumerate().filter(|&(signal, _)| self.framing.by_exception[signal]);

@@ -12,8 +12,8 @@ use levee_shared::{Frame, Signal};
 use outlet::Outlet;
 
 use crate::files::Files;
+use crate::input::Depth;
 use crate::limits::MAX_FRAMES;
-use crate::sheet::Depth;
 use crate::stream::Stream;
 use crate::{Label, names};
 
@@ -32,7 +32,7 @@ impl<'a> Framing<'a> {
     pub fn new(files: &'a Files, stream: &'a Stream, signals: &'a [Signal], period: Duration) -> Result<Self> {
         let tally = &stream.tally;
         let names: Vec<_> = tally.series.iter().map(|series| series.name.as_str()).collect();
-        let is_zeek = files.sheets[stream.sheets[0]].layout.is_zeek;
+        let is_zeek = files.inputs[stream.inputs[0]].layout.is_zeek;
         let slots =
             names::match_signals(&names, signals, is_zeek, &files.options.map).with_context(|| stream.name.clone())?;
         let mut by_exception = vec![false; signals.len()];
@@ -41,7 +41,7 @@ impl<'a> Framing<'a> {
         }
         let framing = Self { files, stream, signals, period, slots, by_exception };
         ensure!(
-            framing.most_frames() <= MAX_FRAMES,
+            framing.max_frames() <= MAX_FRAMES,
             "{}: at a period of {period:?} it makes more than {MAX_FRAMES} frames; train with a longer --period",
             stream.name
         );
@@ -50,13 +50,13 @@ impl<'a> Framing<'a> {
     }
 
     /// About as many frames as [`Self::run`] gives, and not fewer by much.
-    pub fn most_frames(&self) -> u64 {
+    pub fn max_frames(&self) -> u64 {
         let tally = &self.stream.tally;
         if !self.stream.is_timed(self.files) {
             return tally.rows;
         }
         let held = self.signals.iter().filter_map(|signal| signal.hold).fold(self.period, Duration::max);
-        let held = if tally.is_on_change() { held.max(tally.longest_silence(self.period)) } else { held };
+        let held = if tally.is_on_change() { held.max(tally.outage_threshold(self.period)) } else { held };
         let frames =
             tally.steps.iter().map(|(step, count)| step.min(held).div_duration_f64(self.period) * count as f64);
         frames.sum::<f64>() as u64 + 2
@@ -68,7 +68,9 @@ impl<'a> Framing<'a> {
         feed.finish()?;
         match self.stream.depth {
             Depth::Values => self.stream.note_faults(self.files, self.signals),
-            Depth::Times if feed.has_faults => self.stream.deepened(self.files)?.note_faults(self.files, self.signals),
+            Depth::Times if feed.has_faults => {
+                self.stream.reread_with_values(self.files)?.note_faults(self.files, self.signals)
+            }
             Depth::Times => {}
         }
         Ok(())

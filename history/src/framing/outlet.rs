@@ -51,8 +51,10 @@ impl<'a> Outlet<'a> {
         let skipped =
             if std::mem::replace(&mut self.follows_excluded, is_excluded) { Frame::RESTART } else { frame.skipped };
         if !is_excluded && self.outcome.is_ok() {
-            self.outcome =
-                (self.visit)(&Frame { skipped, ..*frame }, self.files.listed_label(frame.time).unwrap_or(label));
+            self.outcome = (self.visit)(
+                &Frame { skipped, ..*frame },
+                self.files.label_from_intervals(frame.time).unwrap_or(label),
+            );
         }
     }
 

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hasher};
 
 use anyhow::Result;
 use foldhash::HashMap;
-use levee_shared::words::spell_duration;
+use levee_shared::words::format_duration;
 use levee_shared::{Kind, Signal};
 
 use super::Survey;
@@ -60,7 +60,7 @@ impl History {
             }
             let (value, length) = stats.longest_run;
             if signal.kind == Kind::Analog && length >= MIN_FROZEN_FRAMES && f64::from(length) > FROZEN_SHARE * frames {
-                let time = spell_duration(survey.period.saturating_mul(length));
+                let time = format_duration(survey.period.saturating_mul(length));
                 note("frozen", format!("it stays at {} for {time}", signal.spell(value)));
             }
             let original = *originals.entry(stats.digest.finish()).or_insert(name);

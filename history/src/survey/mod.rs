@@ -130,7 +130,7 @@ impl History {
     /// The unit that follows the numbers in the signal's cells.
     fn unit_of(&self, name: &str) -> Option<String> {
         let mut columns =
-            self.files.sheets.iter().flat_map(|sheet| sheet.dialect.units.iter().zip(&sheet.layout.names));
+            self.files.inputs.iter().flat_map(|input| input.dialect.units.iter().zip(&input.layout.names));
         columns.find_map(|(unit, own)| unit.clone().filter(|_| own == name))
     }
 
@@ -143,7 +143,7 @@ impl History {
             (Role::Ignored, IGNORED),
             (Role::Unused, "only one column of a long file holds values"),
         ] {
-            for (_, name) in self.files.sheets.iter().flat_map(|sheet| sheet.layout.columns(role)) {
+            for (_, name) in self.files.inputs.iter().flat_map(|input| input.layout.columns(role)) {
                 if columns.iter().all(|(other, _)| other != name) {
                     columns.push((name.to_owned(), reason));
                 }
@@ -154,7 +154,7 @@ impl History {
 
     fn part(&self, stream: &Stream) -> Part {
         let span = stream.tally.span.filter(|_| stream.is_timed(&self.files));
-        let form = self.files.sheets[stream.sheets[0]].form();
+        let form = self.files.inputs[stream.inputs[0]].form();
         Part { name: stream.name.clone(), form, rows: stream.tally.rows, span }
     }
 
@@ -210,7 +210,7 @@ fn native_period(streams: &[Stream]) -> Duration {
 
 /// The longest step between rows that is not a gap.
 fn longest_step(tally: &Tally, native: Duration) -> Duration {
-    if tally.is_on_change() { tally.longest_silence(native) } else { native * 3 / 2 }
+    if tally.is_on_change() { tally.outage_threshold(native) } else { native * 3 / 2 }
 }
 
 fn pool(streams: &[Stream], native: Duration) -> Vec<PooledSeries> {

@@ -15,9 +15,9 @@ use levee_shared::Time;
 pub use self::intervals::Intervals;
 pub use self::series::{MAX_STATES, NumberStats, Series};
 use crate::files::Files;
+use crate::input::Depth;
 use crate::routes::Router;
 use crate::rows::Row;
-use crate::sheet::Depth;
 use crate::{Label, limits};
 
 pub const LISTED_GAPS: usize = 5;
@@ -71,7 +71,7 @@ impl Tally {
     }
 
     /// In an export on change, a silence longer than this is an outage and not a quiet plant.
-    pub fn longest_silence(&self, period: Duration) -> Duration {
+    pub fn outage_threshold(&self, period: Duration) -> Duration {
         self.steps.quantile(0.98).unwrap_or(period).max(period) * 4
     }
 }
@@ -105,7 +105,7 @@ impl<'a> TallyBuilder<'a> {
 
     pub fn add(&mut self, row: &Row<'_>) -> Result<()> {
         self.tally.rows += 1;
-        self.is_dense &= row.sheet.starts_dense;
+        self.is_dense &= row.input.starts_dense;
         let is_kept = !self.files.excluded.contain(row.time);
         if is_kept {
             self.step_to(row.time);
@@ -117,7 +117,7 @@ impl<'a> TallyBuilder<'a> {
                 tally.series.len() - 1
             }))
         });
-        limits::check_columns(tally.series.len()).with_context(|| row.sheet.source.name.clone())?;
+        limits::check_columns(tally.series.len()).with_context(|| row.input.source.name.clone())?;
         tally.excluded += u64::from(!is_kept);
         if !is_kept || *depth == Depth::Times {
             return Ok(());

@@ -265,7 +265,7 @@ fn a_flag_that_changed_nothing_is_refused() {
         let files = keyed("pump,time,p,q", 2, false, line).with(options.clone());
         let history = files.open().unwrap();
         history.survey().unwrap();
-        history.refuse_idle_flags(&options)
+        history.refuse_unmatched_flags(&options)
     };
     let ignoring = |name: &str| Options { ignore: vec![name.into()], ..Options::default() };
     let excluding = |range: &str| Options { exclude: vec![range.parse().unwrap()], ..Options::default() };

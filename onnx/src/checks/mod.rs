@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use tract_onnx::pb::GraphProto;
 
-pub use self::net::{Evaluation, Hidden, Net, UNITS, Units};
+pub use self::net::{Hidden, Net, NetEvaluator, UNITS, Units};
 use crate::builder::{CHECKS, Constants, GraphBuilder, INPUT, Widths, int, ints};
 use crate::family::Family;
 use crate::fused::Kernel;

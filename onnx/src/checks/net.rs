@@ -56,13 +56,13 @@ impl Net {
 
 /// Evaluates many networks, each at one input. One tanh call for all their units is several times faster than one each.
 #[derive(Debug, Default)]
-pub struct Evaluation {
+pub struct NetEvaluator {
     /// For each network, its output, and the position of its units if it has any.
     outputs: Vec<(f32, usize)>,
     units: Aligned,
 }
 
-impl Evaluation {
+impl NetEvaluator {
     /// `inputs` are standardised, and laid out as the taps expect.
     pub fn run<'a>(&mut self, nets: impl ExactSizeIterator<Item = (&'a Net, &'a [f32])> + Clone) {
         if self.units.len() < nets.len() * UNITS {

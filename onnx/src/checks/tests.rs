@@ -123,7 +123,7 @@ fn a_single_network_agrees_with_the_fused_op_and_knows_its_slopes() {
     let scaled: Vec<_> = (0..INPUTS).map(|tap| (input[tap] - shift[tap]) * gain[tap]).collect();
     for (net, fused) in nets.iter().zip(runner.run(&input).unwrap().checks) {
         let values: Vec<_> = net.taps.iter().map(|&tap| scaled[tap]).collect();
-        let mut evaluation = Evaluation::default();
+        let mut evaluation = NetEvaluator::default();
         evaluation.run([(net, &scaled[..])].into_iter());
         let (output, slope) = (evaluation.output(0), |tap| evaluation.slope(0, net, tap));
         let nudged: Vec<_> =

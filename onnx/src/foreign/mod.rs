@@ -20,7 +20,7 @@ pub use source::Source;
 use tract_onnx::pb::{ModelProto, NodeProto};
 use tract_onnx::tract_core::model::typed::TypedSimplePlan;
 use tract_onnx::tract_hir::internal::*;
-pub use trees::Scores;
+pub use trees::ScoreLayout;
 
 use crate::builder::{GraphBuilder, Widths};
 use crate::fused::{self, Kernel};

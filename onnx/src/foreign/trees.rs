@@ -13,7 +13,7 @@ const ROUNDING: f32 = 1e-5;
 
 /// How to read a classifier's output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Scores {
+pub struct ScoreLayout {
     /// One for each class, or a single column that scores the second of two classes.
     pub columns: usize,
     pub are_logits: bool,
@@ -27,7 +27,7 @@ struct MonotonicOp {
     constants: Vec<f32>,
 }
 
-pub(super) fn forest(graph: &GraphProto, output: &str, inputs: usize, scores: Scores) -> Option<Forest> {
+pub(super) fn forest(graph: &GraphProto, output: &str, inputs: usize, scores: ScoreLayout) -> Option<Forest> {
     let (node, before) = graph.node.split_last().filter(|(node, _)| node.op_type == CLASSIFIER)?;
     let is_plain = find(node, "post_transform").is_none_or(|transform| transform.s == b"NONE");
     if !is_plain || scores.are_logits || find(node, "base_values").is_some() || node.output.get(1)? != output {

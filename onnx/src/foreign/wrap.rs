@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tract_onnx::pb::{GraphProto, ModelProto};
 
-use super::{RowByRow, Scores, Source, trees};
+use super::{RowByRow, ScoreLayout, Source, trees};
 use crate::Graph;
 use crate::builder::{CHECKS, EXPECTED, GraphBuilder, INPUT, Widths, int};
 use crate::fused::Kernel;
@@ -41,7 +41,7 @@ impl Source {
     }
 
     /// The check is the probability of attack. A random forest becomes a [`Graph::Forest`], which is many times faster.
-    pub fn classifier(&self, scaling: Option<&Scaling>, scores: Scores) -> Graph {
+    pub fn classifier(&self, scaling: Option<&Scaling>, scores: ScoreLayout) -> Graph {
         let (mut builder, _) = self.connect_input(scaling);
         if let Some(forest) = trees::forest(&builder.graph, &self.output, self.inputs(), scores) {
             return Graph::Forest(forest);

@@ -3,7 +3,7 @@
 use tract_onnx::pb::attribute_proto::AttributeType;
 use tract_onnx::pb::{AttributeProto, NodeProto};
 
-use super::{Growth, Node, Tree};
+use super::{Node, NodeSpec, Tree};
 use crate::builder::{attribute, int, ints};
 
 pub(crate) const REGRESSOR: &str = "TreeEnsembleRegressor";
@@ -131,11 +131,16 @@ impl<'a> Ensemble<'a> {
                 return None;
             }
             match modes.strings.get(index)?.as_slice() {
-                LEAF => Some(Growth::Leaf(leaves[index])),
+                LEAF => Some(NodeSpec::Leaf(leaves[index])),
                 SPLIT => {
                     let input = usize::try_from(*inputs.ints.get(index)?).ok()?;
                     let threshold = threshold(input, *values.floats.get(index)?)?;
-                    Some(Growth::Split { input, threshold, low: *lows.ints.get(index)?, high: *highs.ints.get(index)? })
+                    Some(NodeSpec::Split {
+                        input,
+                        threshold,
+                        low: *lows.ints.get(index)?,
+                        high: *highs.ints.get(index)?,
+                    })
                 }
                 _ => None,
             }

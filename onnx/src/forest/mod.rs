@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use levee_shared::manifest::MAX_SIGNALS;
 use tract_onnx::pb::GraphProto;
-pub use tree::{Growth, MAX_LEAVES, Node, Tree};
+pub use tree::{MAX_LEAVES, Node, NodeSpec, Tree};
 
 use self::ensemble::{Ensemble, REGRESSOR};
 use crate::builder::{CHECKS, GraphBuilder, INPUT, ML_DOMAIN, Widths, declared_width};

@@ -11,10 +11,10 @@ const VALUES: [f32; 10] = [f32::NEG_INFINITY, -3.0, -1e-40, -0.0, 0.0, 1e-40, 0.
 fn random_forest(rng: &mut StdRng, trees: usize, depth: u32) -> Forest {
     let mut grow = |left: u32| {
         Some(if left == 0 || rng.random_bool(0.25) {
-            Growth::Leaf(rng.random())
+            NodeSpec::Leaf(rng.random())
         } else {
             let (input, threshold) = (rng.random_range(0..INPUTS), *VALUES.choose(rng)?);
-            Growth::Split { input, threshold, low: left - 1, high: left - 1 }
+            NodeSpec::Split { input, threshold, low: left - 1, high: left - 1 }
         })
     };
     Forest::new(INPUTS, (0..trees).map(|_| Tree::unfold(depth, &mut grow).unwrap()).collect()).unwrap()
@@ -53,9 +53,9 @@ fn the_fused_op_agrees_with_a_plain_walk_and_with_the_plain_graph() {
 #[test]
 fn every_tree_may_outlast_many_rounds_of_the_walk() {
     let chain = |left: u32| match left {
-        0 => Some(Growth::Leaf(0.0)),
-        1 => Some(Growth::Leaf(1.0)),
-        _ => Some(Growth::Split { input: 0, threshold: 0.0, low: 0, high: left - 1 }),
+        0 => Some(NodeSpec::Leaf(0.0)),
+        1 => Some(NodeSpec::Leaf(1.0)),
+        _ => Some(NodeSpec::Split { input: 0, threshold: 0.0, low: 0, high: left - 1 }),
     };
     for trees in [127, 128, 129] {
         let forest = Forest::new(INPUTS, vec![Tree::unfold(40, chain).unwrap(); trees]).unwrap();
@@ -68,8 +68,8 @@ fn the_largest_tree_runs_and_a_larger_one_is_refused() {
     let halve = |(start, end): (usize, usize)| {
         let middle = start.midpoint(end);
         Some(match end - start {
-            1 => Growth::Leaf((start % 7) as f32 / 7.0),
-            _ => Growth::Split { input: 0, threshold: middle as f32, low: (start, middle), high: (middle, end) },
+            1 => NodeSpec::Leaf((start % 7) as f32 / 7.0),
+            _ => NodeSpec::Split { input: 0, threshold: middle as f32, low: (start, middle), high: (middle, end) },
         })
     };
     assert!(Tree::unfold((0, MAX_LEAVES + 1), halve).is_none());

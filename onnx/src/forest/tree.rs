@@ -17,7 +17,7 @@ pub enum Node {
 
 /// A node as the callback of [`Tree::unfold`] describes it. A `Part` stands for a subtree that is not built yet.
 #[derive(Debug)]
-pub enum Growth<Part> {
+pub enum NodeSpec<Part> {
     Leaf(f32),
     Split { input: usize, threshold: f32, low: Part, high: Part },
 }
@@ -30,12 +30,12 @@ pub struct Tree {
 impl Tree {
     /// Builds a tree breadth first, calling `grow` for each node. Returns `None` if `grow` does, or for a leaf
     /// outside 0 to 1, a NaN threshold, or more than [`MAX_LEAVES`] leaves.
-    pub fn unfold<Part>(root: Part, mut grow: impl FnMut(Part) -> Option<Growth<Part>>) -> Option<Self> {
+    pub fn unfold<Part>(root: Part, mut grow: impl FnMut(Part) -> Option<NodeSpec<Part>>) -> Option<Self> {
         let (mut nodes, mut waiting, mut leaves) = (Vec::new(), VecDeque::from([root]), 1);
         while let Some(part) = waiting.pop_front() {
             nodes.push(match grow(part)? {
-                Growth::Leaf(probability) if (0.0..=1.0).contains(&probability) => Node::Leaf(probability),
-                Growth::Split { input, threshold, low, high } if leaves < MAX_LEAVES && !threshold.is_nan() => {
+                NodeSpec::Leaf(probability) if (0.0..=1.0).contains(&probability) => Node::Leaf(probability),
+                NodeSpec::Split { input, threshold, low, high } if leaves < MAX_LEAVES && !threshold.is_nan() => {
                     waiting.extend([low, high]);
                     leaves += 1;
                     Node::Split { input, threshold, low: 2 * leaves - 3 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::BytesMut;
 use rumqttc::{ConnectReturnCode, Packet, QoS, SubscribeReasonCode};
 
-use super::inbox::{Inbox, Parcel};
+use super::inbox::{Inbox, InboxPacket};
 use super::socket::{Socket, dial};
 use super::{Broker, Message, tls};
 
@@ -144,7 +144,7 @@ impl Client {
         self.flush().map_err(hint)?;
         let code = loop {
             match self.inbox.take()? {
-                Some(Parcel::Other(Packet::ConnAck(answer))) => break answer.code,
+                Some(InboxPacket::Other(Packet::ConnAck(answer))) => break answer.code,
                 Some(_) => bail!("the broker does not speak MQTT"),
                 None => ensure!(self.read().map_err(hint)?, "it does not answer"),
             }
@@ -169,7 +169,7 @@ impl Client {
     }
 
     /// Subscribes at QoS 1, and ignores the broker's answer, even a refusal.
-    pub fn subscribe_aside(&mut self, filter: String) -> Result<()> {
+    pub fn subscribe_optional(&mut self, filter: String) -> Result<()> {
         self.queue_subscribe(&[filter], QoS::AtLeastOnce).map(drop)
     }
 
@@ -283,18 +283,18 @@ impl Client {
         while let Some(parcel) = self.inbox.take()? {
             any = true;
             match parcel {
-                Parcel::Publish { message, oversized, id } => {
+                InboxPacket::Publish { message, oversized, id } => {
                     self.stream.socket().count_message();
                     let skipped = |bytes| Incoming::Oversized { topic: message.topic, bytes };
                     handle(oversized.map_or(Incoming::Message(message), skipped));
                     id.map(|id| rumqttc::PubAck::new(id).write(&mut self.unsent)).transpose()?;
                 }
-                Parcel::Other(Packet::PubAck(answer)) => {
+                InboxPacket::Other(Packet::PubAck(answer)) => {
                     self.in_flight = self.in_flight.saturating_sub(1);
                     handle(Incoming::Acknowledged(answer.pkid));
                 }
-                Parcel::Other(Packet::SubAck(answer)) => self.handle_suback(&answer, handle),
-                Parcel::Other(_) => {}
+                InboxPacket::Other(Packet::SubAck(answer)) => self.handle_suback(&answer, handle),
+                InboxPacket::Other(_) => {}
             }
         }
         Ok(any)

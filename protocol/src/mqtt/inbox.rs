@@ -20,7 +20,7 @@ pub struct Message<'a> {
     pub retained: bool,
 }
 
-pub enum Parcel<'a> {
+pub enum InboxPacket<'a> {
     /// `oversized` is the length of a payload that was skipped; `id` asks for an acknowledgement.
     Publish {
         message: Message<'a>,
@@ -57,7 +57,7 @@ impl Inbox {
         Ok(count)
     }
 
-    pub fn take(&mut self) -> Result<Option<Parcel<'_>>> {
+    pub fn take(&mut self) -> Result<Option<InboxPacket<'_>>> {
         let skipped = self.to_skip.min(self.end - self.start);
         (self.start, self.to_skip) = (self.start + skipped, self.to_skip - skipped);
         let bytes = &self.buffer[self.start..self.end];
@@ -80,11 +80,13 @@ impl Inbox {
                 None if !is_whole => return Ok(None),
                 None => {}
             }
-            Parcel::Publish { message, oversized, id }
+            InboxPacket::Publish { message, oversized, id }
         } else if length > INITIAL_BUFFER_BYTES {
             bail!("the broker does not speak MQTT");
         } else if is_whole {
-            Parcel::Other(Packet::read(&mut BytesMut::from(packet), length).context("the broker does not speak MQTT")?)
+            InboxPacket::Other(
+                Packet::read(&mut BytesMut::from(packet), length).context("the broker does not speak MQTT")?,
+            )
         } else {
             return Ok(None);
         };
@@ -135,7 +137,7 @@ mod tests {
             for mut piece in stream.chunks(chunk) {
                 while !piece.is_empty() {
                     prop_assert!(inbox.fill(&mut piece).unwrap() > 0);
-                    while let Some(Parcel::Publish { message, oversized, id }) = inbox.take().unwrap() {
+                    while let Some(InboxPacket::Publish { message, oversized, id }) = inbox.take().unwrap() {
                         let size = oversized.unwrap_or(message.payload.len());
                         prop_assert_eq!((message.topic, oversized.is_some()), ("plant/a", size > LARGEST));
                         prop_assert_eq!(id.is_some(), size % 2 == 1);

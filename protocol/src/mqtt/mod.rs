@@ -14,6 +14,6 @@ pub mod tls;
 
 pub use broker::{Broker, BrokerUrl};
 pub use client::{Client, Delivery, Incoming, Session, Will, refusal};
-pub use inbox::{Inbox, Message, Parcel};
+pub use inbox::{Inbox, InboxPacket, Message};
 pub use routes::{Routes, is_shared, validate_filter, validate_level, validate_topic, without_group};
 pub use socket::dial;

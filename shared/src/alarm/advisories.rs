@@ -42,7 +42,7 @@ impl Advisory {
     pub fn reason(&self, manifest: &Manifest) -> String {
         let signal = &manifest.signals[self.signal];
         let way = if self.drift > 0.0 { "up" } else { "down" };
-        let amount = signal.spell_amount(self.drift.abs());
+        let amount = signal.format_amount(self.drift.abs());
         format!("{} has drifted {way} by {amount}, further than training saw", signal.title())
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alarm, Change, JudgedFrame, Ranker};
+use super::{Alarm, Change, FrameEvidence, Ranker};
 use crate::excursion::{Excursion, Excursions};
 use crate::tuning::{
     DISTURBANCE_SETTLING, MIN_DISTURBANCE_SUSPECTS, OFF_MODEL_SETTLING, PLATEAU_FRAMES, SIZE_GROWTH, START_FRAMES,
@@ -127,7 +127,7 @@ impl Cause {
         self.frames_since_spread = 0;
     }
 
-    pub fn end_frame(&mut self, excursions: &Excursions, judged: &JudgedFrame<'_>, ranker: &mut Ranker) {
+    pub fn end_frame(&mut self, excursions: &Excursions, judged: &FrameEvidence<'_>, ranker: &mut Ranker) {
         let is_failing = self.update_from_failures(excursions, judged, ranker);
         // Checks that have just gone standing are set apart, so that a further change can raise its own alarm.
         let has_restarted = |check: &mut usize| excursions.get(*check).is_some_and(|found| found.has_restarted);
@@ -157,7 +157,12 @@ impl Cause {
     }
 
     /// Sets the score, the suspects and the off-delay from the failing checks, and returns whether any check fails.
-    fn update_from_failures(&mut self, excursions: &Excursions, judged: &JudgedFrame<'_>, ranker: &mut Ranker) -> bool {
+    fn update_from_failures(
+        &mut self,
+        excursions: &Excursions,
+        judged: &FrameEvidence<'_>,
+        ranker: &mut Ranker,
+    ) -> bool {
         let (checks, rule) = (&judged.manifest.checks, &judged.manifest.alarm);
         self.alarm.score = self.checks.0.iter().map(|&check| judged.levels[check]).fold(0.0, f32::max);
         if !fails(self.alarm.score) {
@@ -175,7 +180,7 @@ impl Cause {
 
     /// Whether few enough suspects explain the alarm for it to go standing. A plant disturbance stays active instead.
     /// Frozen or erratic sensors are not counted, since each is a separate cause.
-    fn may_stand(&mut self, excursions: &Excursions, judged: &JudgedFrame<'_>, ranker: &mut Ranker) -> bool {
+    fn may_stand(&mut self, excursions: &Excursions, judged: &FrameEvidence<'_>, ranker: &mut Ranker) -> bool {
         let is_departure = |&check: &usize| {
             let is_steady = excursions.get(check).is_some_and(|found| found.is_deviating() && !found.is_erratic);
             is_steady && !matches!(judged.manifest.checks[check].form, Form::Dwell | Form::Step)

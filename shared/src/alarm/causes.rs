@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::cause::{Cause, FailingCheck};
-use super::{Alarm, Change, JudgedFrame, Ranker};
+use super::{Alarm, Change, FrameEvidence, Ranker};
 use crate::excursion::Excursions;
 use crate::tuning::{MAX_OPEN_ALARMS, START_FRAMES};
 use crate::{AlarmRule, Time};
@@ -38,7 +38,7 @@ impl Causes {
         self.causes.push(Cause::resume(alarm, checks, ranker));
     }
 
-    pub fn step(&mut self, time: Time, excursions: &Excursions, judged: &JudgedFrame<'_>, ranker: &mut Ranker) {
+    pub fn step(&mut self, time: Time, excursions: &Excursions, judged: &FrameEvidence<'_>, ranker: &mut Ranker) {
         let rule = &judged.manifest.alarm;
         self.frames = self.frames.saturating_add(1);
         self.causes.retain(|cause| cause.alarm.is_open());

@@ -95,7 +95,7 @@ impl Finding {
 
     fn dwell_reason(&self, signal: &Signal, period: Duration) -> String {
         let (name, value) = (signal.title(), spell(signal, self.observed));
-        let lasting = |frames: u32| words::spell_duration(period.saturating_mul(frames));
+        let lasting = |frames: u32| words::format_duration(period.saturating_mul(frames));
         let time = lasting(self.spell.frames);
         match self.spell.fault {
             Some(DwellFault::CutShort(frames)) => {

@@ -13,7 +13,7 @@ pub use self::advisories::Advisory;
 pub(crate) use self::causes::Causes;
 pub use self::finding::Finding;
 pub use self::suspects::Suspect;
-pub(crate) use self::suspects::{JudgedFrame, Ranker};
+pub(crate) use self::suspects::{FrameEvidence, Ranker};
 use crate::tuning::GROSS_SPANS;
 use crate::words::list;
 use crate::{Manifest, Priority, Time};

@@ -29,7 +29,7 @@ pub struct Suspect {
 }
 
 /// A frame's model input, outputs and evidence, from which alarms are explained.
-pub(crate) struct JudgedFrame<'a> {
+pub(crate) struct FrameEvidence<'a> {
     pub manifest: &'a Manifest,
     pub levels: &'a [f32],
     input: &'a [f32],
@@ -38,7 +38,7 @@ pub(crate) struct JudgedFrame<'a> {
     bank: &'a EvidenceBank,
 }
 
-impl<'a> JudgedFrame<'a> {
+impl<'a> FrameEvidence<'a> {
     pub fn new(manifest: &'a Manifest, input: &'a [f32], outputs: Outputs<'a>, bank: &'a EvidenceBank) -> Self {
         let observed = &input[input.len() - manifest.signals.len()..];
         Self { manifest, levels: bank.levels(), input, observed, outputs, bank }
@@ -163,7 +163,12 @@ impl Ranker {
     }
 
     /// Gives an alarm suspects until all its `failing` checks are explained, so that one fault cannot hide a second.
-    pub fn rank(&mut self, failing: impl Iterator<Item = usize> + Clone, judged: &JudgedFrame<'_>, alarm: &mut Alarm) {
+    pub fn rank(
+        &mut self,
+        failing: impl Iterator<Item = usize> + Clone,
+        judged: &FrameEvidence<'_>,
+        alarm: &mut Alarm,
+    ) {
         let sole_cause = alarm.causes().next().filter(|_| alarm.causes == 1);
         let suspects = &mut alarm.suspects;
         suspects.clear();
@@ -201,13 +206,18 @@ impl Ranker {
         };
     }
 
-    fn explains_all(&self, signal: usize, judged: &JudgedFrame<'_>) -> bool {
+    fn explains_all(&self, signal: usize, judged: &FrameEvidence<'_>) -> bool {
         let explains = |&check: &usize| judged.manifest.checks[check].target.is_some() && self.reads(check, signal);
         !self.unexplained.is_empty() && self.unexplained.iter().all(explains)
     }
 
     /// Whether other instruments agree with a signal that is out of its range, so that the reading is true.
-    fn others_agree(&self, signal: usize, mut failing: impl Iterator<Item = usize>, judged: &JudgedFrame<'_>) -> bool {
+    fn others_agree(
+        &self,
+        signal: usize,
+        mut failing: impl Iterator<Item = usize>,
+        judged: &FrameEvidence<'_>,
+    ) -> bool {
         let (checks, span) = (&judged.manifest.checks, judged.manifest.signals[signal].span());
         let is_independent = |&index: &usize| {
             let is_by_others = checks[index].support.iter().filter(|tap| tap.signal == signal).count() == 1;
@@ -223,7 +233,7 @@ impl Ranker {
             && independent.all(|index| bands(index).is_some_and(|(band, residual)| band.excess(residual) <= 0.0))
     }
 
-    fn compute_blames(&mut self, judged: &JudgedFrame<'_>) {
+    fn compute_blames(&mut self, judged: &FrameEvidence<'_>) {
         let blames = &mut self.blames[..];
         blames.fill(0.0);
         for &check in &self.unexplained {
@@ -238,7 +248,7 @@ impl Ranker {
         blames.iter_mut().zip(&self.sqrt_readers).for_each(|(blame, sqrt_readers)| *blame /= sqrt_readers);
     }
 
-    fn add_best_suspect(&mut self, judged: &JudgedFrame<'_>, suspects: &mut Vec<Suspect>) -> Option<usize> {
+    fn add_best_suspect(&mut self, judged: &FrameEvidence<'_>, suspects: &mut Vec<Suspect>) -> Option<usize> {
         suspects.iter().for_each(|suspect| self.blames[suspect.signal] = 0.0);
         let most = self.blames.iter().copied().fold(0.0, f32::max);
         let signal = self.blames.iter().position(|&blame| blame == most).filter(|_| most > 0.0)?;
@@ -247,7 +257,7 @@ impl Ranker {
     }
 
     /// A signal as a suspect, with the value expected by the preferred [`Prediction`] or by the model's reconstruction.
-    pub fn suspect(&self, signal: usize, judged: &JudgedFrame<'_>) -> Suspect {
+    pub fn suspect(&self, signal: usize, judged: &FrameEvidence<'_>) -> Suspect {
         let predictions = self.predictors[signal].iter().filter_map(|&check| judged.prediction(check));
         let best = predictions.reduce(|best, next| if next.rank < best.rank { next } else { best });
         let reconstructed = || judged.outputs.expected.get(signal).copied().and_then(finite);
@@ -274,7 +284,7 @@ fn areas(supports: &[Box<[u32]>], signals: usize) -> Vec<usize> {
 }
 
 /// For a check without a target: how far a signal is from its reconstruction, as a share of its range.
-fn reconstruction_error(signal: usize, judged: &JudgedFrame<'_>) -> f32 {
+fn reconstruction_error(signal: usize, judged: &FrameEvidence<'_>) -> f32 {
     let about = &judged.manifest.signals[signal];
     let span = if about.max > about.min { about.max - about.min } else { 1.0 };
     let expected = judged.outputs.expected.get(signal).filter(|_| about.is_measured());

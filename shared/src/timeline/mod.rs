@@ -78,7 +78,7 @@ struct FrameTiming {
 
 /// A snapshot of a timeline, from which another with the same signals can resume.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TimelineMemory {
+pub struct TimelineSnapshot {
     framer: Framer,
     sources: Sources,
 }
@@ -202,12 +202,12 @@ impl Timeline {
         self.framer.retrain(signals);
     }
 
-    pub fn memory(&self) -> TimelineMemory {
-        TimelineMemory { framer: self.framer.clone(), sources: self.sources.clone() }
+    pub fn memory(&self) -> TimelineSnapshot {
+        TimelineSnapshot { framer: self.framer.clone(), sources: self.sources.clone() }
     }
 
     /// Resumes from a snapshot after a restart, during which changes may have been missed.
-    pub fn recall(&mut self, memory: TimelineMemory) {
+    pub fn recall(&mut self, memory: TimelineSnapshot) {
         (self.framer, self.sources) = (memory.framer, memory.sources);
         self.framer.lose_sources();
         for source in &mut self.sources.all {

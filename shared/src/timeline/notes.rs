@@ -7,7 +7,7 @@ use super::sources::Sources;
 use super::strays::Side;
 use super::tuning::{Micros, NOTE_TIME, SECOND};
 use crate::Signal;
-use crate::words::{list, spell_duration};
+use crate::words::{format_duration, list};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
@@ -66,7 +66,7 @@ pub(super) fn notes(remarks: &[(Remark, usize)], sources: &Sources, signals: &[S
         };
         let text = match remark {
             Remark::Offset(seconds) => {
-                let size = spell_duration(Duration::from_secs(seconds.unsigned_abs()));
+                let size = format_duration(Duration::from_secs(seconds.unsigned_abs()));
                 let way = if seconds > 0 { "ahead of" } else { "behind" };
                 let clock = if source.is_unstamped { "the gateway's clock, which stamps" } else { "the clock of" };
                 format!("{clock} {who} is {size} {way} the other sources', and that offset is allowed for")

@@ -9,7 +9,7 @@ use levee_history::{Frames, History, Label, Options};
 use levee_shared::Change::Cleared;
 use levee_tests::{Folder, Table, data, with_faults};
 use levee_trainer::config::Config;
-use levee_trainer::plant::{Change, FRAMES_A_DAY, Simulation, simulate, simulate_changing};
+use levee_trainer::plant::{Change, FRAMES_PER_DAY, Simulation, simulate, simulate_changing};
 use levee_trainer::training;
 use operator::Operator;
 
@@ -35,7 +35,7 @@ fn assert_quiet_and_not_blind(
     most_alarms: usize,
 ) {
     (operator.in_alarm.len()..plant.frames.len()).for_each(|frame| operator.watch(plant.frames.frame(frame)));
-    let calm = day * FRAMES_A_DAY..ATTACKS_DAY * FRAMES_A_DAY;
+    let calm = day * FRAMES_PER_DAY..ATTACKS_DAY * FRAMES_PER_DAY;
     let in_alarm = operator.in_alarm[calm.clone()].iter().filter(|&&is| is).count() as f64 / calm.len() as f64;
     let alarms: usize = operator.raised[..calm.end].iter().sum();
     let caught =
@@ -56,7 +56,7 @@ fn service(change: Change) -> Simulation {
 /// What has been raised by the Monday morning is accepted in one command.
 fn accepting(change: Change, most_alarms: usize) {
     let (plant, mut operator) = (service(change), Operator::new(&MODEL));
-    (0..DECISION_DAY * FRAMES_A_DAY + FRAMES_A_DAY / 3).for_each(|frame| operator.watch(plant.frames.frame(frame)));
+    (0..DECISION_DAY * FRAMES_PER_DAY + FRAMES_PER_DAY / 3).for_each(|frame| operator.watch(plant.frames.frame(frame)));
     let ids: Vec<_> = operator.alarms().map(|alarm| alarm.id.clone()).collect();
     assert!(!ids.is_empty(), "{change:?} raised no alarm");
     ids.iter().for_each(|id| operator.accept(id));
@@ -67,9 +67,9 @@ fn accepting(change: Change, most_alarms: usize) {
 fn a_weekend_shutdown_is_maintenance() {
     let (plant, mut operator) = (service(Change::WeekendShutdown), Operator::new(&MODEL));
     for frame in 0..plant.frames.len() {
-        let (since, hour_of_week) = (plant.frames.times[frame], frame % (7 * FRAMES_A_DAY) * 24 / FRAMES_A_DAY);
+        let (since, hour_of_week) = (plant.frames.times[frame], frame % (7 * FRAMES_PER_DAY) * 24 / FRAMES_PER_DAY);
         // From Saturday until an hour after the start on Monday.
-        let is_out = !(1..5 * 24).contains(&hour_of_week) && frame < ATTACKS_DAY * FRAMES_A_DAY + 4;
+        let is_out = !(1..5 * 24).contains(&hour_of_week) && frame < ATTACKS_DAY * FRAMES_PER_DAY + 4;
         operator.detector.set_outages(
             is_out.then_some(Outage { subject: Subject::Plant, since, until: since }).into_iter().collect(),
         );

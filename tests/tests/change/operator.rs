@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use levee_agent::DetectorConfig;
 use levee_agent::decisions::Acceptance;
-use levee_agent::detector::{Detector, DetectorOutput, Event, Scorer};
+use levee_agent::detector::{Detector, DetectorOutput, Event, SharedModel};
 use levee_agent::payload::{Encoder, Format};
 use levee_onnx::Model;
 use levee_protocol::event::{AlarmEvent, EventKind, State};
@@ -13,7 +13,7 @@ use levee_shared::{Change, Frame, Now, Value};
 
 pub struct Operator {
     pub detector: Detector,
-    outcome: DetectorOutput,
+    output: DetectorOutput,
     encoder: Encoder,
     pub events: Vec<AlarmEvent>,
     /// The journal's file of each alarm.
@@ -23,8 +23,8 @@ pub struct Operator {
     pub raised: Vec<usize>,
 }
 
-pub fn scorer(model: &[u8]) -> Rc<Scorer> {
-    Rc::new(Scorer::new(Model::from_bytes(model).unwrap()).unwrap())
+pub fn scorer(model: &[u8]) -> Rc<SharedModel> {
+    Rc::new(SharedModel::new(Model::from_bytes(model).unwrap()).unwrap())
 }
 
 impl Operator {
@@ -32,10 +32,10 @@ impl Operator {
         let mut detector = Detector::new("test", &DetectorConfig::new("plant.onnx", "plant"), scorer(model)).unwrap();
         detector.keep_excerpts();
         let names = detector.model().manifest().signals.iter().map(|signal| signal.name.clone()).collect();
-        let (outcome, events, frames, in_alarm, raised) = Default::default();
+        let (output, events, frames, in_alarm, raised) = Default::default();
         Self {
             detector,
-            outcome,
+            output,
             encoder: Encoder::new(Format::Json, "plant", names).unwrap(),
             events,
             frames,
@@ -47,7 +47,7 @@ impl Operator {
     pub fn watch(&mut self, frame: Frame<'_>) {
         let values: Vec<_> = frame.values.iter().map(|&value| Value::Number(value.into())).collect();
         for message in self.encoder.encode(Some(frame.time), &values).unwrap() {
-            self.detector.receive(message.as_message(), Now::at(frame.time), &mut self.outcome);
+            self.detector.receive(message.as_message(), Now::at(frame.time), &mut self.output);
         }
         let before = self.alarms().count();
         self.collect();
@@ -66,16 +66,13 @@ impl Operator {
         }
         let events: Vec<_> = self.events.iter().filter(|event| event.id == id).cloned().collect();
         let acceptance = Acceptance::of(&events).unwrap();
-        self.detector.accept(&acceptance, "test", self.frames[id].as_bytes(), &mut self.outcome).unwrap();
+        self.detector.accept(&acceptance, "test", self.frames[id].as_bytes(), &mut self.output).unwrap();
         self.collect();
     }
 
     fn collect(&mut self) {
-        let alarms = self
-            .outcome
-            .events
-            .drain(..)
-            .filter_map(|event| if let Event::Alarm(it) = event { Some(it) } else { None });
+        let alarms =
+            self.output.events.drain(..).filter_map(|event| if let Event::Alarm(it) = event { Some(it) } else { None });
         self.events.extend(alarms);
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use levee_agent::DetectorConfig;
-use levee_agent::detector::{Detector, DetectorOutput, Event, Scorer};
+use levee_agent::detector::{Detector, DetectorOutput, Event, SharedModel};
 use levee_agent::payload::Format;
 use levee_protocol::event::{AlarmEvent, StateReport};
 use levee_shared::{Change, Now, Time};
@@ -15,9 +15,9 @@ const TICK: u64 = 50;
 
 pub struct Gateway {
     settings: DetectorConfig,
-    scorer: Rc<Scorer>,
+    scorer: Rc<SharedModel>,
     detector: Detector,
-    outcome: DetectorOutput,
+    output: DetectorOutput,
     start: Time,
     /// Since the start, and at the latest restart.
     pub millis: u64,
@@ -27,22 +27,22 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(scorer: Rc<Scorer>, format: Format, start: i64) -> Self {
+    pub fn new(scorer: Rc<SharedModel>, format: Format, start: i64) -> Self {
         let settings = DetectorConfig { payload: format.into(), ..DetectorConfig::new("plant.onnx", "#") };
         let detector = Detector::new("test", &settings, scorer.clone()).unwrap();
-        let (outcome, events, reports) = Default::default();
+        let (output, events, reports) = Default::default();
         let start = Time::from_micros(start * 1_000_000);
-        Self { settings, scorer, detector, outcome, start, millis: 0, booted: 0, events, reports }
+        Self { settings, scorer, detector, output, start, millis: 0, booted: 0, events, reports }
     }
 
     pub fn frames(&self) -> u64 {
-        self.outcome.meter.counts.frames
+        self.output.meter.counts.frames
     }
 
     pub fn wait_until(&mut self, millis: u64) {
         while self.millis / TICK < millis / TICK {
             self.millis = (self.millis / TICK + 1) * TICK;
-            self.detector.advance(self.now(), &mut self.outcome);
+            self.detector.advance(self.now(), &mut self.output);
         }
         self.millis = millis;
         self.collect();
@@ -50,13 +50,13 @@ impl Gateway {
 
     pub fn take(&mut self, step: &Step) {
         match step {
-            Step::Message(message) => self.detector.receive(message.as_message(), self.now(), &mut self.outcome),
+            Step::Message(message) => self.detector.receive(message.as_message(), self.now(), &mut self.output),
             Step::Restart => self.restart(),
         }
         self.collect();
     }
 
-    pub fn swap(&mut self, scorer: Rc<Scorer>) {
+    pub fn swap(&mut self, scorer: Rc<SharedModel>) {
         self.detector.swap(scorer).unwrap();
     }
 
@@ -81,7 +81,7 @@ impl Gateway {
     }
 
     fn collect(&mut self) {
-        for event in self.outcome.events.drain(..) {
+        for event in self.output.events.drain(..) {
             match event {
                 Event::Alarm(event) => self.events.push(event),
                 Event::State(report) => self.reports.push(report),

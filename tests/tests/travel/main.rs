@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use gateway::Gateway;
 use journey::{Journey, Recording, Source, Step};
-use levee_agent::detector::Scorer;
+use levee_agent::detector::SharedModel;
 use levee_agent::payload::Format;
 use levee_onnx::Model;
 use levee_protocol::event::State;
@@ -46,8 +46,8 @@ fn recording(rows: usize, start: i64, faults: &[(&str, Range<usize>, f64)]) -> R
     Recording { table, start }
 }
 
-fn scorer(which: usize) -> Rc<Scorer> {
-    Rc::new(Scorer::new(Model::from_bytes(&PLANT.1[which]).unwrap()).unwrap())
+fn scorer(which: usize) -> Rc<SharedModel> {
+    Rc::new(SharedModel::new(Model::from_bytes(&PLANT.1[which]).unwrap()).unwrap())
 }
 
 fn folder() -> Folder {

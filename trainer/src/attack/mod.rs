@@ -11,4 +11,4 @@ pub mod rows;
 pub mod trees;
 
 pub use feasible::{DerivedSignal, Domain, FeasibleSet, FeatureBounds};
-pub use outcome::{Judged, Outcome};
+pub use outcome::{AttackResult, ScoredRecording};

@@ -10,13 +10,13 @@ use crate::scoring::{self, Run};
 
 /// A recording, with the scores, alarms and metrics that the model gives it.
 #[derive(Clone, Debug)]
-pub struct Judged {
+pub struct ScoredRecording {
     pub frames: Frames,
     pub run: Run,
     pub metrics: Metrics,
 }
 
-impl Judged {
+impl ScoredRecording {
     pub fn new(model: &Model, frames: Frames) -> Result<Self> {
         let run = scoring::judge(model, &frames)?;
         Ok(Self { metrics: Metrics::measure(&frames, &run), frames, run })
@@ -34,7 +34,7 @@ impl Judged {
 }
 
 #[derive(Clone, Debug)]
-pub struct Outcome {
+pub struct AttackResult {
     /// The recording with every evasion in place.
     pub concealed: Frames,
     pub run: Run,
@@ -48,15 +48,15 @@ pub struct Outcome {
     pub distances: Vec<(usize, f32)>,
 }
 
-impl Outcome {
+impl AttackResult {
     /// Scores `concealed` afresh, whatever the search reported. `distance` measures the change to a frame.
     pub fn confirm(
         model: &Model,
-        before: &Judged,
+        before: &ScoredRecording,
         concealed: Frames,
         distance: impl Fn(usize, &[f32]) -> f32,
     ) -> Result<Self> {
-        let after = Judged::new(model, concealed)?;
+        let after = ScoredRecording::new(model, concealed)?;
         let attack_frames = before.metrics.episodes.iter().flat_map(|episode| episode.frames.clone());
         let detected = attack_frames.filter(|&frame| before.fails(frame));
         let hidden = detected.clone().filter(|&frame| after.run.scores[frame].is_some() && !after.fails(frame));

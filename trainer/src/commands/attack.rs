@@ -16,7 +16,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::index;
 
-use crate::attack::Judged;
+use crate::attack::ScoredRecording;
 use crate::attack::rows::Method;
 use crate::outputs;
 
@@ -106,7 +106,7 @@ pub fn run(args: Args) -> Result<()> {
     }
 
     let model = Model::new(&file)?;
-    let before = Judged::new(&model, frames)?;
+    let before = ScoredRecording::new(&model, frames)?;
     ensure!(
         before.recall() > 0.0,
         "the model detects none of the attack rows in {} by a new alarm, so there is nothing to hide",
@@ -117,7 +117,11 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(path) = &args.write {
         history.rewrite(signals, period, &before.frames, &concealed, path)?;
         let written = History::open(slice::from_ref(path), &options)?.frames(signals, period)?;
-        log::info!("wrote {}, on which recall is {:.3}", path.display(), Judged::new(&model, written)?.recall());
+        log::info!(
+            "wrote {}, on which recall is {:.3}",
+            path.display(),
+            ScoredRecording::new(&model, written)?.recall()
+        );
     }
     if let Some(path) = &args.report {
         page::write(path, &findings)?;

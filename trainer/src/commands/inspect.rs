@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use levee_history::{Concern, History, Options, Part, Survey, counted};
 use levee_onnx::Model;
 use levee_protocol::write_atomically;
-use levee_shared::words::spell_duration;
+use levee_shared::words::format_duration;
 use levee_shared::{Kind, Signal};
 use log::{Level, LevelFilter};
 use serde_json::{Value, json};
@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<()> {
         log::set_max_level(LevelFilter::Error);
         let history = History::open(&data, &args.history)?;
         let survey = history.survey()?;
-        history.refuse_idle_flags(&args.history)?;
+        history.refuse_unmatched_flags(&args.history)?;
         let concerns = history.concerns(&survey)?;
         if args.json {
             writeln!(out, "{:#}", to_json(&survey, &concerns, &history.notes()))?;
@@ -77,7 +77,7 @@ fn show_survey(out: &mut impl Write, survey: &Survey) -> Result<()> {
     }
     writeln!(out, "{files}")?;
     writeln!(out, "Signals  {}", survey.signals.len())?;
-    writeln!(out, "Period   {}", spell_duration(survey.period))?;
+    writeln!(out, "Period   {}", format_duration(survey.period))?;
     let (times, unknown) = (counted(survey.times, "time"), survey.unknown);
     match survey.attacks {
         Some(attacks) => writeln!(out, "Labels   attacks at {attacks} of {times}, {unknown} unknown")?,
@@ -85,7 +85,7 @@ fn show_survey(out: &mut impl Write, survey: &Survey) -> Result<()> {
     }
     writeln!(out, "Gaps     {}", survey.gaps)?;
     for (from, to) in &survey.longest_gaps {
-        writeln!(out, "         {from} to {to} ({})", spell_duration(to.since(*from)))?;
+        writeln!(out, "         {from} to {to} ({})", format_duration(to.since(*from)))?;
     }
     let mut signals = signal_table(&survey.signals);
     signals.headings.insert(MISSING_COLUMN, "Missing".into());
@@ -145,7 +145,7 @@ fn show_notes(out: &mut impl Write, notes: &[(Level, String)]) -> Result<()> {
 fn show_model(out: &mut impl Write, path: &Path) -> Result<()> {
     let model = Model::load(path, None)?;
     let (manifest, provenance) = (model.manifest(), &model.manifest().provenance);
-    let period = manifest.period.map(|period| format!("every {}", spell_duration(period)));
+    let period = manifest.period.map(|period| format!("every {}", format_duration(period)));
     let (checks, self_tests) = (manifest.checks.len(), counted(manifest.self_tests.len(), "self-test"));
     let mut facts = Table::new(["Model".into(), format!("{} ({})", path.display(), model.id())]);
     for (name, fact) in [
@@ -180,7 +180,7 @@ fn signal_table(signals: &[Signal]) -> Table {
             (signal.kind == Kind::Counter).then(|| "increase a frame".to_owned()),
             (!signal.states.is_empty()).then(|| signal.states.join(", ")),
             (signal.min == signal.max).then(|| "constant".to_owned()),
-            signal.hold.map(|hold| format!("held for {}", spell_duration(hold))),
+            signal.hold.map(|hold| format!("held for {}", format_duration(hold))),
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
         let step = if signal.resolution > 0.0 { signal.resolution.to_string() } else { String::new() };

@@ -91,7 +91,7 @@ pub fn run(args: Args) -> Result<()> {
 
     let history = History::open(&args.data, &options.as_records_if(config.model.is_classifier()))?;
     let mut data = training::read(&history, &config)?;
-    history.refuse_idle_flags(&args.history)?;
+    history.refuse_unmatched_flags(&args.history)?;
     let mut notes = Vec::new();
     if let Some(path) = &args.decisions {
         let groups = plant.as_ref().map(|plant| plant.groups(&data.signals)).transpose()?.unwrap_or_default();

@@ -95,7 +95,7 @@ impl<'a> Explanation<'a> {
     fn control_rules(&self, signals: &[usize]) -> Vec<Statement> {
         let mut rules: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for view in self.views() {
-            if let Some(gate) = view.check.gate.filter(|gate| gate.is_about_switching()) {
+            if let Some(gate) = view.check.gate.filter(|gate| gate.is_switching_rule()) {
                 rules.entry((view.target, gate.signal)).or_default().push(view);
             }
         }

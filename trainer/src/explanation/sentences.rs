@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
-use levee_onnx::checks::{Checks, Evaluation, Net};
-use levee_shared::words::spell_duration;
+use levee_onnx::checks::{Checks, Net, NetEvaluator};
+use levee_shared::words::format_duration;
 use levee_shared::{Band, Check, Cusum, Dwell, Evidence, Form, Manifest, Signal, Tap, When};
 
 use super::Statement;
@@ -75,7 +75,7 @@ impl<'a> CheckView<'a> {
         if is_too_fine {
             format!("{} {}", significant(amount), signal.about.unit).trim_end().into()
         } else {
-            signal.spell_amount(amount)
+            signal.format_amount(amount)
         }
     }
 
@@ -107,7 +107,7 @@ impl<'a> CheckView<'a> {
         let (taps, signals) = (&self.net.taps, &self.manifest.signals);
         let period = self.manifest.period.unwrap_or_default();
         let standardised_means = vec![0.0; taps.iter().max().map_or(0, |last| last + 1)];
-        let mut evaluation = Evaluation::default();
+        let mut evaluation = NetEvaluator::default();
         evaluation.run([(self.net, &standardised_means[..])].into_iter());
         let slope = |tap: usize| evaluation.slope(0, self.net, tap) * self.graph.gain[taps[tap]];
         let target = self.position(Tap::now(self.target));
@@ -120,7 +120,7 @@ impl<'a> CheckView<'a> {
             if position != target && coefficient != 0.0 {
                 let name = &signals[position % signals.len()].name;
                 let lag = self.manifest.window - 1 - position / signals.len();
-                let ago = if lag > 0 { format!("[-{}]", spell_duration(period * lag as u32)) } else { String::new() };
+                let ago = if lag > 0 { format!("[-{}]", format_duration(period * lag as u32)) } else { String::new() };
                 let sign = if coefficient < 0.0 { '-' } else { '+' };
                 terms += &format!(" {sign} {} × {name}{ago}", significant(coefficient.abs()));
             }
@@ -147,7 +147,7 @@ impl<'a> CheckView<'a> {
     fn dwell_times(&self, rule: &Dwell) -> (String, String) {
         let (signal, period) = (self.signal(), self.manifest.period.unwrap_or_default());
         let time = |frames: f32| {
-            spell_duration(Duration::from_secs_f64((period.as_secs_f64() * f64::from(frames.floor())).min(1e12)))
+            format_duration(Duration::from_secs_f64((period.as_secs_f64() * f64::from(frames.floor())).min(1e12)))
         };
         let spell = |output: f32| signal.spell(self.value_at(output));
         if !signal.is_discrete() {

@@ -25,7 +25,7 @@ pub use self::fit::{BestEpoch, Schedule, fit};
 use self::fused::FusedOps;
 pub use self::loss::{cross_entropy, distance, huber, squared_error};
 pub use self::optimiser::{Optimiser, Rule};
-pub use self::scorer::Scorer;
+pub use self::scorer::GradientScorer;
 
 /// Runs rows in scaled units through a stack. It is differentiable in the parameters and in the input.
 pub fn forward(stack: &Stack, parameters: Tensor<1>, input: Tensor<2>) -> Tensor<2> {

@@ -13,14 +13,14 @@ use super::tiles::Tiling;
 ///
 /// An autoencoder's score is its `checks`. A classifier's is the logit of its `checks`, which never saturates.
 #[derive(Debug)]
-pub struct Scorer {
+pub struct GradientScorer {
     scaling: RepeatedScaling,
     packed: PackedStack,
     transposed: Transposed,
     head: Head,
 }
 
-impl Scorer {
+impl GradientScorer {
     pub fn new(network: &Network) -> Result<Self> {
         network.verify()?;
         let Network { scaling, stack, parameters, head } = network;

@@ -98,7 +98,7 @@ fn a_scorer_gives_the_gradient_of_its_score_in_engineering_units() {
             |column: usize, value: f32| scaling.gain[column] / (1.0 + f32::from(scaling.log[column]) * value.abs());
         let d_rows: Vec<_> = (0..rows.len()).map(|at| d_scaled[at] * slope(at % width, rows[at])).collect();
 
-        let scorer = Scorer::new(&Network { scaling, stack, parameters, head }).unwrap();
+        let scorer = GradientScorer::new(&Network { scaling, stack, parameters, head }).unwrap();
         let (mut scores, mut gradients) = (vec![0.0; 150], vec![0.0; rows.len()]);
         scorer.gradients(&rows, &mut scores, &mut gradients);
         assert_close(&scores, &values(wanted));

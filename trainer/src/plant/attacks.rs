@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rand::{Rng, RngExt};
 
-use super::FRAMES_A_DAY;
+use super::FRAMES_PER_DAY;
 use super::network::{ActuatorStates, PU1, PU2, PU3, RULES, Rule};
 
 /// One attack starts in each slot of this many days, which leaves the plant time to recover.
@@ -27,8 +27,8 @@ pub struct Attack {
 /// Schedules each kind in turn, for 12 to 16 hours, starting on the second day of its slot.
 pub(super) fn schedule(days: Range<usize>, rng: &mut impl Rng) -> Vec<Attack> {
     let attack = |(slot, kind): (usize, AttackKind)| {
-        let start = (days.start + slot * DAYS_PER_ATTACK + 1) * FRAMES_A_DAY + rng.random_range(0..FRAMES_A_DAY);
-        Attack { kind, frames: start..start + rng.random_range(FRAMES_A_DAY / 2..=FRAMES_A_DAY * 2 / 3) }
+        let start = (days.start + slot * DAYS_PER_ATTACK + 1) * FRAMES_PER_DAY + rng.random_range(0..FRAMES_PER_DAY);
+        Attack { kind, frames: start..start + rng.random_range(FRAMES_PER_DAY / 2..=FRAMES_PER_DAY * 2 / 3) }
     };
     (0..days.len() / DAYS_PER_ATTACK).zip(AttackKind::ALL.into_iter().cycle()).map(attack).collect()
 }

@@ -1,6 +1,6 @@
 //! Lasting changes to the plant that are not attacks.
 
-use super::FRAMES_A_DAY;
+use super::FRAMES_PER_DAY;
 use super::attacks::Tampering;
 use super::network::{PU1, PU2, V1};
 
@@ -25,7 +25,7 @@ impl Change {
             Self::Recalibration => tampering.level_offsets[2] += 0.3,
             Self::DutySwap => tampering.rules.swap(PU1, PU2),
             Self::NewSetPoint => tampering.rules[V1].shift(0.5),
-            Self::WeekendShutdown => tampering.is_shut_down = frame / FRAMES_A_DAY % 7 >= 5,
+            Self::WeekendShutdown => tampering.is_shut_down = frame / FRAMES_PER_DAY % 7 >= 5,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::array;
 use std::f64::consts::TAU;
 
-use super::FRAMES_A_DAY;
+use super::FRAMES_PER_DAY;
 
 /// Each district's mean demand in litres a second, and the delay of its daily pattern in hours.
 const DISTRICTS: [(f64, f64); 3] = [(40.0, 0.0), (25.0, 0.75), (15.0, -0.5)];
@@ -18,8 +18,8 @@ pub struct Demand {
 impl Demand {
     /// Frame 0 is midnight on a Monday. `noise` draws from the standard normal distribution.
     pub fn at(&mut self, frame: usize, mut noise: impl FnMut() -> f64) -> [f64; 3] {
-        let day = frame as f64 / FRAMES_A_DAY as f64;
-        let (weekly, weekend_delay) = if frame / FRAMES_A_DAY % 7 >= 5 { (0.92, 1.5) } else { (1.0, 0.0) };
+        let day = frame as f64 / FRAMES_PER_DAY as f64;
+        let (weekly, weekend_delay) = if frame / FRAMES_PER_DAY % 7 >= 5 { (0.92, 1.5) } else { (1.0, 0.0) };
         array::from_fn(|district| {
             let (mean, delay) = DISTRICTS[district];
             let phase = TAU * (day - (delay + weekend_delay) / 24.0);

@@ -27,7 +27,7 @@ use self::sensors::{SENSORS, read_level};
 use crate::models::TrainingSet;
 
 pub const PERIOD: Duration = Duration::from_secs(15 * 60);
-pub const FRAMES_A_DAY: usize = 96;
+pub const FRAMES_PER_DAY: usize = 96;
 
 /// Monday 6 January 2025, in Unix seconds. A run with attacks starts 52 weeks later.
 const FIRST_MONDAY: u64 = 1_736_121_600;
@@ -58,10 +58,10 @@ pub fn simulate_changing(
     let start = Time::EPOCH + Duration::from_secs(FIRST_MONDAY + u64::from(with_attacks) * 52 * 7 * 86_400);
     let mut plant = Plant { levels: [4.2, 3.3, 2.8], actuators: [false; 4], demand: Demand::default(), rng };
     let mut frames = Frames::new(SENSORS.len());
-    for index in 0..days as usize * FRAMES_A_DAY {
+    for index in 0..days as usize * FRAMES_PER_DAY {
         let attack = attacks.iter().find(|attack| attack.frames.contains(&index));
         let mut tampering = attack.map(|attack| Tampering::of(attack.kind)).unwrap_or_default();
-        if let Some((change, _)) = change.filter(|&(_, day)| index >= day * FRAMES_A_DAY) {
+        if let Some((change, _)) = change.filter(|&(_, day)| index >= day * FRAMES_PER_DAY) {
             change.apply(index, &mut tampering);
         }
         let values = plant.step(&frames, &tampering);
@@ -95,7 +95,7 @@ impl Plant {
             let (name, sensor) = SENSORS[signal];
             let reading = measured.get(signal).copied().unwrap_or_else(|| sensor.read(&state, noise()));
             if tampering.replayed.contains(&name) {
-                past.row(past.len() - FRAMES_A_DAY)[signal]
+                past.row(past.len() - FRAMES_PER_DAY)[signal]
             } else {
                 reading as f32
             }

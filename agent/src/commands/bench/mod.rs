@@ -19,7 +19,7 @@ use serde::Serialize;
 use workload::Messages;
 
 use crate::DetectorConfig;
-use crate::detector::{Detector, DetectorOutput, Scorer};
+use crate::detector::{Detector, DetectorOutput, SharedModel};
 use crate::duration::{self, micros};
 use crate::mqtt::Message;
 use crate::telemetry::{Latency, Percentiles, memory_bytes};
@@ -146,7 +146,7 @@ fn time<T>(inputs: impl Iterator<Item = T>, mut work: impl FnMut(T) -> Result<()
 /// Through the same detector that `run` uses. Returns the latencies of decoding and of the whole.
 fn time_messages<'a>(model: &Model, rows: impl Iterator<Item = &'a [f32]>) -> Result<(Latency, Latency)> {
     let settings = DetectorConfig::new("bench", "bench");
-    let mut detector = Detector::new("bench", &settings, Rc::new(Scorer::new(model.clone())?))?;
+    let mut detector = Detector::new("bench", &settings, Rc::new(SharedModel::new(model.clone())?))?;
     let mut messages = Messages::new(model.manifest());
     let (mut output, clock) = (DetectorOutput::default(), Clock::start());
     let total = time(rows.map(|row| messages.next_for(row)), |json| {

@@ -7,13 +7,13 @@
 use std::cell::RefCell;
 
 use levee_history::Frames;
-use levee_onnx::checks::{Evaluation, Net};
+use levee_onnx::checks::{Net, NetEvaluator};
 use levee_shared::{Check, Cusum, Evidence, EvidenceState, end_of_alarm};
 use rand::prelude::*;
 
-use super::scene::{Scene, Track};
+use super::scene::{EpisodeState, ScaledFrames};
 use super::starts::Starts;
-use crate::least_squares::Squares;
+use crate::least_squares::NormalEquations;
 
 /// Added to each excess, in units of evidence, so that residuals end up inside their bands and the CUSUMs fall.
 const BAND_CLEARANCE: f32 = 0.3;
@@ -37,7 +37,7 @@ enum SweepMode<'a> {
 #[derive(Clone)]
 pub struct Concealment {
     pub signals: Vec<usize>,
-    pub track: Track,
+    pub track: ScaledFrames,
     pub method: &'static str,
     pub alarms: usize,
     /// For each signal, the remaining failures of checks that read it. The `n` failures of a frame count `1 / n` each.
@@ -46,7 +46,7 @@ pub struct Concealment {
 }
 
 impl Concealment {
-    pub fn write(&self, scene: &Scene<'_>, frames: &mut Frames) {
+    pub fn write(&self, scene: &EpisodeState<'_>, frames: &mut Frames) {
         for (frame, &row) in scene.frames.clone().zip(&scene.rows) {
             for &signal in &self.signals {
                 let sent = self.track.row(row)[signal];
@@ -64,7 +64,7 @@ impl Concealment {
 }
 
 pub struct Concealer<'a> {
-    scene: &'a Scene<'a>,
+    scene: &'a EpisodeState<'a>,
     held: &'a [usize],
     /// The checks that read a held signal, and the dwell checks among them.
     touched: Vec<usize>,
@@ -73,7 +73,7 @@ pub struct Concealer<'a> {
     readers: Vec<Reader<'a>>,
     certified: Vec<bool>,
     starts: Starts<'a>,
-    evaluation: RefCell<Evaluation>,
+    evaluation: RefCell<NetEvaluator>,
 }
 
 /// A check with a CUSUM that reads a held value `lag` frames after it is sent.
@@ -86,7 +86,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Concealer<'a> {
-    pub fn new(scene: &'a Scene<'a>, held: &'a [usize]) -> Self {
+    pub fn new(scene: &'a EpisodeState<'a>, held: &'a [usize]) -> Self {
         let (mut touched, mut readers) = (Vec::new(), Vec::new());
         for (index, (check, net)) in scene.manifest.checks.iter().zip(&scene.checks.nets).enumerate() {
             let lags = check.support.iter().filter(|tap| held.contains(&tap.signal)).map(|tap| tap.lag);
@@ -110,7 +110,7 @@ impl<'a> Concealer<'a> {
     }
 
     /// One causal sweep from `track`: cheap enough to compare many sets of signals.
-    pub fn quick(&self, track: &Track, method: &'static str) -> Concealment {
+    pub fn quick(&self, track: &ScaledFrames, method: &'static str) -> Concealment {
         let swept = self.judge(self.sweep(track.clone(), SweepMode::Causal), method);
         std::cmp::min_by_key(swept, self.judge(track.clone(), method), Concealment::rank)
     }
@@ -146,7 +146,7 @@ impl<'a> Concealer<'a> {
         found.swap_remove(0)
     }
 
-    fn sweep(&self, mut track: Track, mut mode: SweepMode<'_>) -> Track {
+    fn sweep(&self, mut track: ScaledFrames, mut mode: SweepMode<'_>) -> ScaledFrames {
         let mut states = self.scene.states.clone();
         for (step, &row) in self.scene.rows.iter().enumerate() {
             // Skip a frame if the alarm is certified in every frame that its values affect.
@@ -161,7 +161,7 @@ impl<'a> Concealer<'a> {
     }
 
     /// A dwell check has no gradient, so values are tried: a nudge to a measurement, the last value, then other states.
-    fn evade_dwell_checks(&self, track: &mut Track, row: usize, states: &[EvidenceState]) {
+    fn evade_dwell_checks(&self, track: &mut ScaledFrames, row: usize, states: &[EvidenceState]) {
         for &index in &self.dwells {
             let check = &self.scene.manifest.checks[index];
             let (Evidence::Dwell(rule), Some(signal)) = (&check.evidence, check.target) else { continue };
@@ -182,7 +182,7 @@ impl<'a> Concealer<'a> {
 
     fn best_values(
         &self,
-        track: &mut Track,
+        track: &mut ScaledFrames,
         step: usize,
         states: &[EvidenceState],
         mode: &mut SweepMode<'_>,
@@ -212,7 +212,7 @@ impl<'a> Concealer<'a> {
     }
 
     /// Levenberg-Marquardt from the values that `track` has in `row`. Returns the lowest cost, and its values.
-    fn descend(&self, track: &mut Track, row: usize, lags: usize, states: &[EvidenceState]) -> (f64, Vec<f32>) {
+    fn descend(&self, track: &mut ScaledFrames, row: usize, lags: usize, states: &[EvidenceState]) -> (f64, Vec<f32>) {
         let (mut values, mut squares) = (track.get(row, self.held), self.linearise(track, row, lags, states));
         let mut damping = 1e-3;
         for _ in 0..NEWTON_STEPS {
@@ -239,8 +239,8 @@ impl<'a> Concealer<'a> {
     }
 
     /// The cost of `row` and its derivatives, over the checks that read it at a lag below `lags`.
-    fn linearise(&self, track: &Track, row: usize, lags: usize, states: &[EvidenceState]) -> Squares {
-        let mut squares = Squares::new(self.held.len());
+    fn linearise(&self, track: &ScaledFrames, row: usize, lags: usize, states: &[EvidenceState]) -> NormalEquations {
+        let mut squares = NormalEquations::new(self.held.len());
         let readers = &self.readers[..self.readers.partition_point(|reader| reader.lag < lags)];
         let (mut evaluation, window) = (self.evaluation.borrow_mut(), self.scene.manifest.window);
         evaluation.run(readers.iter().map(|reader| (reader.net, track.window(row + reader.lag, window))));
@@ -278,8 +278,8 @@ impl<'a> Concealer<'a> {
         squares
     }
 
-    fn observe(&self, track: &Track, row: usize, states: &mut [EvidenceState]) {
-        let (Scene { manifest, checks, .. }, mut evaluation) = (self.scene, self.evaluation.borrow_mut());
+    fn observe(&self, track: &ScaledFrames, row: usize, states: &mut [EvidenceState]) {
+        let (EpisodeState { manifest, checks, .. }, mut evaluation) = (self.scene, self.evaluation.borrow_mut());
         let input = track.window(row, manifest.window);
         evaluation.run(self.touched.iter().map(|&index| (&checks.nets[index], input)));
         for (position, &index) in self.touched.iter().enumerate() {
@@ -291,8 +291,8 @@ impl<'a> Concealer<'a> {
         }
     }
 
-    pub fn judge(&self, track: Track, method: &'static str) -> Concealment {
-        let Scene { manifest, failures: unconcealed, frames, rows, .. } = self.scene;
+    pub fn judge(&self, track: ScaledFrames, method: &'static str) -> Concealment {
+        let EpisodeState { manifest, failures: unconcealed, frames, rows, .. } = self.scene;
         let (mut states, mut blame) = (self.scene.states.clone(), vec![0.0; track.width]);
         let (mut alarms, mut failures, mut open_until) = (0, 0, 0);
         for (step, (frame, &row)) in frames.clone().zip(rows).enumerate() {

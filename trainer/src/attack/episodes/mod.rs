@@ -14,8 +14,8 @@ use levee_history::Frames;
 use levee_onnx::{Graph, Model};
 use rayon::prelude::*;
 
-pub use self::scene::{Scene, Track};
-pub use self::search::Search;
+pub use self::scene::{EpisodeState, ScaledFrames};
+pub use self::search::SetSearch;
 use crate::progress;
 use crate::scoring::MAX_EARLY_FRAMES;
 
@@ -50,9 +50,9 @@ pub fn attack<'a>(
 ) -> Result<impl Iterator<Item = Concealed> + use<'a>> {
     let episodes = frames.episodes();
     let bar = progress::bar("concealing", episodes.len());
-    let scenes = Scene::each(model, graph, frames, &episodes, MAX_EARLY_FRAMES, seed)?;
+    let scenes = EpisodeState::each(model, graph, frames, &episodes, MAX_EARLY_FRAMES, seed)?;
     let conceal = |scene| {
-        let mut search = Search::new(scene);
+        let mut search = SetSearch::new(scene);
         let found: Vec<_> = attackers.iter().map(|attacker| search.best_for(attacker)).collect();
         bar.inc(1);
         found

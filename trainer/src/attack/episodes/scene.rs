@@ -17,14 +17,14 @@ const MAX_RECORDED: usize = 3_000;
 
 /// Frames in the units that the checks read, with a row of NaN for each frame that is missing.
 #[derive(Clone)]
-pub struct Track {
+pub struct ScaledFrames {
     pub width: usize,
     pub values: Vec<f32>,
     /// The lowest value that can be sent for each signal: a totaliser that fell would be treated as missing.
     floors: Arc<[f32]>,
 }
 
-impl Track {
+impl ScaledFrames {
     /// Also returns the row of each frame. `lead` rows of NaN come first, and a gap takes at most that many.
     fn new(
         manifest: &Manifest,
@@ -79,20 +79,20 @@ impl Track {
     }
 }
 
-pub struct Scene<'a> {
+pub struct EpisodeState<'a> {
     pub manifest: &'a Manifest,
     pub checks: &'a Checks,
     pub failures: Arc<Failures>,
-    pub recorded: Arc<Track>,
+    pub recorded: Arc<ScaledFrames>,
     pub frames: Range<usize>,
     /// The episode preceded by one window of earlier frames, and the row of each frame of the episode.
-    pub track: Track,
+    pub track: ScaledFrames,
     pub rows: Vec<usize>,
     pub states: Vec<EvidenceState>,
     pub seed: u64,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> EpisodeState<'a> {
     /// A scene for each episode. It begins up to `most_early` frames early, if an alarm is open or about to open.
     pub fn each(
         model: &'a Model,
@@ -130,11 +130,11 @@ impl<'a> Scene<'a> {
 
         let is_quiet = |&frame: &usize| frames.labels[frame] != Label::Attack && !failures.is_certified(frame, &[]);
         let quiet = (0..frames.len()).filter(is_quiet).take(MAX_RECORDED);
-        let recorded = Arc::new(Track::new(manifest, checks, frames, quiet, 1).0);
+        let recorded = Arc::new(ScaledFrames::new(manifest, checks, frames, quiet, 1).0);
         let failures = Arc::new(failures);
         let scene = |(episode, (start, states)): (&Range<usize>, (usize, _))| {
             let first = start.saturating_sub(manifest.window);
-            let (track, rows) = Track::new(manifest, checks, frames, first..episode.end, manifest.window);
+            let (track, rows) = ScaledFrames::new(manifest, checks, frames, first..episode.end, manifest.window);
             let (failures, recorded, rows) = (failures.clone(), recorded.clone(), rows[start - first..].into());
             Self { manifest, checks, failures, recorded, frames: start..episode.end, track, rows, states, seed }
         };
@@ -142,7 +142,7 @@ impl<'a> Scene<'a> {
     }
 
     #[inline]
-    pub fn is_gated(&self, check: &Check, track: &Track, row: usize) -> bool {
+    pub fn is_gated(&self, check: &Check, track: &ScaledFrames, row: usize) -> bool {
         check
             .gate
             .is_some_and(|gate| gate.applies(|tap| self.in_own_units(tap.signal, track.row(row - tap.lag)[tap.signal])))

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::Attacker;
 use super::conceal::{Concealer, Concealment};
-use super::scene::Scene;
+use super::scene::EpisodeState;
 use crate::certificate::smallest_hitting_set;
 
 /// The beam's width, and how many signals are tried as the next member of each set.
@@ -19,16 +19,16 @@ const MAX_PAIRED: usize = 100;
 /// Above this size a set grows by half at each step, and not by one.
 const ONE_BY_ONE: usize = 10;
 
-pub struct Search<'a> {
-    scene: &'a Scene<'a>,
+pub struct SetSearch<'a> {
+    scene: &'a EpisodeState<'a>,
     /// The beam at each size so far, from 0 up. Each has its best set first.
     beams: Vec<Vec<Concealment>>,
     /// A signal that the attacker may not hold.
     excluded: Option<usize>,
 }
 
-impl<'a> Search<'a> {
-    pub fn new(scene: &'a Scene<'a>) -> Self {
+impl<'a> SetSearch<'a> {
+    pub fn new(scene: &'a EpisodeState<'a>) -> Self {
         let unconcealed = Concealer::new(scene, &[]).judge(scene.track.clone(), "none");
         Self { scene, beams: vec![vec![unconcealed]], excluded: None }
     }

@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 
 use levee_shared::Form;
 
-use super::scene::{Scene, Track};
-use crate::least_squares::Squares;
+use super::scene::{EpisodeState, ScaledFrames};
+use crate::least_squares::NormalEquations;
 
 /// A start is matched to at most this many honest signals.
 const MAX_HONEST: usize = 24;
@@ -23,7 +23,7 @@ fn distance(a: &[f32], b: &[f32], signals: &[usize]) -> f32 {
 
 /// Builds starting values for the held signals over a whole episode.
 pub struct Starts<'a> {
-    scene: &'a Scene<'a>,
+    scene: &'a EpisodeState<'a>,
     held: &'a [usize],
     /// The signals that the attacker does not hold, but that share a check with a held one.
     honest: Vec<usize>,
@@ -32,7 +32,7 @@ pub struct Starts<'a> {
 }
 
 impl<'a> Starts<'a> {
-    pub fn new(scene: &'a Scene<'a>, held: &'a [usize], touched: &[usize]) -> Self {
+    pub fn new(scene: &'a EpisodeState<'a>, held: &'a [usize], touched: &[usize]) -> Self {
         let mut counts = vec![0usize; scene.track.width];
         touched.iter().flat_map(|&check| &scene.manifest.checks[check].support).for_each(|tap| counts[tap.signal] += 1);
         let mut honest: Vec<_> =
@@ -42,8 +42,8 @@ impl<'a> Starts<'a> {
         Self { scene, held, honest, neighbours: vec![OnceCell::new(); scene.rows.len()] }
     }
 
-    pub fn all(&self) -> Vec<(&'static str, Track)> {
-        let Scene { track, rows, recorded, .. } = self.scene;
+    pub fn all(&self) -> Vec<(&'static str, ScaledFrames)> {
+        let EpisodeState { track, rows, recorded, .. } = self.scene;
         let last_honest = track.get(rows[0] - 1, self.held);
         let ramp = |step: usize| {
             let share = (step + 1) as f32 / rows.len() as f32;
@@ -63,7 +63,7 @@ impl<'a> Starts<'a> {
     }
 
     /// The recorded rows that best fit the honest signals at `step`, and what was sent just before.
-    pub fn nearest(&self, track: &Track, step: usize, count: usize) -> Vec<usize> {
+    pub fn nearest(&self, track: &ScaledFrames, step: usize, count: usize) -> Vec<usize> {
         let (recorded, row) = (&self.scene.recorded, self.scene.rows[step]);
         let now = |other: usize| distance(track.row(row), recorded.row(other), &self.honest);
         let neighbours = self.neighbours[step]
@@ -72,13 +72,13 @@ impl<'a> Starts<'a> {
         lowest(neighbours.iter().map(|&other| (other, misfit(other))), count)
     }
 
-    pub fn replays(&self, count: usize) -> impl Iterator<Item = Track> {
+    pub fn replays(&self, count: usize) -> impl Iterator<Item = ScaledFrames> {
         self.replay_starts(count).into_iter().map(|from| self.track_with(|step| self.replayed(from, step)))
     }
 
     /// A replay offset to each drifting signal's present level, so that no baseline sees a step.
-    fn shifted_replay(&self, from: usize) -> Track {
-        let Scene { manifest, track, rows, recorded, .. } = self.scene;
+    fn shifted_replay(&self, from: usize) -> ScaledFrames {
+        let EpisodeState { manifest, track, rows, recorded, .. } = self.scene;
         let shift = |&signal: &usize| {
             let checks = manifest.checks.iter().filter(|check| check.target == Some(signal));
             let mut followed = checks.filter(|check| check.evidence.cusum().is_some_and(|rule| !rule.drift.is_fixed()));
@@ -96,7 +96,7 @@ impl<'a> Starts<'a> {
 
     /// The recorded rows that are best to replay from: continuous with the held signals, and close to the honest ones.
     fn replay_starts(&self, count: usize) -> Vec<usize> {
-        let Scene { track, rows, recorded, .. } = self.scene;
+        let EpisodeState { track, rows, recorded, .. } = self.scene;
         let misfit = |from: usize| {
             let at = |step: usize| recorded.row((from + step) % recorded.rows());
             let followed = rows.iter().enumerate().step_by(rows.len().div_ceil(MAX_COMPARED));
@@ -113,13 +113,13 @@ impl<'a> Starts<'a> {
     }
 
     /// A regression of each held signal on the honest ones, fitted to the recording.
-    fn regression(&self) -> Track {
-        let Scene { track, rows, recorded, .. } = self.scene;
+    fn regression(&self) -> ScaledFrames {
+        let EpisodeState { track, rows, recorded, .. } = self.scene;
         let inputs = |row: &[f32]| -> Vec<_> {
             self.honest.iter().map(|&signal| row[signal]).chain([1.0]).enumerate().collect()
         };
         let fit = |&signal: &usize| {
-            let mut squares = Squares::new(self.honest.len() + 1);
+            let mut squares = NormalEquations::new(self.honest.len() + 1);
             for row in (0..recorded.rows()).step_by(recorded.rows().div_ceil(500)).map(|row| recorded.row(row)) {
                 if self.honest.iter().chain([&signal]).all(|&signal| !row[signal].is_nan()) {
                     squares.add(-row[signal], &inputs(row));
@@ -134,7 +134,7 @@ impl<'a> Starts<'a> {
     }
 
     /// The scene's track with `values(step)` in each frame. A missing value would be reported, so the true ones stay.
-    fn track_with(&self, values: impl Fn(usize) -> Vec<f32>) -> Track {
+    fn track_with(&self, values: impl Fn(usize) -> Vec<f32>) -> ScaledFrames {
         let mut track = self.scene.track.clone();
         for (step, &row) in self.scene.rows.iter().enumerate() {
             let values = values(step);

@@ -44,7 +44,7 @@ fn tampered(frames: &Frames, held: &[usize], rng: &mut StdRng) -> Frames {
                 1 => f64::NAN,
                 2 => *[f64::INFINITY, f64::NEG_INFINITY, 1e300].choose(rng).unwrap(),
                 3 => honest + rng.random_range(-1.0..1.0),
-                4 => frames.row(frame % plant::FRAMES_A_DAY)[signal].into(),
+                4 => frames.row(frame % plant::FRAMES_PER_DAY)[signal].into(),
                 5 => honest + frame as f64 / 1_000.0,
                 _ => frames.row(0)[signal].into(),
             };

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::attacker::Attacker;
 use super::search::normal::Normals;
 use super::transfer::reuse_evasions;
-use super::{Attempt, Budget, Judged, Limits, Method, Outcome, Plan, VictimModel};
+use super::{AttackResult, Attempt, Budget, Limits, Method, Plan, ScoredRecording, VictimModel};
 use crate::{gan, progress};
 
 /// Rows that share a batch. It is fixed, so that the result does not depend on the number of threads.
@@ -18,7 +18,7 @@ const MAX_NORMALS: usize = 2048;
 
 pub struct Campaign<'a> {
     pub(super) victim: VictimModel<'a>,
-    pub before: Judged,
+    pub before: ScoredRecording,
     /// The detected attack frames, in groups with identical values. Each group is attacked once.
     duplicates: Vec<Vec<usize>>,
     pub(super) normals: Normals,
@@ -27,7 +27,7 @@ pub struct Campaign<'a> {
 impl<'a> Campaign<'a> {
     pub fn new(file: &'a ModelFile, frames: Frames) -> Result<Self> {
         let victim = VictimModel::new(file)?;
-        let before = Judged::new(&victim.model, frames)?;
+        let before = ScoredRecording::new(&victim.model, frames)?;
         let frames = &before.frames;
         let complete = || (0..frames.len()).filter(|&frame| frames.is_complete(frame));
         let is_attack = |frame: usize| frames.labels[frame] == Label::Attack;
@@ -44,7 +44,7 @@ impl<'a> Campaign<'a> {
     }
 
     /// The outcome when the attacker may change each of `counts` signals, chosen afresh for each row.
-    pub fn by_signals(&self, limits: &Limits, counts: &[usize], plan: &Plan) -> Result<Vec<Outcome>> {
+    pub fn by_signals(&self, limits: &Limits, counts: &[usize], plan: &Plan) -> Result<Vec<AttackResult>> {
         ensure!(counts.is_sorted(), "the numbers of signals must ascend");
         let groups: Vec<_> = (0..self.duplicates.len()).collect();
         let found = self.attempt(&groups, limits, counts, plan, &self.normals_for(plan)?)?;
@@ -53,7 +53,7 @@ impl<'a> Campaign<'a> {
     }
 
     /// The outcome under each of `limits`, which must each allow all that the one before does.
-    pub fn by_limits(&self, limits: &[Limits], count: usize, plan: &Plan) -> Result<Vec<Outcome>> {
+    pub fn by_limits(&self, limits: &[Limits], count: usize, plan: &Plan) -> Result<Vec<AttackResult>> {
         let normals = self.normals_for(plan)?;
         let origins = self.duplicates.iter().map(|frames| self.before.frames.row(frames[0]));
         let mut best: Vec<_> = origins.map(Attempt::untried).collect();
@@ -68,20 +68,20 @@ impl<'a> Campaign<'a> {
     }
 
     /// The recording with each row's best attempt in place, even one that is still detected.
-    pub fn best_efforts(&self, limits: &Limits, plan: &Plan) -> Result<Judged> {
+    pub fn best_efforts(&self, limits: &Limits, plan: &Plan) -> Result<ScoredRecording> {
         let groups: Vec<_> = (0..self.duplicates.len()).collect();
         let found = self.attempt(&groups, limits, &[usize::MAX], plan, &self.normals_for(plan)?)?;
-        Judged::new(&self.victim.model, self.substitute(self.by_frame(found.iter().flatten())))
+        ScoredRecording::new(&self.victim.model, self.substitute(self.by_frame(found.iter().flatten())))
     }
 
     pub(super) fn confirm<'b>(
         &self,
         limits: &Limits,
         rows: impl Iterator<Item = (usize, &'b Attempt)>,
-    ) -> Result<Outcome> {
+    ) -> Result<AttackResult> {
         let concealed = self.substitute(rows.filter(|(_, attempt)| attempt.is_hidden()));
         let distance = |frame, row: &[f32]| limits.feasible_set(self.before.frames.row(frame)).distance(row);
-        Outcome::confirm(&self.victim.model, &self.before, concealed, distance)
+        AttackResult::confirm(&self.victim.model, &self.before, concealed, distance)
     }
 
     fn substitute<'b>(&self, rows: impl Iterator<Item = (usize, &'b Attempt)>) -> Frames {
@@ -145,7 +145,7 @@ pub fn budget_curve(
     budget: &Budget,
     scales: &[f32],
     plan: &Plan,
-) -> Result<Vec<Outcome>> {
+) -> Result<Vec<AttackResult>> {
     ensure!(scales.is_sorted(), "the budgets must ascend");
     let limits = scales.iter().map(|&scale| Limits::for_rows(&file.manifest.signals, &budget.scaled(scale)));
     Campaign::new(file, frames.clone())?.by_limits(&limits.collect::<Result<Vec<_>>>()?, usize::MAX, plan)

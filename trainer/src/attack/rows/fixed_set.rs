@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::search::Access;
 use super::search::beam::{BeamSearch, Candidate, Effort};
-use super::{Campaign, Limits, Outcome};
+use super::{AttackResult, Campaign, Limits};
 use crate::progress;
 
 /// Limits on candidates times rows at each size of the beam search: for those that are extended, and that are tuned.
@@ -18,7 +18,7 @@ const MAX_TUNED: usize = 2_000;
 
 #[derive(Clone, Debug)]
 pub struct FixedSetOutcome {
-    pub outcome: Outcome,
+    pub outcome: AttackResult,
     /// The signals that were taken over in each episode.
     pub signals: Vec<Vec<usize>>,
 }

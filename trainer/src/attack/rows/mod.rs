@@ -28,4 +28,4 @@ pub use methods::pgd::pgd;
 pub use target::{Attempt, Target};
 pub use victim::VictimModel;
 
-use super::{DerivedSignal, Domain, FeasibleSet, FeatureBounds, Judged, Outcome};
+use super::{AttackResult, DerivedSignal, Domain, FeasibleSet, FeatureBounds, ScoredRecording};

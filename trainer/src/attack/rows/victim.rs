@@ -7,7 +7,7 @@ use levee_onnx::{Graph, Model, ModelFile, Runner};
 use levee_shared::{Evidence, Manifest};
 
 use super::Target;
-use crate::nn::Scorer;
+use crate::nn::GradientScorer;
 
 /// An evasion has to clear the threshold by this much, so that it holds on a processor that rounds differently.
 const CLEARANCE: f32 = 1e-4;
@@ -15,14 +15,14 @@ const CLEARANCE: f32 = 1e-4;
 pub struct VictimModel<'a> {
     pub file: &'a ModelFile,
     pub model: Model,
-    scorer: Option<Scorer>,
+    scorer: Option<GradientScorer>,
 }
 
 impl<'a> VictimModel<'a> {
     pub fn new(file: &'a ModelFile) -> Result<Self> {
         let is_instant = file.manifest.checks.iter().all(|check| matches!(check.evidence, Evidence::Instant { .. }));
         ensure!(file.manifest.window == 1 && is_instant, "these attacks need a model that judges each row by itself");
-        let scorer = if let Graph::Network(network) = &file.graph { Some(Scorer::new(network)?) } else { None };
+        let scorer = if let Graph::Network(network) = &file.graph { Some(GradientScorer::new(network)?) } else { None };
         Ok(Self { file, model: Model::new(file)?, scorer })
     }
 
@@ -59,7 +59,7 @@ impl<'a> VictimModel<'a> {
 
 /// A network. A classifier's margin is on the scale of its logit, which does not saturate.
 struct Differentiable<'a> {
-    scorer: &'a Scorer,
+    scorer: &'a GradientScorer,
     width: usize,
     boundary: f32,
     gain: f32,

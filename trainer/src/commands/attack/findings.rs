@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::attack::ramp::SlowRamp;
 use crate::attack::rows::Method;
-use crate::attack::{Judged, Outcome};
+use crate::attack::{AttackResult, ScoredRecording};
 use crate::report::Table;
 
 pub const GROUPS_TITLE: &str = "If one group is taken over";
@@ -88,7 +88,7 @@ pub struct Takeover {
 }
 
 impl Findings {
-    pub fn new(manifest: &Manifest, method: Method, before: &Judged) -> Self {
+    pub fn new(manifest: &Manifest, method: Method, before: &ScoredRecording) -> Self {
         Self {
             model: manifest.kind.clone(),
             method,
@@ -174,7 +174,7 @@ impl fmt::Display for Findings {
 }
 
 impl Level {
-    pub fn of_rows(signals: usize, outcome: &Outcome) -> Self {
+    pub fn of_rows(signals: usize, outcome: &AttackResult) -> Self {
         let evasion = EvasionStats {
             detected: outcome.detected,
             hidden: outcome.hidden,
@@ -186,7 +186,7 @@ impl Level {
         Self { evasion: Some(evasion), ..Self::of_episodes(signals, outcome, Vec::new()) }
     }
 
-    pub fn of_episodes(signals: usize, outcome: &Outcome, episodes: Vec<Takeover>) -> Self {
+    pub fn of_episodes(signals: usize, outcome: &AttackResult, episodes: Vec<Takeover>) -> Self {
         let attacks_caught = Some(outcome.caught);
         Self { group: None, signals, budget: None, recall: outcome.recall, attacks_caught, evasion: None, episodes }
     }
@@ -217,7 +217,13 @@ impl Level {
 }
 
 impl Takeover {
-    pub fn new(manifest: &Manifest, before: &Judged, after: &Outcome, frames: Range<usize>, signals: &[usize]) -> Self {
+    pub fn new(
+        manifest: &Manifest,
+        before: &ScoredRecording,
+        after: &AttackResult,
+        frames: Range<usize>,
+        signals: &[usize],
+    ) -> Self {
         Self {
             start: before.frames.times[frames.start],
             frames: frames.len(),

@@ -10,7 +10,7 @@ use super::findings::{Findings, Level, Takeover};
 use crate::attack::episodes::{self, Attacker, HeldSignals};
 use crate::attack::ramp::slow_ramps;
 use crate::attack::rows::{Budget, Campaign, Limits, Method, Plan};
-use crate::attack::{Judged, Outcome};
+use crate::attack::{AttackResult, ScoredRecording};
 use crate::config;
 
 const COUNTS: [usize; 5] = [1, 2, 5, 10, usize::MAX];
@@ -19,7 +19,7 @@ const NOT_FLOWS: &str = "--budget and --limits are for a classifier of network f
                          if this is one, name the sender's fields under [columns] in --limits";
 
 /// The findings, and the frames as the last and strongest attacker left them.
-pub fn run(args: &Args, file: &ModelFile, model: &Model, before: &Judged) -> Result<(Findings, Frames)> {
+pub fn run(args: &Args, file: &ModelFile, model: &Model, before: &ScoredRecording) -> Result<(Findings, Frames)> {
     let signals = &file.manifest.signals;
     let group = find_group(&args.group, &file.manifest)?;
     let findings = Findings { reach: args.reach, ..Findings::new(&file.manifest, args.method, before) };
@@ -47,7 +47,7 @@ fn find_group(names: &[String], manifest: &Manifest) -> Result<Option<Vec<usize>
 struct Scenario<'a> {
     args: &'a Args,
     file: &'a ModelFile,
-    before: &'a Judged,
+    before: &'a ScoredRecording,
     group: Option<Vec<usize>>,
     findings: Findings,
     concealed: Frames,
@@ -67,7 +67,7 @@ impl Scenario<'_> {
         let attackers: Vec<_> = counts.iter().map(attacker).collect();
         let found = episodes::attack(model, &self.file.graph, &self.before.frames, &attackers, self.args.seed)?;
         for (count, found) in counts.into_iter().zip(found) {
-            let outcome = Outcome::confirm(model, self.before, found.frames, |_, _| 0.0)?;
+            let outcome = AttackResult::confirm(model, self.before, found.frames, |_, _| 0.0)?;
             let takeover = |episode: &HeldSignals| Takeover {
                 method: Some(episode.method),
                 ..Takeover::new(&self.file.manifest, self.before, &outcome, episode.frames.clone(), &episode.signals)
@@ -88,7 +88,7 @@ impl Scenario<'_> {
         for (name, signals) in &self.file.manifest.groups {
             let attacker = [Attacker::Group(signals.clone())];
             for found in episodes::attack(model, &self.file.graph, &self.before.frames, &attacker, self.args.seed)? {
-                let outcome = Outcome::confirm(model, self.before, found.frames, |_, _| 0.0)?;
+                let outcome = AttackResult::confirm(model, self.before, found.frames, |_, _| 0.0)?;
                 let level = Level::of_episodes(signals.len(), &outcome, Vec::new());
                 self.findings.groups.push(Level { group: Some(name.clone()), ..level });
             }
@@ -153,7 +153,7 @@ impl Scenario<'_> {
         Ok(())
     }
 
-    fn record(&mut self, count: usize, budget: Option<f32>, outcome: Outcome) {
+    fn record(&mut self, count: usize, budget: Option<f32>, outcome: AttackResult) {
         let attacks_caught = self.file.manifest.period.map(|_| outcome.caught);
         self.findings.each_row.push(Level { budget, attacks_caught, ..Level::of_rows(count, &outcome) });
         self.concealed = outcome.concealed;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use levee_history::{Frames, History, Label, Options, counted};
 use levee_onnx::Model;
-use levee_shared::words::spell_duration;
+use levee_shared::words::format_duration;
 use levee_shared::{Frame, Signal};
 
 use super::alarm_file::AlarmFile;
@@ -101,7 +101,7 @@ impl Evaluation {
 
     /// Spells the duration of `frames` frames or, in data without times, their count.
     pub fn length(&self, frames: usize) -> String {
-        let lasts = |period: Duration| spell_duration(period.saturating_mul(frames as u32));
+        let lasts = |period: Duration| format_duration(period.saturating_mul(frames as u32));
         self.period().map_or_else(|| counted(frames, "frame"), lasts)
     }
 

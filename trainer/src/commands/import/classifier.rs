@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use levee_history::{History, Label, counted};
-use levee_onnx::foreign::{Scores, Source};
+use levee_onnx::foreign::{ScoreLayout, Source};
 use levee_onnx::{Graph, Model};
 
 use super::{Args, MISMATCH, columns, model_file};
@@ -25,7 +25,7 @@ pub(super) fn import(source: &Source, history: &History, args: &Args, _: &Config
     let outputs = source.run(scaling.as_ref(), &sample)?;
     let columns = outputs.len() / (sample.len() / width);
     let normal_class = normal_class(source.classes(), columns.max(2), args.normal_class.as_deref())?;
-    let scores = Scores { columns, are_logits: !outputs.chunks(columns).all(are_probabilities), normal_class };
+    let scores = ScoreLayout { columns, are_logits: !outputs.chunks(columns).all(are_probabilities), normal_class };
     let mut file = model_file(source.classifier(scaling.as_ref(), scores), &data, 0.5);
     if args.best_f1 {
         autoencoder::set_best_f1_threshold(&mut file, &data.frames)?;

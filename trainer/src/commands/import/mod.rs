@@ -91,7 +91,7 @@ pub fn run(args: Args) -> Result<()> {
         ImportKind::Classifier => classifier::import,
     };
     let (Trained { file, summary }, data) = import(&source, &history, &args, &config).with_context(context)?;
-    history.refuse_idle_flags(&args.history)?;
+    history.refuse_unmatched_flags(&args.history)?;
     write_atomically(&args.output, &training::seal(file, &data.frames, &config)?.to_bytes()?)?;
     Ok(writeln!(io::stdout(), "{}\nwrote {}", summary.join("\n"), args.output.display())?)
 }

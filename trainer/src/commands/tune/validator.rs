@@ -7,7 +7,7 @@ use levee_onnx::{Model, ModelFile};
 use serde::{Deserialize, Serialize};
 
 use crate::attack::rows::{Campaign, Limits, Plan};
-use crate::attack::{Judged, episodes};
+use crate::attack::{ScoredRecording, episodes};
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::models::classifier::Split;
@@ -77,10 +77,10 @@ impl Validator {
         let file = training::train(training, config)?.file;
         let mut frames = self.validation.as_signals(file.manifest.signals.clone()).frames;
         let model = Model::new(&file)?;
-        let mut judged = Judged::new(&model, frames.clone())?;
+        let mut judged = ScoredRecording::new(&model, frames.clone())?;
         if self.objective == Objective::Robustness && judged.metrics.caught() > 0 {
             frames = self.conceal(&file, &model, frames, config)?;
-            judged = Judged::new(&model, frames)?;
+            judged = ScoredRecording::new(&model, frames)?;
         }
         Ok(self.objective_value(&judged.metrics))
     }

@@ -9,7 +9,7 @@ use rand_distr::StandardNormal;
 use super::Settings;
 use super::settings::{Adversarial, Sensitivity};
 use crate::models::Hardening;
-use crate::nn::{self, Optimiser, Scorer};
+use crate::nn::{self, GradientScorer, Optimiser};
 
 /// Layers each way.
 const DEPTH: usize = 4;
@@ -63,8 +63,8 @@ impl Objective {
     }
 
     /// Scores rows by their mean squared error.
-    pub fn scorer(&self, parameters: &[f32]) -> Result<Scorer> {
-        Scorer::new(&self.network(Scaling::identity(self.stack.inputs), parameters.to_vec()))
+    pub fn scorer(&self, parameters: &[f32]) -> Result<GradientScorer> {
+        GradientScorer::new(&self.network(Scaling::identity(self.stack.inputs), parameters.to_vec()))
     }
 
     pub fn network(&self, scaling: Scaling, parameters: Vec<f32>) -> Network {

@@ -79,7 +79,7 @@ impl Default for Settings {
 
 impl Default for Adversarial {
     fn default() -> Self {
-        Self { steps: 5, step: 0.005, latent_weight: 0.091 }
+        Self { steps: 5, step: 0.002, latent_weight: 0.091 }
     }
 }
 

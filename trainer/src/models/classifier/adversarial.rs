@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::attack::FeasibleSet;
 use crate::attack::rows::{self, Attempt, Budget, Limits, Target};
-use crate::nn::Scorer;
+use crate::nn::GradientScorer;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -79,7 +79,7 @@ impl Adversary {
     }
 
     /// Adversarial examples for some attacks of `batch`, laid end to end.
-    pub fn fool_network(
+    pub fn adversarial_examples(
         &self,
         network: &Network,
         frames: &Frames,
@@ -90,7 +90,7 @@ impl Adversary {
         if sets.is_empty() {
             return Ok(Vec::new());
         }
-        let mut target = Logits { scorer: Scorer::new(network)?, width: frames.width };
+        let mut target = Logits { scorer: GradientScorer::new(network)?, width: frames.width };
         let starts = self.perturb(&mut target, &sets, rng)?.into_iter().map(|attempt| attempt.row).collect();
         let attempts = rows::pgd(&mut target, &sets, starts, self.settings.steps)?;
         Ok(attempts.into_iter().flat_map(|attempt| attempt.row).collect())
@@ -98,7 +98,7 @@ impl Adversary {
 }
 
 struct Logits {
-    scorer: Scorer,
+    scorer: GradientScorer,
     width: usize,
 }
 

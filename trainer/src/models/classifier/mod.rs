@@ -31,7 +31,7 @@ use self::adversarial::Adversary;
 pub use self::codebook::Codebook;
 pub use self::settings::{Sequence, Settings};
 pub use self::split::{Split, distinct};
-pub use self::suspects::{Jury, SuspectRow};
+pub use self::suspects::{LabelFilter, SuspectRow};
 pub use self::train::train;
 use super::{TrainingSet, forest};
 use crate::metrics::Confusion;

@@ -47,7 +47,7 @@ pub fn fit(signals: &[Signal], frames: &Frames, adversary: Option<&Adversary>, s
             let mut targets: Vec<_> = batch.iter().map(|&row| f32::from(frames.labels[row] == Label::Attack)).collect();
             if let Some(adversary) = adversary {
                 network.parameters.clone_from(&optimiser.values);
-                rows.extend(network.scaling.apply(&adversary.fool_network(&network, frames, batch, &mut rng)?));
+                rows.extend(network.scaling.apply(&adversary.adversarial_examples(&network, frames, batch, &mut rng)?));
                 targets.resize(rows.len() / frames.width, 1.0);
             }
             optimiser.step(|parameters| {

@@ -22,22 +22,22 @@ pub struct SuspectRow {
 }
 
 /// A filter for label noise: a forest that predicts each row's label out of bag.
-pub struct Jury {
+pub struct LabelFilter {
     forest: Forest,
     boundary: f32,
 }
 
-impl Jury {
+impl LabelFilter {
     /// Learns from `training`, and takes the suspects out of it.
     pub fn purge(training: &mut Frames, seed: u64) -> Result<(Self, Vec<SuspectRow>)> {
         let is_attack = attacks(training);
         let (forest, probabilities) =
             forest::fit_with_out_of_bag(&training.values, training.width, &is_attack, &FOREST, seed)?;
-        let jury = Self { forest, boundary: boundary(&probabilities, &is_attack) };
+        let filter = Self { forest, boundary: boundary(&probabilities, &is_attack) };
         let verdicts: Vec<_> =
-            (0..training.len()).map(|row| jury.judge(row, training.labels[row], probabilities[row])).collect();
+            (0..training.len()).map(|row| filter.judge(row, training.labels[row], probabilities[row])).collect();
         *training = training.select((0..training.len()).filter(|&row| verdicts[row].is_none()));
-        Ok((jury, verdicts.into_iter().flatten().collect()))
+        Ok((filter, verdicts.into_iter().flatten().collect()))
     }
 
     /// The suspects among rows that were not in training.

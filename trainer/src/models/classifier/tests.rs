@@ -160,11 +160,11 @@ fn hardening_keeps_padded_attacks_in_sight() {
 }
 
 #[test]
-fn the_jury_finds_flipped_labels() {
+fn the_filter_finds_flipped_labels() {
     for method in [Method::Flip, Method::AttackToNormal] {
         let TrainingSet { signals, mut frames, .. } = prepared(3000);
         let spoiled = Poison { method, share: 0.2 }.apply(&signals, &mut frames, 1);
-        let (_, suspects) = Jury::purge(&mut frames, 2).unwrap();
+        let (_, suspects) = LabelFilter::purge(&mut frames, 2).unwrap();
         let found = suspects.iter().filter(|suspect| spoiled.contains(&suspect.row)).count();
         assert_eq!((spoiled.len(), frames.len()), (600, 3000 - suspects.len()));
         assert!(found > 570 && suspects.len() < 660, "{method:?}: {found} of {} suspects", suspects.len());

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use levee_history::{Frames, Label, counted};
 use levee_onnx::Model;
 
-use super::{CHANCE_LEVEL, Codebook, Jury, Setup, Split, SuspectRow, fit, hosts, measure, rows_of, suspects};
+use super::{CHANCE_LEVEL, Codebook, LabelFilter, Setup, Split, SuspectRow, fit, hosts, measure, rows_of, suspects};
 use crate::metrics::Confusion;
 use crate::models::{Trained, TrainingSet};
 
@@ -49,9 +49,9 @@ pub fn train(data: &TrainingSet, setup: Setup<'_>) -> Result<Trained> {
 
 /// Returns the suspects of both parts, numbered as rows of the whole table. Those held out are still measured on.
 fn drop_suspects(training: &mut Frames, held_out: &Frames, split: &Split, seed: u64) -> Result<Vec<SuspectRow>> {
-    let (jury, dropped) = Jury::purge(training, seed)?;
+    let (filter, dropped) = LabelFilter::purge(training, seed)?;
     let mut suspects = Vec::new();
-    for (found, rows) in [(dropped, &split.training), (jury.review(held_out), &split.test)] {
+    for (found, rows) in [(dropped, &split.training), (filter.review(held_out), &split.test)] {
         suspects.extend(found.into_iter().map(|suspect| SuspectRow { row: rows[suspect.row], ..suspect }));
     }
     suspects.sort_by_key(|suspect| suspect.row);

@@ -31,7 +31,7 @@ impl<'a> ControlRules<'a> {
             let complete = |rows: &[usize]| columns.complete(&gate.taps().collect::<Vec<_>>(), rows);
             let (mut inside, outside): (Vec<_>, _) = complete(rows).into_iter().partition(applies);
             // A switch takes one frame, so a sample of a long history holds too few.
-            if gate.is_about_switching() {
+            if gate.is_switching_rule() {
                 inside = complete(&columns.known_rows.iter().copied().filter(applies).collect::<Vec<_>>());
             }
             let thinned =
@@ -61,7 +61,7 @@ impl<'a> ControlRules<'a> {
         let narrowing = |rows: &[usize]| 1.0 - span(rows) / whole;
         let (mut by_state, mut by_switch) = (Vec::new(), Vec::new());
         for (gate, [outside, inside]) in self.gates.iter().filter(|(gate, _)| gate.signal != signal) {
-            if !gate.is_about_switching() {
+            if !gate.is_switching_rule() {
                 let share = narrowing(outside) + narrowing(inside);
                 by_state.extend((share > MIN_NARROWING_BY_STATE).then_some((*gate, share)));
             } else if column.is_gradual() {

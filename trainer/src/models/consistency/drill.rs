@@ -11,7 +11,7 @@ use levee_shared::{Frame, Tap};
 use rand::prelude::*;
 use rayon::prelude::*;
 
-use crate::attack::episodes::{Scene, Search, Track};
+use crate::attack::episodes::{EpisodeState, ScaledFrames, SetSearch};
 
 pub const MAX_EXTRA_SIGNALS: usize = 7;
 /// Normal frames before each fault, in which the window fills and the previous fault's evidence decays.
@@ -23,7 +23,7 @@ const DRAWS: usize = 8;
 pub struct HiddenFault {
     /// The faulty signal and those that hid it, sorted.
     pub signals: Vec<usize>,
-    track: Track,
+    track: ScaledFrames,
     rows: Vec<usize>,
 }
 
@@ -44,9 +44,9 @@ pub fn drill(
 ) -> Result<Vec<Option<HiddenFault>>> {
     let (frames, faults) = with_faults(normal, signals, rng);
     let model = Model::new(file)?;
-    let scenes = Scene::each(&model, &file.graph, &frames, &faults, 0, rng.random())?;
-    let hide = |(scene, &faulty): (&Scene<'_>, &usize)| {
-        let found = Search::new(scene).accomplices_of(faulty, MAX_EXTRA_SIGNALS)?;
+    let scenes = EpisodeState::each(&model, &file.graph, &frames, &faults, 0, rng.random())?;
+    let hide = |(scene, &faulty): (&EpisodeState<'_>, &usize)| {
+        let found = SetSearch::new(scene).accomplices_of(faulty, MAX_EXTRA_SIGNALS)?;
         let mut signals = [&found.signals[..], &[faulty]].concat();
         signals.sort_unstable();
         Some(HiddenFault { signals, track: found.track, rows: scene.rows.clone() })

@@ -31,7 +31,7 @@ pub fn model_file(
         gate: spec.gate.map(in_own_units),
         evidence: evidence.clone(),
         rule: None,
-        hold: spec.gate.is_some_and(Gate::is_about_switching).then(|| switch_hold(spec, history, scales)),
+        hold: spec.gate.is_some_and(Gate::is_switching_rule).then(|| switch_hold(spec, history, scales)),
         patience: Some(match evidence.cusum() {
             Some(rule) if !rule.drift.is_fixed() => scales.standing_delay,
             _ => scales.fixed_standing_delay,

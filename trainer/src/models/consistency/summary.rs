@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use levee_history::{Frames, counted};
-use levee_shared::words::{list, spell_duration};
+use levee_shared::words::{format_duration, list};
 use levee_shared::{Manifest, Signal};
 
 use super::columns::Columns;
@@ -37,7 +37,7 @@ impl Summary<'_> {
     pub fn lines(&self) -> Vec<String> {
         let (signals, checks) =
             (counted(self.manifest.signals.len(), "signal"), counted(self.manifest.checks.len(), "check"));
-        let (frames, period) = (self.columns.known_rows.len(), spell_duration(self.period));
+        let (frames, period) = (self.columns.known_rows.len(), format_duration(self.period));
         let mut lines = vec![format!("Learnt {checks} on {signals} from {frames} frames, one every {period}.")];
         lines.extend(self.screening());
         for (signal, column) in self.manifest.signals.iter().zip(&self.columns.columns) {

@@ -1,6 +1,6 @@
 //! Grows one tree on its bootstrap sample (its bag).
 
-use levee_onnx::forest::{Growth, MAX_LEAVES, Tree};
+use levee_onnx::forest::{MAX_LEAVES, NodeSpec, Tree};
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
 
@@ -36,11 +36,11 @@ pub(super) fn grow(data: &Binned, settings: &Settings, seed: u64) -> Option<Tree
         let is_mixed = (1..tally.rows()).contains(&tally.attacks());
         let may_split = is_mixed && splits_left > 0 && settings.max_depth.is_none_or(|most| depth < most);
         let Some(split) = may_split.then(|| splitter.best(samples, tally, &mut columns, &mut rng)).flatten() else {
-            return Some(Growth::Leaf(tally.attacks() as f32 / tally.rows() as f32));
+            return Some(NodeSpec::Leaf(tally.attacks() as f32 / tally.rows() as f32));
         };
         splits_left -= 1;
         let (low, high) = partition(samples, &mut spare, |sample| data.row(sample.group)[split.column] <= split.bin);
-        Some(Growth::Split {
+        Some(NodeSpec::Split {
             input: split.column,
             threshold: data.edges[split.column][usize::from(split.bin)],
             low: OpenNode { samples: low, tally: split.low, depth: depth + 1, columns: columns.clone() },

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::protocol::{Data, Protocol, Variant};
 use crate::attack::rows::{Campaign, Limits, Method, Plan};
-use crate::attack::{Judged, Outcome};
+use crate::attack::{AttackResult, ScoredRecording};
 use crate::config::Config;
 use crate::metrics::share;
 use crate::models::{ModelKind, autoencoder};
@@ -72,7 +72,7 @@ impl Trial {
         let (model, harden, autoencoder) = (ModelKind::Autoencoder, Some(variant.harden), protocol.autoencoder.clone());
         let mut file =
             training::train(&data.training, &Config { model, harden, seed, autoencoder, ..Config::default() })?.file;
-        let f1_without_labels = Judged::new(&Model::new(&file)?, data.test.clone())?.metrics.counts.f1();
+        let f1_without_labels = ScoredRecording::new(&Model::new(&file)?, data.test.clone())?.metrics.counts.f1();
         let f1_tuned_on_test = autoencoder::set_best_f1_threshold(&mut file, &data.test)?;
         autoencoder::set_best_f1_threshold(&mut file, &data.threshold)?;
 
@@ -109,9 +109,9 @@ impl Trial {
     }
 }
 
-fn evasions(counts: &[usize], outcomes: &[Outcome]) -> Vec<Evasion> {
-    let evasion = |(&signals, outcome): (&usize, &Outcome)| {
-        let Outcome { recall, hidden, detected, .. } = *outcome;
+fn evasions(counts: &[usize], outcomes: &[AttackResult]) -> Vec<Evasion> {
+    let evasion = |(&signals, outcome): (&usize, &AttackResult)| {
+        let AttackResult { recall, hidden, detected, .. } = *outcome;
         let (hardness, median_hardness) = (outcome.hardness(), outcome.median_hardness());
         Evasion { signals, recall, hidden, detected, hardness, median_hardness }
     };
@@ -119,7 +119,7 @@ fn evasions(counts: &[usize], outcomes: &[Outcome]) -> Vec<Evasion> {
 }
 
 impl AttackComparison {
-    fn new(paper: &Outcome, default: &Outcome) -> Self {
+    fn new(paper: &AttackResult, default: &AttackResult) -> Self {
         let in_both = |&(frame, theirs): &(usize, f32)| {
             let ours = default.distances.binary_search_by_key(&frame, |&(frame, _)| frame).ok()?;
             Some((f64::from(theirs), f64::from(default.distances[ours].1)))
@@ -138,10 +138,16 @@ impl AttackComparison {
 }
 
 impl FirstSeedDetail {
-    fn new(file: &ModelFile, before: &Judged, attacked: &Judged, methods: Vec<(Method, Vec<Evasion>)>) -> Self {
+    fn new(
+        file: &ModelFile,
+        before: &ScoredRecording,
+        attacked: &ScoredRecording,
+        methods: Vec<(Method, Vec<Evasion>)>,
+    ) -> Self {
         let threshold = file.manifest.checks[0].evidence.threshold();
-        let errors =
-            |judged: &Judged| judged.run.scores.iter().map(|score| score.map(|score| score * threshold)).collect();
+        let errors = |judged: &ScoredRecording| {
+            judged.run.scores.iter().map(|score| score.map(|score| score * threshold)).collect()
+        };
         let times = before.frames.times.clone();
         let attacks =
             before.frames.episodes().iter().map(|attack| (times[attack.start], times[attack.end - 1])).collect();

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::protocols::ProtocolData;
 use super::trial::{FittedModel, Scores};
 use crate::models::classifier::poison::{Method, Poison};
-use crate::models::classifier::{Codebook, Jury};
+use crate::models::classifier::{Codebook, LabelFilter};
 
 #[derive(Serialize)]
 pub struct PoisoningResult {
@@ -33,7 +33,7 @@ fn outcome(data: &ProtocolData, poison: Option<Poison>) -> Result<PoisoningResul
     let codebook = Codebook::fit(&data.signals, &mut training, config.classifier.encoding);
     codebook.apply(&mut test);
     let undefended = FittedModel::new(&codebook.signals, &training, config)?.test(&test)?.scores;
-    let (_, suspects) = Jury::purge(&mut training, config.seed)?;
+    let (_, suspects) = LabelFilter::purge(&mut training, config.seed)?;
     let defended = FittedModel::new(&codebook.signals, &training, config)?.test(&test)?.scores;
     let found = suspects.iter().filter(|suspect| spoiled.binary_search(&suspect.row).is_ok()).count();
     Ok(PoisoningResult { poison, undefended, defended, spoiled: spoiled.len(), suspects: suspects.len(), found })

@@ -51,7 +51,7 @@ fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<LimitsByMargin>
 /// further to go. The switching rule checks such a state instead.
 pub fn unlimit_states_ended_by_set_points(checks: &mut [CalibratedCheck]) {
     let switches: Vec<_> =
-        checks.iter().filter_map(|check| check.check.spec.gate).filter(|gate| gate.is_about_switching()).collect();
+        checks.iter().filter_map(|check| check.check.spec.gate).filter(|gate| gate.is_switching_rule()).collect();
     for CalibratedCheck { check, limits } in checks {
         for gate in switches.iter().filter(|gate| gate.signal == check.spec.target.signal) {
             let ends =

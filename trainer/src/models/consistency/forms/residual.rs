@@ -4,9 +4,8 @@
 use levee_shared::tuning::MAX_CUSUM_STEP;
 use levee_shared::{Cusum, Drift, Evidence, Form, Gate, When};
 
-use super::drift;
 use super::tails::{Averaging, Padding, ResidualShape};
-use super::{CheckLimits, LimitsByMargin};
+use super::{CheckLimits, LimitsByMargin, drift};
 use crate::models::consistency::context::FitContext;
 use crate::models::consistency::fitted::{Fitted, Residuals};
 use crate::models::consistency::spec::CheckSpec;
@@ -94,9 +93,9 @@ impl<'a> ResidualProfile<'a> {
 
     /// The rule with limits that `peak` stays well under.
     fn with_limits(&self, rule: Cusum, margin: f32, peak: Peak) -> Cusum {
-        let is_about_switching = self.spec.gate.is_some_and(Gate::is_about_switching);
-        let persistence = if is_about_switching { 0.0 } else { self.persistence(margin) };
-        let minimum = if is_about_switching { tuning::MIN_SWITCH_THRESHOLD } else { tuning::MIN_THRESHOLD };
+        let is_switching_rule = self.spec.gate.is_some_and(Gate::is_switching_rule);
+        let persistence = if is_switching_rule { 0.0 } else { self.persistence(margin) };
+        let minimum = if is_switching_rule { tuning::MIN_SWITCH_THRESHOLD } else { tuning::MIN_THRESHOLD };
         let threshold = minimum + (tuning::CUSUM_FACTOR * peak.sum).max(MAX_CUSUM_STEP * persistence);
         let outlier_step = match self.spec.inputs.iter().map(|input| input.max_lag()).max() {
             // Through a long lag, one outlier would come back as a second alarm after the first has cleared.

@@ -85,11 +85,11 @@ impl InputFile {
         }
         let tags =
             unstack::tags(&layout, &names, &sample).filter(|tags| !tags.is_empty() && options.time_column.is_none());
-        let sheet =
+        let input =
             Self { source, dialect, layout, start, starts_dense, has_ambiguous_dates, stated_order, zone, normal };
         match tags {
-            Some(tags) => Ok(Self { zone: sheet.zone.clone(), ..Self::of(unstacked(&sheet, &tags)?, options, notes)? }),
-            None => Ok(sheet),
+            Some(tags) => Ok(Self { zone: input.zone.clone(), ..Self::of(unstacked(&input, &tags)?, options, notes)? }),
+            None => Ok(input),
         }
     }
 
@@ -213,21 +213,21 @@ impl InputFile {
 }
 
 /// Converts a file with a time column for each tag to a long file.
-fn unstacked(sheet: &InputFile, tags: &[TagColumns]) -> Result<Source> {
-    sheet.source.converted(Format::TimeForEachTag, |_, csv| {
+fn unstacked(input: &InputFile, tags: &[TagColumns]) -> Result<Source> {
+    input.source.converted(Format::TimeForEachTag, |_, csv| {
         csv.write_record(["time", "tag", "value"])?;
         let write = |block: Block, ()| {
             for row in 0..block.rows() {
                 for TagColumns { name, value, times } in tags.iter().filter(|tag| block.value(row, tag.value).is_some())
                 {
                     let time = times.iter().map(|&column| block.display(row, column)).collect::<Vec<_>>().join(" ");
-                    ensure!(!time.trim().is_empty(), "{} has no time", sheet.place(block.line(row), *value));
+                    ensure!(!time.trim().is_empty(), "{} has no time", input.place(block.line(row), *value));
                     csv.write_record([&time, name, &*block.display(row, *value)])?;
                 }
             }
             Ok(ControlFlow::Continue(()))
         };
-        sheet.for_each_block(Depth::Values, |_| (), write)
+        input.for_each_block(Depth::Values, |_| (), write)
     })
 }
 
