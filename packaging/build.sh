@@ -50,7 +50,7 @@ oldest_glibc() {
 pack_tarball() {
     local folder=levee-agent-$version-$1
     install -D -m 755 "$binary" "$stage/$folder/levee-agent"
-    install -m 644 packaging/levee-agent.service configs/agent.toml docs/{agent,deployment,operating,payloads,plc,time}.md LICENSE "$stage/$folder"
+    install -m 644 packaging/levee-agent.service configs/agent.toml docs/* LICENSE "$stage/$folder"
     echo "levee-agent $version for $1 Linux needs glibc $glibc or later. Start with deployment.md." >"$stage/$folder/README"
     tar --create --gzip --owner 0 --group 0 --file "$out/$folder.tar.gz" --directory "$stage" "$folder"
 }
@@ -60,7 +60,7 @@ pack_deb() {
     install -D -m 755 "$binary" "$root/usr/bin/levee-agent"
     install -D -m 644 configs/agent.toml "$root/etc/levee/agent.toml"
     install -D -m 644 -t "$root/usr/lib/systemd/system" packaging/levee-agent.service
-    install -D -m 644 -t "$root/usr/share/doc/levee-agent" docs/{agent,deployment,operating,payloads,plc,time}.md
+    install -D -m 644 -t "$root/usr/share/doc/levee-agent" docs/*
     install -D -m 644 LICENSE "$root/usr/share/doc/levee-agent/copyright"
     install -D -m 755 -t "$root/DEBIAN" packaging/debian/{postinst,prerm,postrm}
     echo /etc/levee/agent.toml >"$root/DEBIAN/conffiles"

@@ -91,7 +91,11 @@ fn is_dated(cell: &str) -> bool {
 
 fn named_columns(header: &SplitLine) -> Option<[usize; 2]> {
     let find = |starts: [&str; 3]| {
-        header.cells.iter().position(|name| starts.iter().any(|start| name.to_ascii_lowercase().starts_with(start)))
+        // "to" starts too many other words, such as "total".
+        let matches = |name: &str, start| {
+            name.strip_prefix(start).is_some_and(|rest| start != "to" || !rest.starts_with(char::is_alphabetic))
+        };
+        header.cells.iter().position(|name| starts.iter().any(|&start| matches(&name.to_ascii_lowercase(), start)))
     };
     Some([find(["start", "begin", "from"])?, find(["end", "stop", "to"])?])
 }

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import files, forest, inference, live, training
+from . import armv7, files, forest, inference, live, training
 from .table import Row, publish, render
 from .workshop import Workshop
 
@@ -21,6 +21,8 @@ JOBS: dict[str, Callable[[Workshop], Iterator[Row]]] = {
     "score": files.score,
     "read": files.read,
 }
+if "LEVEE_ARM_AGENT" in os.environ:
+    JOBS["armv7"] = armv7.run_all
 # For Levee and for PyTorch. ONNX Runtime has no such switch.
 WITHOUT_AVX512 = {
     "TRACT_CPU_ISA": "-avx512f",

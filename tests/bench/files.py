@@ -44,7 +44,9 @@ def score_with(shop: Workshop, kind: str, history: Path, rows: int) -> Row:
     # The peer leaves out the evidence that a consistency model gathers over time, so its scores are others.
     require(len(our_scores) == len(their_scores) == rows, kind)
     require(kind == "consistency" or np.allclose(our_scores, their_scores, rtol=1e-2, atol=1e-3), kind)
-    return compare(f"{rows:,} rows of BATADAL, {kind}", ours["seconds"], theirs["seconds"], "s", 8 if kind == "consistency" else 3)
+    return compare(
+        f"{rows:,} rows of BATADAL, {kind}", ours["seconds"], theirs["seconds"], "s", 8 if kind == "consistency" else 3
+    )
 
 
 def read(shop: Workshop) -> Iterator[Row]:

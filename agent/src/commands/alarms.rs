@@ -43,7 +43,10 @@ pub fn run(args: Args) -> Result<()> {
             return super::write_new(path, &fs::read(journal.frames(id)).context("the journal has no frames of it")?);
         }
         (Some(id), None) => journal.entry(id)?.events,
-        (None, _) => latest_events(journal.entries(), if args.all { usize::MAX } else { MAX_CLEARED }),
+        (None, _) => {
+            let listed = open_and_recent(journal.entries(), if args.all { usize::MAX } else { MAX_CLEARED });
+            listed.iter().map(|entry| if args.json { entry.latest().clone() } else { summary(entry) }).collect()
+        }
     };
     if events.is_empty() {
         log::info!("the journal has no alarms");
@@ -57,10 +60,18 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 /// Open alarms come last, so that they stay in view in a terminal.
-fn latest_events(entries: Vec<Entry>, max_cleared: usize) -> Vec<AlarmEvent> {
-    let (open, mut cleared): (Vec<_>, Vec<_>) = entries.iter().map(Entry::latest).partition(|event| event.is_open());
+fn open_and_recent(entries: Vec<Entry>, max_cleared: usize) -> Vec<Entry> {
+    let (open, mut cleared): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.latest().is_open());
     cleared.drain(..cleared.len().saturating_sub(max_cleared));
-    cleared.into_iter().chain(open).cloned().collect()
+    cleared.into_iter().chain(open).collect()
+}
+
+/// An open alarm as it is now, or a cleared one at its worst, since its last event only shows it fading.
+fn summary(entry: &Entry) -> AlarmEvent {
+    let latest = entry.latest();
+    let worst = entry.events.iter().max_by(|a, b| a.priority.cmp(&b.priority).then(a.size.total_cmp(&b.size)));
+    let shown = worst.filter(|_| !latest.is_open()).unwrap_or(latest);
+    AlarmEvent { state: latest.state, time: latest.time, ..shown.clone() }
 }
 
 fn describe(event: &AlarmEvent, is_accepted: bool) -> String {

@@ -33,7 +33,9 @@ impl AgentLocation {
     pub fn state_folder(&self) -> Result<PathBuf> {
         let folder = match self.settings.state_dir.clone() {
             Some(folder) => folder,
-            None => state_folder::locate(&self.config()?)?,
+            None => state_folder::locate(
+                &self.config().context("the agent's folder is not known without --state-dir or its settings")?,
+            )?,
         };
         ensure!(folder.is_dir(), "no agent has run in {}; give the settings that it runs with", folder.display());
         Ok(folder)

@@ -39,7 +39,8 @@ impl Bridge {
             let (sender, updates) = mpsc::channel();
             let client_id = format!("{}-{}", broker.client_id_of(agent), translator.name());
             let (broker, conditions) = (broker.clone(), conditions.clone());
-            let mut publisher = Publisher { translator, conditions, updates, waiting: VecDeque::new() };
+            let mut publisher =
+                Publisher { translator, conditions, updates, waiting: VecDeque::new(), failure: String::new() };
             (sender, thread::spawn(move || publisher.run(&broker, &client_id)))
         };
         let (senders, threads) = config.translators(agent)?.into_iter().map(spawn).unzip();
@@ -75,16 +76,18 @@ struct Publisher {
     conditions: Conditions,
     updates: Receiver<(String, Update)>,
     waiting: VecDeque<(String, Update)>,
+    /// The latest failure since the last connection, which is not logged again.
+    failure: String,
 }
 
 impl Publisher {
     fn run(&mut self, broker: &Broker, client_id: &str) {
-        let (mut logged, mut backoff) = (String::new(), Backoff::up_to(MAX_BACKOFF));
+        let mut backoff = Backoff::up_to(MAX_BACKOFF);
         while let Err(error) = self.serve(broker, client_id) {
             let message = format!("cannot report to {}: {error:#}; trying again", self.translator.name());
-            if message != logged {
+            if message != self.failure {
                 log::warn!("{message}");
-                logged = message;
+                self.failure = message;
             }
             let next_try = Instant::now() + backoff.after_failure();
             while Instant::now() < next_try {
@@ -102,6 +105,7 @@ impl Publisher {
         let session = Session { client_id: client_id.to_owned(), will: Some(will), is_persistent: false };
         let mut client = Client::connect(broker, &session)?;
         self.translator.commands().map(|filter| client.subscribe_optional(filter)).transpose()?;
+        self.failure.clear();
         let mut needs_state = true;
         loop {
             if std::mem::take(&mut needs_state) {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 pub use concerns::Concern;
+use concerns::Concerns;
 use foldhash::HashMap;
 use kind::Usage;
 use levee_shared::manifest::{MAX_PERIOD, MAX_SIGNALS};
@@ -30,6 +31,8 @@ pub struct Survey {
     pub missing: Vec<f64>,
     /// The columns that are not signals, and why.
     pub dropped: Vec<(String, &'static str)>,
+    /// What an engineer should look at before training.
+    pub concerns: Vec<Concern>,
     pub parts: Vec<Part>,
     /// The number of gaps, in which no signal of a file has a reading. `longest_gaps` has the start and end of a few.
     pub gaps: u64,
@@ -72,6 +75,7 @@ impl History {
             period,
             missing: Vec::new(),
             dropped: self.non_signal_columns(),
+            concerns: Vec::new(),
             parts: streams.iter().map(|stream| self.part(stream)).collect(),
             gaps: 0,
             longest_gaps: Vec::new(),
@@ -82,6 +86,7 @@ impl History {
         let ignored: BTreeSet<_> = streams.iter().flat_map(|stream| &stream.tally.ignored_names).collect();
         survey.dropped.extend(ignored.into_iter().map(|tag| (tag.clone(), IGNORED)));
         survey.find_gaps(streams, native);
+        let mut concerns = Concerns::default();
         for PooledSeries { series, polled, expected } in pool(streams, native) {
             let has_one_word = series.states.len() == 1 && series.unknown_words >= series.readings;
             let is_event = has_one_word && 20 * series.readings < survey.times;
@@ -100,9 +105,11 @@ impl History {
                     signal.about.unit = self.unit_of(&signal.name).unwrap_or_default();
                     let has_readings_between_ticks = native < period * 3 / 4 && signal.kind == Kind::Analog;
                     let raw_range = has_readings_between_ticks.then_some([signal.min, signal.max]);
-                    survey.signals.push(Signal { hold: hold(&polled, period), raw_range, ..signal });
                     let good_readings = series.readings.saturating_sub(series.absences());
-                    survey.missing.push((1.0 - good_readings as f64 / expected).clamp(0.0, 1.0));
+                    let missing = (1.0 - good_readings as f64 / expected).clamp(0.0, 1.0);
+                    concerns.examine(&signal, &series, missing, polled.count() == 0, survey.times);
+                    survey.missing.push(missing);
+                    survey.signals.push(Signal { hold: hold(&polled, period), raw_range, ..signal });
                 }
                 Usage::Dropped(reason) => {
                     self.files.notes.warn(format!("{} is not a signal: {reason}", series.name));
@@ -110,6 +117,7 @@ impl History {
                 }
             }
         }
+        survey.concerns = concerns.found;
         ensure!(
             !survey.signals.is_empty(),
             "{}: no column holds measurements: {}",

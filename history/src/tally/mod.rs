@@ -2,6 +2,7 @@
 
 mod intervals;
 mod on_change;
+mod runs;
 mod series;
 
 use std::cmp::Reverse;
@@ -13,6 +14,7 @@ use foldhash::HashMap;
 use levee_shared::Time;
 
 pub use self::intervals::Intervals;
+use self::runs::Position;
 pub use self::series::{MAX_STATES, NumberStats, Series};
 use crate::files::Files;
 use crate::input::Depth;
@@ -84,6 +86,7 @@ pub struct TallyBuilder<'a> {
     router: Router,
     slots: HashMap<String, usize>,
     tally: Tally,
+    position: Position,
     last_attack: Option<Time>,
     /// Rows with an empty cell for a label, which in an export on change means "as before".
     unlabelled: u64,
@@ -98,6 +101,7 @@ impl<'a> TallyBuilder<'a> {
             router: Router::default(),
             slots: HashMap::default(),
             tally: Tally::default(),
+            position: Position::default(),
             last_attack: None,
             unlabelled: 0,
         }
@@ -110,7 +114,7 @@ impl<'a> TallyBuilder<'a> {
         if is_kept {
             self.step_to(row.time);
         }
-        let Self { files, depth, router, slots, tally, last_attack, unlabelled, .. } = self;
+        let Self { files, depth, router, slots, tally, position, last_attack, unlabelled, .. } = self;
         let routes = router.routes(row, files, |name| {
             Some(*slots.entry(name.to_owned()).or_insert_with(|| {
                 tally.series.push(Series::new(name));
@@ -125,7 +129,7 @@ impl<'a> TallyBuilder<'a> {
         let mut is_attack = files.attacks.as_ref().is_some_and(|attacks| attacks.contain(row.time));
         for &(column, slot) in &routes.slots {
             if let Some(value) = row.value(column) {
-                tally.series[slot].add(row.time, value, || row.place(column));
+                tally.series[slot].add(*position, value, || row.place(column));
             }
         }
         if let Some(column) = routes.label {
@@ -143,7 +147,10 @@ impl<'a> TallyBuilder<'a> {
         let mut tally = self.tally;
         tally.ignored_names = self.router.ignored;
         tally.steps.flush();
-        tally.series.iter_mut().for_each(|series| series.intervals.flush());
+        for series in &mut tally.series {
+            series.intervals.flush();
+            series.runs.end_at(self.position);
+        }
         tally.by_exception = match self.files.options.on_change {
             Some(is_on_change) => vec![is_on_change; tally.series.len()],
             None if self.is_dense => vec![false; tally.series.len()],
@@ -156,6 +163,7 @@ impl<'a> TallyBuilder<'a> {
     fn step_to(&mut self, time: Time) {
         let Tally { span, steps, longest_steps, .. } = &mut self.tally;
         let last = std::mem::replace(&mut span.get_or_insert((time, time)).1, time);
+        self.position = Position { time, step: self.position.step + u64::from(last != time) };
         if last == time {
             return;
         }

@@ -1,9 +1,13 @@
 //! Running statistics of one column or tag.
 
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
 use levee_shared::decimal::POWERS_OF_TEN;
 use levee_shared::{Time, Value, words};
 
 use super::intervals::Intervals;
+use super::runs::{Position, Runs};
 use crate::limits::MAX_VALUE;
 use crate::rows::{is_absence, is_annotation};
 
@@ -25,6 +29,9 @@ pub struct Series {
     pub intervals: Intervals,
     pub numbers: NumberStats,
     pub changes: ChangeCounts,
+    pub runs: Runs,
+    /// The sum of a hash of each reading, which two series share only if they are duplicates.
+    pub digest: u64,
     /// Status text, and values of bad quality.
     pub bad: u64,
     /// The words seen, up to one more than [`MAX_STATES`].
@@ -80,7 +87,8 @@ impl Series {
     }
 
     #[inline]
-    pub fn add(&mut self, time: Time, value: Value<'_>, place: impl Fn() -> String) {
+    pub fn add(&mut self, position: Position, value: Value<'_>, place: impl Fn() -> String) {
+        let time = position.time;
         let value = match value {
             Value::Number(number) => self.numbers.add(number),
             Value::Text(text) if !is_absence(text) => self.add_word(text, &place),
@@ -100,10 +108,12 @@ impl Series {
         } else {
             self.intervals.add(time.micros() - self.time.micros());
         }
-        if self.changes.falls == 0 && value < last {
-            self.first_fall = Some(place());
-        }
         self.changes.add(before, last, value);
+        if self.changes.falls == 1 {
+            self.first_fall.get_or_insert_with(place);
+        }
+        self.runs.add(value, position);
+        self.digest = self.digest.wrapping_add(FixedState::default().hash_one((time.micros(), value.to_bits())));
         (self.readings, self.time, self.latest) = (self.readings + 1, time, [value, last]);
     }
 
@@ -116,6 +126,8 @@ impl Series {
         self.intervals.merge(&other.intervals);
         self.numbers.merge(other.numbers);
         self.changes.merge(other.changes);
+        self.runs.merge(&other.runs);
+        self.digest = self.digest.wrapping_add(other.digest);
         self.first_unknown_word = self.first_unknown_word.take().or_else(|| other.first_unknown_word.clone());
         for state in &other.states {
             self.position_of(state);

@@ -364,7 +364,7 @@ fn what_to_look_at_is_listed() {
         format!("{},{level},{level},4.5,{},{odd},{rare}", at(row), value(3, row.min(300)))
     };
     let files = Files::of(lines("time,sound,copy,dead,stuck,odd,rare", ROWS, line));
-    let concerns = files.open().unwrap().concerns(&files.read().0).unwrap();
+    let concerns = files.read().0.concerns;
     let found = Vec::from_iter(concerns.iter().map(|concern| format!("{} {}", concern.signal, concern.kind)));
     assert_eq!(found, ["copy duplicate", "dead dead", "stuck frozen", "odd placeholder", "rare missing"]);
 }

@@ -53,12 +53,11 @@ pub fn run(args: Args) -> Result<()> {
         let history = History::open(&data, &args.history)?;
         let survey = history.survey()?;
         history.refuse_unmatched_flags(&args.history)?;
-        let concerns = history.concerns(&survey)?;
         if args.json {
-            writeln!(out, "{:#}", to_json(&survey, &concerns, &history.notes()))?;
+            writeln!(out, "{:#}", to_json(&survey, &history.notes()))?;
         } else {
             show_survey(out, &survey)?;
-            show_concerns(out, &concerns)?;
+            show_concerns(out, &survey.concerns)?;
             show_notes(out, &history.notes())?;
         }
         if let Some(path) = &args.draft_plant {
@@ -108,7 +107,7 @@ fn show_concerns(out: &mut impl Write, concerns: &[Concern]) -> Result<()> {
     Ok(if concerns.is_empty() { Ok(()) } else { write!(out, "\n{table}") }?)
 }
 
-fn to_json(survey: &Survey, concerns: &[Concern], notes: &[(Level, String)]) -> Value {
+fn to_json(survey: &Survey, notes: &[(Level, String)]) -> Value {
     // Widened to 64 bits, 3.33 would be written as 3.3299999237060547.
     let short = |number: f32| number.to_string().parse::<f64>().ok();
     let signal = |(signal, missing): (&Signal, &f64)| {
@@ -127,7 +126,7 @@ fn to_json(survey: &Survey, concerns: &[Concern], notes: &[(Level, String)]) -> 
         "attacks": survey.attacks,
         "gaps": survey.gaps,
         "not_signals": Value::from_iter(survey.dropped.iter().map(|(name, why)| json!({"name": name, "why": why}))),
-        "look_at": Value::from_iter(concerns.iter().map(|it| json!({"signal": it.signal, "kind": it.kind, "text": it.text}))),
+        "look_at": Value::from_iter(survey.concerns.iter().map(|it| json!({"signal": it.signal, "kind": it.kind, "text": it.text}))),
         "notes": Value::from_iter(notes.iter().map(|(_, note)| note.as_str())),
     })
 }

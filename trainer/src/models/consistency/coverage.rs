@@ -15,7 +15,7 @@ const BIASES: usize = 18;
 /// In deviations: the bias for which the attacker's hitting set is reported.
 const LARGE_BIAS: f32 = 2.0;
 const SAMPLED_ROWS: usize = 128;
-const MAX_HITTING_SET: usize = 5;
+pub const MAX_HITTING_SET: usize = 5;
 
 pub struct Coverage {
     /// The lasting bias, in the signal's units, from which some check fails most of the time.

@@ -1,6 +1,6 @@
 //! Least squares for forward selection: one input at a time, from a covariance matrix.
 
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::{Device, Tensor, TensorData};
 
 use crate::least_squares::Cholesky;
 
@@ -27,7 +27,8 @@ impl Covariance {
         let mut centred = Vec::with_capacity(size * rows.len());
         series.iter().for_each(|series| centred.extend(rows.iter().map(|&row| series[row])));
         centred.chunks_mut(LANES * rows.len()).for_each(|some| centre(some, rows.len()));
-        let centred = Tensor::<2>::from_data(TensorData::new(centred, [size, rows.len()]), &crate::nn::device());
+        // Always on the processor: a GPU rounds differently, which changes the inputs that are selected.
+        let centred = Tensor::<2>::from_data(TensorData::new(centred, [size, rows.len()]), &Device::flex());
         let values = crate::nn::values(centred.clone().matmul(centred.transpose()) / rows.len() as f32);
         Self { size, values, rows: rows.len() }
     }

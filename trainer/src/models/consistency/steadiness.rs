@@ -1,7 +1,7 @@
 //! Finds the unsteady signals: those that drift with the weather, the water or a sensor's age.
 //!
-//! Next month such a signal will lie a little outside its history. So its checks are *drift-tolerant* ("soft" in the
-//! docs): they have a wider band, and fail only on a departure that is large and lasts a few frames.
+//! Next month such a signal will lie a little outside its history. So its checks are *drift-tolerant*: they have a
+//! wider band, and fail only on a departure that is large and lasts a few frames.
 
 use super::columns::Columns;
 use super::spec::CheckSpec;

@@ -9,6 +9,7 @@ use levee_shared::{Manifest, Signal};
 
 use super::columns::Columns;
 use super::coverage::Coverage;
+use super::coverage::MAX_HITTING_SET;
 use super::drill::MAX_EXTRA_SIGNALS;
 use super::forecast;
 use super::forward_replay::ReplayAlarms;
@@ -134,7 +135,7 @@ impl Summary<'_> {
         let row = |&signal: &usize| {
             let Coverage { unseen_bias, hitting_set } = &self.coverage[signal];
             let group = match hitting_set.as_deref() {
-                None => "more than 5 others".to_owned(),
+                None => format!("more than {MAX_HITTING_SET} others"),
                 Some([]) => "nothing else (weakly covered)".to_owned(),
                 Some([only]) => format!("{} (weakly covered)", name(*only)),
                 Some(group) => group.iter().map(|&signal| name(signal)).collect::<Vec<_>>().join(", "),
