@@ -60,9 +60,10 @@ fn a_missing_value_masks_only_its_own_check_and_nothing_to_judge_is_not_normal()
 #[test]
 fn a_second_cause_has_its_own_alarm_and_a_lasting_one_goes_standing() {
     let mut judge = judge();
-    run(&mut judge, 0, (0..20).map(|frame| [5.0, if frame < 15 { 0.0 } else { 5.0 }]));
+    run(&mut judge, 0, [[0.0; 2]; 100]);
+    run(&mut judge, 100, (0..20).map(|frame| [5.0, if frame < 15 { 0.0 } else { 5.0 }]));
     assert_eq!(Vec::from_iter(judge.alarms().flat_map(Alarm::causes)), [0, 1]);
-    let verdicts = run(&mut judge, 20, [[5.0; 2]; 80]);
+    let verdicts = run(&mut judge, 120, [[5.0; 2]; 80]);
     assert!(!verdicts[79].alarm && judge.alarms().filter(|alarm| alarm.is_open() && alarm.is_standing).count() == 2);
-    assert!(run(&mut judge, 100, [[40.0, 5.0]; 4])[3].alarm, "a further change alarms again");
+    assert!(run(&mut judge, 200, [[40.0, 5.0]; 4])[3].alarm, "a further change alarms again");
 }

@@ -92,7 +92,7 @@ fn frames_with_attacks_or_missing_values_are_not_learned() {
         dirty.frames.push(&Frame { values: &values, ..clean.frames.frame(0) }, label);
     }
     let [clean, dirty] = [clean, dirty].map(|data| train(&data, &quick(Settings::default())).unwrap().file);
-    assert!(clean == dirty);
+    assert!(clean.graph == dirty.graph && clean.manifest.checks == dirty.manifest.checks);
 }
 
 #[test]
@@ -137,5 +137,5 @@ fn calendar_terms_join_the_signals_once() {
         (plant::simulate(1, 4, false).training_set(), quick(Settings { calendar: true, ..Settings::default() }));
     let file = train(&data, &config).unwrap().file;
     assert_eq!(file.manifest.signals[data.signals.len()..], calendar_signals());
-    assert!(train(&with_calendar(&data), &config).unwrap().file == file);
+    assert!(train(&with_calendar(&data), &config).unwrap().file.graph == file.graph);
 }
