@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use levee_shared::words::{self, list};
 use levee_shared::{Kind, Signal, SignalIndex, Time};
 
+use crate::counted;
 use crate::files::Files;
 use crate::input::Depth;
 use crate::layout::Role;
@@ -124,8 +125,12 @@ impl Stream {
         if tally.is_on_change() {
             files.notes.info(format!("{name}: exported on change, so a value holds until its next (see --on-change)"));
         } else if self.inputs.iter().all(|&input| files.inputs[input].layout.long.is_none()) {
+            if let empty @ 1.. = tally.times() - tally.times_with_values {
+                let rows = counted(empty, "row");
+                files.notes.warn(format!("{name}: {rows} with a time and no value cannot be learnt from or judged"));
+            }
             warn(
-                &|series| tally.times() - series.readings,
+                &|series| tally.times_with_values - series.readings,
                 "empty cells are no readings (if they mean unchanged, pass --on-change)",
             );
         }

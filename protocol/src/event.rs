@@ -82,6 +82,11 @@ impl AlarmEvent {
         self.state != Change::Cleared
     }
 
+    /// The event of highest priority and size. It sums up an alarm that has ended, whose last event shows it fading.
+    pub fn worst(events: &[Self]) -> Option<&Self> {
+        events.iter().max_by(|a, b| a.priority.cmp(&b.priority).then(a.size.total_cmp(&b.size)))
+    }
+
     /// An alarm that wants an operator now: neither standing nor cleared.
     pub fn is_active(&self) -> bool {
         self.kind == EventKind::Alarm && self.is_open() && !self.standing

@@ -82,11 +82,11 @@ impl Gate {
     }
 }
 
-/// The kind of a check: what it requires of its target signal.
+/// What a check's residual means, which decides how a failure is judged and worded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Form {
-    /// Matches a prediction from other values.
+    /// Matches a prediction from other signals, or from its own past.
     #[default]
     Relation,
     /// Stays within its training range, in each state of the gate.

@@ -66,11 +66,10 @@ fn open_and_recent(entries: Vec<Entry>, max_cleared: usize) -> Vec<Entry> {
     cleared.into_iter().chain(open).collect()
 }
 
-/// An open alarm as it is now, or a cleared one at its worst, since its last event only shows it fading.
+/// An open alarm as it is now, or a cleared one at its worst.
 fn summary(entry: &Entry) -> AlarmEvent {
     let latest = entry.latest();
-    let worst = entry.events.iter().max_by(|a, b| a.priority.cmp(&b.priority).then(a.size.total_cmp(&b.size)));
-    let shown = worst.filter(|_| !latest.is_open()).unwrap_or(latest);
+    let shown = AlarmEvent::worst(&entry.events).filter(|_| !latest.is_open()).unwrap_or(latest);
     AlarmEvent { state: latest.state, time: latest.time, ..shown.clone() }
 }
 

@@ -8,6 +8,8 @@ use rusqlite::params;
 
 use super::{Store, rank};
 
+/// An alarm that has ended is listed with the reason of its worst event, among this many.
+const MAX_EVENTS_COMPARED: u32 = 200;
 /// Also the limit on agents. It is ten times the size of a large fleet.
 pub(crate) const MAX_DETECTORS: u32 = 10_000;
 /// In bytes, for an agent, a detector or an alarm's id.
@@ -155,9 +157,11 @@ impl Store {
              WHERE id = ?1 AND sequence < ?2",
             params![alarm, event.sequence, ended, event.standing, now.micros(), signal],
         )? > 0;
-        if is_latest && !event.reason.is_empty() {
+        let events = if event.is_open() { Vec::new() } else { self.events_of(alarm, MAX_EVENTS_COMPARED)? };
+        let reason = &AlarmEvent::worst(&events).unwrap_or(event).reason;
+        if is_latest && !reason.is_empty() {
             let sql = "UPDATE texts SET reason = ?2 WHERE rowid = ?1 AND reason != ?2";
-            self.run(sql, params![alarm, truncate(&event.reason)])?;
+            self.run(sql, params![alarm, truncate(reason)])?;
         }
         Ok(())
     }

@@ -45,7 +45,7 @@ CREATE INDEX alarms_open ON alarms (detector) WHERE ended IS NULL;
 CREATE INDEX alarms_ended ON alarms (received) WHERE ended IS NOT NULL;
 CREATE INDEX alarms_by_onset ON alarms (detector, is_advisory, onset, signal);
 
--- One row for each alarm, with its id as the rowid: its latest reason, and what else it can be found by.
+-- One row for each alarm, with its id as the rowid: its reason, and what else it can be found by.
 CREATE VIRTUAL TABLE texts USING fts5 (reason, words);
 CREATE TRIGGER forget_texts AFTER DELETE ON alarms BEGIN DELETE FROM texts WHERE rowid = old.id; END;
 

@@ -67,6 +67,20 @@ fn an_alarm_that_grows_worse_wants_acknowledging_again() {
 }
 
 #[test]
+fn an_alarm_that_has_ended_is_listed_at_its_worst() {
+    let (mut store, _folder) = store();
+    let mut listed_after = |sequence, state, size: f32| {
+        let event = AlarmEvent { size, reason: size.to_string(), ..event("a", sequence, state) };
+        store.ingest(&[update(&event)], NOW).unwrap();
+        store.alarm(1).unwrap().unwrap().reason
+    };
+    assert_eq!(
+        [listed_after(0, Raised, 9.0), listed_after(1, Updated, 2.0), listed_after(2, Cleared, 1.0)],
+        ["9", "2", "9"]
+    );
+}
+
+#[test]
 fn a_search_takes_any_text_as_words() {
     let (mut store, _folder) = store();
     store.ingest(&[update(&event("first", 0, Raised)), update(&event("second", 0, Raised))], NOW).unwrap();

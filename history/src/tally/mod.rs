@@ -39,6 +39,8 @@ pub struct Tally {
     pub by_exception: Vec<bool>,
     /// The tags and signals of long files that `--ignore` names.
     pub ignored_names: BTreeSet<String>,
+    /// How many different times have a value, good or not.
+    pub times_with_values: u64,
     pub has_labels: bool,
     /// Times labelled as attacks.
     pub attacks: u64,
@@ -87,6 +89,7 @@ pub struct TallyBuilder<'a> {
     slots: HashMap<String, usize>,
     tally: Tally,
     position: Position,
+    last_value: Option<Time>,
     last_attack: Option<Time>,
     /// Rows with an empty cell for a label, which in an export on change means "as before".
     unlabelled: u64,
@@ -102,6 +105,7 @@ impl<'a> TallyBuilder<'a> {
             slots: HashMap::default(),
             tally: Tally::default(),
             position: Position::default(),
+            last_value: None,
             last_attack: None,
             unlabelled: 0,
         }
@@ -114,7 +118,7 @@ impl<'a> TallyBuilder<'a> {
         if is_kept {
             self.step_to(row.time);
         }
-        let Self { files, depth, router, slots, tally, position, last_attack, unlabelled, .. } = self;
+        let Self { files, depth, router, slots, tally, position, last_value, last_attack, unlabelled, .. } = self;
         let routes = router.routes(row, files, |name| {
             Some(*slots.entry(name.to_owned()).or_insert_with(|| {
                 tally.series.push(Series::new(name));
@@ -127,11 +131,14 @@ impl<'a> TallyBuilder<'a> {
             return Ok(());
         }
         let mut is_attack = files.attacks.as_ref().is_some_and(|attacks| attacks.contain(row.time));
+        let mut has_value = false;
         for &(column, slot) in &routes.slots {
             if let Some(value) = row.value(column) {
                 tally.series[slot].add(*position, value, || row.place(column));
+                has_value = true;
             }
         }
+        tally.times_with_values += u64::from(has_value && last_value.replace(row.time) != Some(row.time));
         if let Some(column) = routes.label {
             tally.has_labels = true;
             let label = row.label(column, &files.legend)?;

@@ -357,6 +357,21 @@ fn a_label_with_a_long_name_is_no_signal_and_a_flag_for_none_is_an_error() {
 }
 
 #[test]
+fn rows_with_no_value_are_reported_as_an_outage() {
+    let line = |row| {
+        if row < ROWS - 30 {
+            format!("{},{},{}", at(row), value(0, row), value(1, row))
+        } else {
+            format!("{},,", at(row))
+        }
+    };
+    let history = Files::of(lines("time,a,b", ROWS, line));
+    let history = history.open().unwrap();
+    history.survey().unwrap();
+    assert!(matches!(&history.notes()[..], [(_, note)] if note.contains("30 rows with a time and no value")));
+}
+
+#[test]
 fn what_to_look_at_is_listed() {
     let line = |row: usize| {
         let (level, odd) = (value(0, row), if row == 9 { -9999.0 } else { value(1, row) });

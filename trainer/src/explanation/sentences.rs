@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use levee_onnx::checks::{Checks, Net, NetEvaluator};
-use levee_shared::words::format_duration;
+use levee_shared::words::{format_duration, list};
 use levee_shared::{Band, Check, Cusum, Dwell, Evidence, Form, Manifest, Signal, Tap, When};
 
 use super::Statement;
@@ -152,8 +152,8 @@ impl<'a> CheckView<'a> {
         let spell = |output: f32| signal.spell(self.value_at(output));
         if !signal.is_discrete() {
             let mut text = format!("{} changes at least every {}", signal.title(), time(rule.max_frames));
-            for state in &rule.states {
-                text += &format!(", except at {}", spell(state.value));
+            if !rule.states.is_empty() {
+                text += &format!(", except at {}", list(rule.states.iter().map(|state| spell(state.value))));
             }
             return (text, "a shorter freeze, or one with noise added".into());
         }

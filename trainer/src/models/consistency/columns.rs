@@ -11,7 +11,7 @@ use super::placeholders;
 use super::statistics::{autocorrelation_time, between_block_share, moments, present, quantiles};
 use super::tuning::{DRIFT_BLOCKS, DRIFT_SHARES};
 
-/// The lags that a check may choose from.
+/// The lags that input selection tries. No check may read further back than the last.
 pub const LAGS: [usize; 6] = [0, 1, 2, 4, 8, 16];
 const MAX_LAG: usize = LAGS[LAGS.len() - 1];
 /// A two-state signal spends at least this share of the time, and this many frames, in each state.

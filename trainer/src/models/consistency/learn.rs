@@ -10,7 +10,7 @@ use super::context::FitContext;
 use super::fitted::Fitted;
 use super::generate::SpecGenerator;
 use super::spec::CheckSpec;
-use super::{export, fit, forms, rng};
+use super::{export, fit, kinds, rng};
 use crate::progress;
 
 impl FitContext<'_> {
@@ -18,11 +18,11 @@ impl FitContext<'_> {
     pub fn learn(&self, generator: &mut SpecGenerator<'_>, depth: usize) -> Result<Vec<CalibratedCheck>> {
         let mut specs = generator.ranges_and_relations(depth);
         specs.extend(generator.keep_new(self.ranges_by_running_flags()));
-        specs.extend(forms::specs(self));
-        forms::drop_relations_between_tanks(&mut specs);
+        specs.extend(kinds::specs(self));
+        kinds::drop_relations_between_tanks(&mut specs);
         log::info!("Fitting {} checks", specs.len());
         let mut checks = self.calibrate_each(self.fit(specs)?);
-        forms::unlimit_states_ended_by_set_points(&mut checks);
+        kinds::unlimit_states_ended_by_set_points(&mut checks);
         Ok(checks)
     }
 
@@ -57,7 +57,7 @@ impl FitContext<'_> {
 
     pub fn calibrate_each(&self, checks: Vec<Fitted>) -> Vec<CalibratedCheck> {
         let bar = progress::bar("calibrating", checks.len());
-        let calibrate = |check: Fitted| Some(CalibratedCheck { limits: forms::calibrate(&check, self)?, check });
+        let calibrate = |check: Fitted| Some(CalibratedCheck { limits: kinds::calibrate(&check, self)?, check });
         checks.into_par_iter().inspect(|_| bar.inc(1)).filter_map(calibrate).collect()
     }
 

@@ -1,7 +1,7 @@
 //! The default detector: many small checks, each on one signal or a few. `docs/detector.md` explains the method.
 //!
-//! Training runs through `columns`, `screening`, `generate` and `forms`, `fit`, `calibrate`, `harden`,
-//! `forward_replay` and `export`, in that order. To add a kind of check, start at `forms`.
+//! Training runs through `columns`, `screening`, `generate` and `kinds`, `fit`, `calibrate`, `harden`,
+//! `forward_replay` and `export`, in that order. To add a kind of check, start at `kinds`.
 
 mod calibrate;
 mod columns;
@@ -13,11 +13,11 @@ mod export;
 mod fit;
 mod fitted;
 pub mod forecast;
-mod forms;
 mod forward_replay;
 mod generate;
 mod harden;
 mod incidents;
+mod kinds;
 mod learn;
 mod placeholders;
 mod regression;

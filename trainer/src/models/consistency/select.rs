@@ -153,7 +153,7 @@ impl<'a> Selector<'a> {
         let (own, other) = (&self.columns.columns[self.signal], &self.columns.columns[feature.signal]);
         // Autocorrelation shrinks the effective sample size, unless differencing or the target's own past removes it.
         let whitens = |input: &Feature| input.signal == self.signal;
-        let is_whitened = [feature, spec.target].iter().any(|feature| feature.since_lag.is_some())
+        let is_whitened = [feature, spec.target].iter().any(|feature| feature.minus_lag.is_some())
             || whitens(&feature)
             || spec.inputs.iter().any(whitens);
         let autocorrelation_time =
@@ -162,7 +162,7 @@ impl<'a> Selector<'a> {
         let independent = (self.columns.rows() as f64 / autocorrelation_time).min(rows as f64).max(1.0);
         let by_chance = CHANCE_PENALTY * states.len() as f64 / independent;
         let spurious =
-            if feature.since_lag.is_none() && other.is_nonstationary() { NONSTATIONARY_PENALTY } else { 0.0 };
+            if feature.minus_lag.is_none() && other.is_nonstationary() { NONSTATIONARY_PENALTY } else { 0.0 };
         by_chance + spurious + LAG_PENALTY * (feature.max_lag().max(1) as f64).log2()
     }
 }

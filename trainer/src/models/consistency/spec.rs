@@ -4,31 +4,32 @@ use levee_shared::{Form, Gate, Tap};
 
 use super::columns::Columns;
 
-/// A signal's value `lag` frames ago, minus its value `since_lag` frames ago if that is set.
+/// A signal's value `lag` frames ago, minus its value `minus_lag` frames ago if that is set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Feature {
     pub signal: usize,
     pub lag: usize,
-    pub since_lag: Option<usize>,
+    pub minus_lag: Option<usize>,
 }
 
 impl Feature {
     pub const fn level(signal: usize, lag: usize) -> Self {
-        Self { signal, lag, since_lag: None }
+        Self { signal, lag, minus_lag: None }
     }
 
-    pub const fn change(signal: usize, lag: usize, since_lag: usize) -> Self {
-        Self { signal, lag, since_lag: Some(since_lag) }
+    /// `x[t - lag] - x[t - minus_lag]`, where `minus_lag` is the larger.
+    pub const fn change(signal: usize, lag: usize, minus_lag: usize) -> Self {
+        Self { signal, lag, minus_lag: Some(minus_lag) }
     }
 
     /// The taps that the feature adds up, each with its sign.
     pub fn terms(self) -> impl Iterator<Item = (Tap, f32)> {
         let term = move |lag, sign| (Tap { signal: self.signal, lag }, sign);
-        [term(self.lag, 1.0)].into_iter().chain(self.since_lag.map(|lag| term(lag, -1.0)))
+        [term(self.lag, 1.0)].into_iter().chain(self.minus_lag.map(|lag| term(lag, -1.0)))
     }
 
     pub fn max_lag(self) -> usize {
-        self.since_lag.unwrap_or(self.lag)
+        self.minus_lag.unwrap_or(self.lag)
     }
 
     pub fn values(self, columns: &Columns, rows: &[usize]) -> Vec<f32> {
@@ -60,7 +61,7 @@ pub struct CheckSpec {
     pub inputs: Vec<Feature>,
     /// A two-state signal that selects one of two bands. Its threshold is in standardised units.
     pub gate: Option<Gate>,
-    /// The index in `forms::KINDS`, which `forms::specs` fills in. `None` for a range or a relation.
+    /// The index in `kinds::KINDS`, which `kinds::specs` fills in. `None` if `SpecGenerator` made the spec.
     pub kind: Option<usize>,
 }
 

@@ -11,7 +11,7 @@ use crate::models::consistency::fitted::{Fitted, Residuals};
 use crate::models::consistency::spec::CheckSpec;
 use crate::models::consistency::tuning::{self, BLOCKS, MARGINS};
 
-/// `None` for a check whose signals were hardly ever present together.
+/// `None` for a check that never ran, or whose signals were hardly ever present together.
 pub fn calibrate(check: &Fitted, context: &FitContext<'_>) -> Option<LimitsByMargin> {
     let residuals = check.residuals(context.columns);
     let minimum = if check.spec.other_signals().is_empty() { 1 } else { tuning::MIN_CALIBRATION_FRAMES };

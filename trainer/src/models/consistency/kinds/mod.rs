@@ -1,8 +1,12 @@
-//! The kinds of check. To add one, write a module with a [`CheckKind`] and list it in [`KINDS`]; `step` is an example.
+//! The kinds of check. To add one, write a module with a [`CheckKind`] and list it in [`KINDS`].
 //!
-//! A kind lists its checks as specs. Training fits each spec by regression, so that its output is the residual: the
-//! target minus its prediction, in standard deviations of the target's signal. With no inputs the prediction is the
-//! mean. The kind then sets limits on that residual at every candidate margin, and training picks one margin for all.
+//! `balance` is a kind with inputs and the usual limits, and `step` is one that sets its own. `residual`, `drift` and
+//! `tails` are not kinds: they work out the usual limits.
+//!
+//! A kind lists its checks as specs. Training fits the weight of every input by least squares, and may add a small
+//! network. The check's output is then the residual: the target minus its prediction, in standard deviations of the
+//! target's signal. With no inputs the prediction is the mean. The kind sets limits on that residual at every candidate
+//! margin, and training picks one margin for all.
 
 mod balance;
 mod drift;
@@ -18,7 +22,7 @@ use super::context::FitContext;
 use super::fitted::Fitted;
 use super::spec::CheckSpec;
 
-/// Ranges and relations are not listed: `SpecGenerator` chooses them together, and `residual` calibrates them.
+/// `SpecGenerator`'s ranges and relations are not listed: it chooses them together, and `residual` calibrates them.
 const KINDS: &[CheckKind] = &[step::KIND, dwell::KIND, balance::KIND];
 
 struct CheckKind {

@@ -36,11 +36,11 @@ fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
     let means: Vec<_> = features.iter().map(|feature| feature.means(columns, &ends, BALANCE_FRAMES)).collect();
     // A mean change is so small beside a level that the regression's ridge would swamp it, so scale it to a total.
     let scaled = |(feature, means): (&Feature, Vec<f32>)| {
-        let scale = if feature.since_lag.is_some() { BALANCE_FRAMES as f32 } else { 1.0 };
+        let scale = if feature.minus_lag.is_some() { BALANCE_FRAMES as f32 } else { 1.0 };
         means.into_iter().map(|mean| mean * scale).collect()
     };
     let covariance = Covariance::new(&features.iter().zip(means).map(scaled).collect::<Vec<_>>(), |_| true);
-    let changes = (0..features.len()).filter(|&index| features[index].since_lag.is_some());
+    let changes = (0..features.len()).filter(|&index| features[index].minus_lag.is_some());
     changes.filter_map(|target| forward_select(target, &features, &covariance)).collect()
 }
 
@@ -60,7 +60,7 @@ fn forward_select(target: usize, features: &[Feature], covariance: &Covariance) 
     let mut regression = Regression::new(covariance, target);
     let (total_variance, mut inputs) = (regression.variance(), Vec::new());
     while inputs.len() < MAX_INPUTS {
-        let flows = (0..features.len()).filter(|&at| features[at].since_lag.is_none() && features[at].signal != signal);
+        let flows = (0..features.len()).filter(|&at| features[at].minus_lag.is_none() && features[at].signal != signal);
         let best = flows.min_by(|&a, &b| regression.variance_with(a).total_cmp(&regression.variance_with(b)))?;
         if regression.variance_with(best) >= regression.variance() * (-BALANCE_INPUT_PENALTY).exp() {
             break;

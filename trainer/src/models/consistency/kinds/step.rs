@@ -32,8 +32,9 @@ pub(super) const KIND: CheckKind = CheckKind { specs, calibrate };
 
 fn specs(context: &FitContext<'_>) -> Vec<CheckSpec> {
     let columns = context.columns.columns.iter().enumerate();
-    let analog = columns.filter(|(_, column)| !column.is_discrete && !column.is_constant && !column.has_two_states());
-    analog.map(|(signal, _)| CheckSpec::new(Form::Step, signal)).collect()
+    let gradual_or_idle =
+        columns.filter(|(_, column)| !column.is_discrete && !column.is_constant && !column.has_two_states());
+    gradual_or_idle.map(|(signal, _)| CheckSpec::new(Form::Step, signal)).collect()
 }
 
 /// `None` for a signal whose routine steps are as large as any fault.
