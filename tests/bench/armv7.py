@@ -56,7 +56,7 @@ def instructions(shop: Workshop, agent: Path, model: Model, sent: list[bytes]) -
         for start, end in ((0, WARM_UP), (WARM_UP, len(sent))):
             by_function.clear()
             listener.plant.send(b"".join(sent[start:end]))
-            while json.loads(listener.next_on(METRICS))["frames"] < end:
+            while json.loads(listener.next_on(METRICS))["counts"]["frames"] < end:
                 pass
         return by_function.copy()
 
