@@ -1,6 +1,6 @@
 //! Runs one row's checks with a network in each SIMD lane, in three passes: weighted sums, tanh, and output layers.
 
-use std::{array, iter, mem};
+use std::{array, iter, mem, slice};
 
 use levee_shared::vectors::up_to_256_bits;
 use pulp::{Simd, WithSimd};
@@ -12,6 +12,8 @@ use crate::fused::Kernel;
 use crate::network::{Activation, Aligned, LANES, Neon, widest};
 
 type Lanes = [f32; LANES];
+/// The position in the input that each lane reads.
+type Taps = [u32; LANES];
 
 /// The weighted sums of a network: its linear term, and then its hidden units.
 const SUMS: usize = 1 + UNITS;
@@ -19,7 +21,7 @@ const SUMS: usize = 1 + UNITS;
 /// One network in each lane. Unused lanes and absent weights hold zero.
 #[derive(Debug)]
 struct Block {
-    taps: Vec<[u32; LANES]>,
+    taps: Vec<Taps>,
     /// A row of biases, and a row for each tap. A row has [`SUMS`] vectors, or one if the block has no units.
     weights: Aligned,
     /// The output layer's weights, one vector for each hidden unit.
@@ -50,11 +52,11 @@ impl Block {
 
     /// The length of `scaled` is a power of two, so that a mask replaces the bounds check of each gathered value.
     #[inline(always)]
-    fn weighted_sums<const N: usize>(&self, multiplier: impl MulAdd, scaled: &[f32]) -> [Lanes; N] {
+    fn weighted_sums<const N: usize>(&self, multiplier: &mut impl MulAdd, scaled: &[f32]) -> [Lanes; N] {
         let (mut sums, weights) = (rows(&self.weights)[0], &rows(&self.weights)[1..]);
-        let Some(mask) = scaled.len().checked_sub(1) else { return sums };
-        let values = self.taps.iter().map(|taps| array::from_fn(|lane| scaled[taps[lane] as usize & mask]));
-        multiplier.add(&mut sums, values, weights);
+        if let Some(mask) = scaled.len().checked_sub(1) {
+            multiplier.add_gathered(&mut sums, &self.taps, |tap| scaled[tap as usize & mask], weights);
+        }
         sums
     }
 }
@@ -108,7 +110,7 @@ impl Kernel for PackedChecks {
         let (sums, scaled) = rest.split_at_mut(sums);
         let rows = RowKernel { packed: self, input, checks, scaled, units, sums: sums.as_chunks_mut().0 };
         match self.neon {
-            Some(neon) => rows.score(neon),
+            Some(neon) => rows.score(NeonMulAdd { neon, gathered: Default::default() }),
             None => up_to_256_bits().dispatch(rows),
         }
         *scratch = buffer.into_storage();
@@ -136,7 +138,7 @@ impl WithSimd for RowKernel<'_> {
 
 impl RowKernel<'_> {
     #[inline(always)]
-    fn score(self, multiplier: impl MulAdd) {
+    fn score(self, mut multiplier: impl MulAdd) {
         let Self { packed, input, checks, scaled, units, sums } = self;
         let PackedChecks { shift, gain, blocks, checks: count, .. } = packed;
         for (row, checks) in input.chunks_exact(shift.len()).zip(checks.chunks_exact_mut(*count)) {
@@ -148,38 +150,50 @@ impl RowKernel<'_> {
                 if block.output.is_some()
                     && let Some(units) = by_block.next()
                 {
-                    let [linear_sum, hidden_sums @ ..] = block.weighted_sums::<SUMS>(multiplier, scaled);
-                    (*sum, *units) = (linear_sum, hidden_sums);
+                    let [linear_sum, hidden_sums @ ..] = &block.weighted_sums::<SUMS>(&mut multiplier, scaled);
+                    *sum = *linear_sum;
+                    *units = *hidden_sums;
                 } else {
-                    [*sum] = block.weighted_sums(multiplier, scaled);
+                    [*sum] = block.weighted_sums(&mut multiplier, scaled);
                 }
             }
             Activation::Tanh.apply(units);
             let layers = blocks.iter().zip(&mut *sums).filter_map(|(block, sum)| Some((block.output.as_ref()?, sum)));
             for ((output, sum), units) in layers.zip(rows::<UNITS>(units)) {
-                let mut total = [*sum];
-                multiplier.add(&mut total, units.iter().copied(), &rows(output)[..UNITS]);
-                [*sum] = total;
+                multiplier.add(array::from_mut(sum), units, &rows(output)[..UNITS]);
             }
             checks.copy_from_slice(&sums.as_flattened()[..*count]);
         }
     }
 }
 
-trait MulAdd: Copy {
+trait MulAdd {
     /// Adds each of `values`, times its row of `weights`, to `sums`, lane by lane.
-    fn add<const N: usize>(self, sums: &mut [Lanes; N], values: impl Iterator<Item = Lanes>, weights: &[[Lanes; N]]);
+    fn add<const N: usize>(&self, sums: &mut [Lanes; N], values: &[Lanes], weights: &[[Lanes; N]]);
+
+    /// The same, for the values that `read` gives for each of `taps`.
+    #[inline(always)]
+    fn add_gathered<const N: usize>(
+        &mut self,
+        sums: &mut [Lanes; N],
+        taps: &[Taps],
+        read: impl Fn(u32) -> f32,
+        weights: &[[Lanes; N]],
+    ) {
+        for (taps, weights) in taps.iter().zip(weights) {
+            self.add(sums, &[array::from_fn(|lane| read(taps[lane]))], slice::from_ref(weights));
+        }
+    }
 }
 
-#[derive(Clone, Copy)]
 struct Portable<S>(S);
 
 impl<S: Simd> MulAdd for Portable<S> {
     #[inline(always)]
-    fn add<const N: usize>(self, sums: &mut [Lanes; N], values: impl Iterator<Item = Lanes>, weights: &[[Lanes; N]]) {
-        for (values, weights) in values.zip(weights) {
+    fn add<const N: usize>(&self, sums: &mut [Lanes; N], values: &[Lanes], weights: &[[Lanes; N]]) {
+        for (values, weights) in values.iter().zip(weights) {
             for (sum, weights) in sums.iter_mut().zip(weights) {
-                let factors = iter::zip(S::as_simd_f32s(&values).0, S::as_simd_f32s(weights).0);
+                let factors = iter::zip(S::as_simd_f32s(values).0, S::as_simd_f32s(weights).0);
                 for (sum, (&value, &weight)) in S::as_mut_simd_f32s(sum).0.iter_mut().zip(factors) {
                     *sum = self.0.mul_add_e_f32s(value, weight, *sum);
                 }
@@ -188,20 +202,33 @@ impl<S: Simd> MulAdd for Portable<S> {
     }
 }
 
-impl MulAdd for Neon {
+/// The NEON kernel reads its factors from memory, so they are gathered there a few at a time.
+struct NeonMulAdd {
+    neon: Neon,
+    gathered: [Lanes; 16],
+}
+
+impl MulAdd for NeonMulAdd {
     #[inline(always)]
-    fn add<const N: usize>(
-        self,
+    fn add<const N: usize>(&self, sums: &mut [Lanes; N], values: &[Lanes], weights: &[[Lanes; N]]) {
+        let weights = weights.as_flattened().as_flattened();
+        self.neon.add_products::<LANES>(sums.as_flattened_mut(), values.as_flattened(), LANES, weights);
+    }
+
+    #[inline(always)]
+    fn add_gathered<const N: usize>(
+        &mut self,
         sums: &mut [Lanes; N],
-        mut values: impl Iterator<Item = Lanes>,
+        taps: &[Taps],
+        read: impl Fn(u32) -> f32,
         weights: &[[Lanes; N]],
     ) {
-        // The kernel reads its factors from memory, so they are gathered there a few at a time.
-        let mut gathered = [[0.0; LANES]; UNITS];
-        for weights in weights.chunks(gathered.len()) {
-            gathered.iter_mut().zip(&mut values).for_each(|(slot, values)| *slot = values);
-            let weights = weights.as_flattened().as_flattened();
-            self.add_products::<LANES>(sums.as_flattened_mut(), gathered.as_flattened(), LANES, weights);
+        let size = self.gathered.len();
+        for (taps, weights) in taps.chunks(size).zip(weights.chunks(size)) {
+            for (values, taps) in self.gathered.iter_mut().zip(taps) {
+                values.iter_mut().zip(taps).for_each(|(value, &tap)| *value = read(tap));
+            }
+            self.add(sums, &self.gathered, weights);
         }
     }
 }
