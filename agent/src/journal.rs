@@ -147,8 +147,8 @@ impl JournalWriter {
             let mut header = String::new();
             BufReader::new(file).read_line(&mut header)?;
             Ok(match length {
-                0 => [&excerpt.header[..], &excerpt.rows].concat(),
-                1..MAX_FILE_BYTES if excerpt.header.starts_with(&header) => excerpt.rows.clone(),
+                0 => excerpt.header() + &excerpt.rows(),
+                1..MAX_FILE_BYTES if excerpt.header().starts_with(&header) => excerpt.rows(),
                 _ => String::new(),
             })
         });

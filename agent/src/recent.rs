@@ -54,13 +54,15 @@ impl RecentFrames {
             let unit = signal.about.unit.clone();
             signals.push(Series { signal: signal.name.clone(), unit, observed: blank.clone(), expected: blank });
         }
-        let mut window = Window::new(manifest.window, self.width);
+        let (mut window, mut inputs) = (Window::new(manifest.window, self.width), Vec::new());
         for frame in self.frames() {
             let input = window.push(&frame);
-            if frame.time < start {
-                continue;
-            }
-            let outputs = runner.run(input).ok()?;
+            inputs.extend_from_slice(if frame.time < start { &[] } else { input });
+        }
+        let (all, rows) = (runner.run(&inputs).ok()?, inputs.len() / manifest.inputs());
+        let shown_frames = self.frames().filter(|frame| frame.time >= start);
+        for (row, (frame, input)) in shown_frames.zip(inputs.chunks(manifest.inputs())).enumerate() {
+            let outputs = all.row(row, rows);
             for (series, suspect) in signals.iter_mut().zip(suspects) {
                 let signal = &manifest.signals[suspect.signal];
                 *series.observed.get_mut(position(frame.time))? = shown(signal, frame.values[suspect.signal]);

@@ -27,6 +27,15 @@ pub struct Outputs<'a> {
     pub expected: &'a [f32],
 }
 
+impl<'a> Outputs<'a> {
+    /// The outputs for one input, if these are for `rows` of them.
+    #[inline]
+    pub fn row(self, row: usize, rows: usize) -> Self {
+        let part = |all: &'a [f32]| &all[row * (all.len() / rows)..][..all.len() / rows];
+        Self { checks: part(self.checks), expected: part(self.expected) }
+    }
+}
+
 /// A model's input: the latest frames end to end, oldest first, with NaN for those that never came.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Window {

@@ -272,11 +272,7 @@ fn infer(
 
 impl CallBuffers {
     fn rows(&self, width: usize) -> impl Iterator<Item = (&[f32], Outputs<'_>)> {
-        let rows = (self.inputs.len() / width).max(1);
-        let (checks, expected) = (self.checks.len() / rows, self.expected.len() / rows);
-        self.inputs.chunks_exact(width).enumerate().map(move |(row, input)| {
-            let checks = &self.checks[row * checks..][..checks];
-            (input, Outputs { checks, expected: &self.expected[row * expected..][..expected] })
-        })
+        let (all, rows) = (Outputs { checks: &self.checks, expected: &self.expected }, self.inputs.len() / width);
+        self.inputs.chunks_exact(width).enumerate().map(move |(row, input)| (input, all.row(row, rows)))
     }
 }

@@ -67,6 +67,10 @@ impl DecisionTracker {
         (self.decisions, self.is_stale) = (decisions, true);
     }
 
+    pub fn has_acceptances(&self) -> bool {
+        !decisions::acceptances(&self.decisions).is_empty()
+    }
+
     /// Requires the journal to be up to date. Returns whether anything may have changed.
     pub fn update_acceptances(&mut self, fleet: &mut Fleet) -> bool {
         if !std::mem::take(&mut self.is_stale) {

@@ -118,9 +118,7 @@ impl Agent {
                     agent.outbox.keep_open(detector.name(), latest);
                 }
                 agent.scada.alarm(detector.name(), latest);
-                if let Some(storage) = agent.storage.as_mut().filter(|storage| !storage.journal.knows(&latest.id)) {
-                    storage.journal.add_event(detector.name(), detector.can_accept(), latest);
-                }
+                agent.storage.iter().for_each(|storage| storage.record_if_new(detector, latest));
             }
             let checkpoint = agent.storage.as_ref().and_then(|storage| storage.checkpoints.load(detector));
             detector.resume(open, checkpoint, agent.outbox.latest_time(detector.name()), now);
@@ -180,7 +178,7 @@ impl Agent {
     }
 
     fn do_housekeeping(&mut self, now: Now, must_reload: bool) {
-        self.storage.iter_mut().for_each(|storage| storage.record_frames(&mut self.fleet));
+        self.storage.iter().for_each(|storage| storage.record_frames(&mut self.fleet));
         let has_swapped = self.fleet.reload(must_reload);
         self.storage.iter_mut().for_each(|storage| storage.decision_tracker.is_stale |= has_swapped);
         let answers = self.obey_commands(now);
@@ -215,6 +213,7 @@ impl Agent {
         if let Some(storage) = &mut self.storage {
             storage.record_frames(&mut self.fleet);
             storage.checkpoints.save_now(&self.fleet.detectors);
+            storage.wait_for_journal();
         }
         while !self.link.is_drained() && self.clock.now().uptime < start.uptime + SHUTDOWN_TIMEOUT {
             self.link.poll(TICK, &mut self.outbox, |_| {});

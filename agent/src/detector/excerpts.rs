@@ -1,9 +1,11 @@
 //! Records the frames before, during and after each alarm, as rows of a CSV file that `levee` reads.
 
 use std::fmt::Write;
+use std::mem;
+use std::sync::Arc;
 
 use levee_shared::words::spreadsheet_safe;
-use levee_shared::{Change, Frame, Kind, Signal};
+use levee_shared::{Change, Frame, Kind, Manifest, Signal, Time};
 
 use crate::event::{AlarmEvent, EventKind};
 use crate::recent::RecentFrames;
@@ -15,16 +17,18 @@ const MAX_VALUES: usize = 500_000;
 /// Further concurrent alarms get only their first frames, so that an alarm flood cannot overload the gateway.
 const MAX_WHOLE_EXCERPTS: usize = 8;
 
-/// The rows that have been recorded for one alarm since they were last taken.
+/// The frames that have been recorded for one alarm since they were last taken.
 pub struct AlarmExcerpt {
     pub id: String,
-    pub header: String,
-    pub rows: String,
+    manifest: Arc<Manifest>,
+    times: Vec<Time>,
+    values: Vec<f64>,
 }
 
 struct Capture {
     id: String,
-    rows: String,
+    times: Vec<Time>,
+    values: Vec<f64>,
     frames_left: usize,
     /// Running sums, since a frame holds a counter's increment and a file holds its total.
     totals: Vec<f64>,
@@ -50,7 +54,8 @@ impl ExcerptRecorder {
             (None, Change::Raised | Change::Updated) if self.is_enabled => {
                 let mut capture = Capture {
                     id: event.id.clone(),
-                    rows: String::new(),
+                    times: Vec::new(),
+                    values: Vec::new(),
                     frames_left: usize::MAX,
                     totals: vec![0.0; signals.len()],
                 };
@@ -66,18 +71,15 @@ impl ExcerptRecorder {
         }
     }
 
-    /// Returns the rows recorded since the last call, and drops the finished captures of alarms that have cleared.
-    pub fn take(&mut self, signals: &[Signal], is_open: impl Fn(&str) -> bool) -> Vec<AlarmExcerpt> {
-        let header = || {
-            let names = signals.iter().filter(|signal| signal.is_measured()).map(|signal| quoted(&signal.name));
-            format!("time,{}\n", names.collect::<Vec<_>>().join(","))
-        };
+    /// Returns the frames recorded since the last call, and drops the finished captures of alarms that have cleared.
+    pub fn take(&mut self, manifest: &Arc<Manifest>, is_open: impl Fn(&str) -> bool) -> Vec<AlarmExcerpt> {
         let excerpt = |capture: &mut Capture| AlarmExcerpt {
             id: capture.id.clone(),
-            header: header(),
-            rows: std::mem::take(&mut capture.rows),
+            manifest: manifest.clone(),
+            times: mem::take(&mut capture.times),
+            values: mem::take(&mut capture.values),
         };
-        let excerpts = self.captures.iter_mut().filter(|capture| !capture.rows.is_empty()).map(excerpt).collect();
+        let excerpts = self.captures.iter_mut().filter(|capture| !capture.times.is_empty()).map(excerpt).collect();
         self.captures.retain(|capture| capture.frames_left > 0 || is_open(&capture.id));
         excerpts
     }
@@ -92,19 +94,38 @@ impl Capture {
     fn add(&mut self, frame: &Frame<'_>, signals: &[Signal]) {
         let Some(frames_left) = self.frames_left.checked_sub(1) else { return };
         self.frames_left = frames_left;
-        _ = write!(self.rows, "{}", frame.time);
-        for ((signal, &value), total) in signals.iter().zip(frame.values).zip(&mut self.totals) {
-            _ = match signal.kind {
-                Kind::Calendar(_) => continue,
-                Kind::Category if !value.is_nan() => write!(self.rows, ",{}", quoted(&signal.spell(value))),
-                Kind::Counter if !value.is_nan() => {
-                    *total += f64::from(value);
-                    write!(self.rows, ",{total}")
+        self.times.push(frame.time);
+        self.values.extend(signals.iter().zip(frame.values).zip(&mut self.totals).map(|((signal, &value), total)| {
+            if signal.kind == Kind::Counter && !value.is_nan() {
+                *total += f64::from(value);
+                return *total;
+            }
+            f64::from(value)
+        }));
+    }
+}
+
+impl AlarmExcerpt {
+    pub fn header(&self) -> String {
+        let measured = self.manifest.signals.iter().filter(|signal| signal.is_measured());
+        format!("time,{}\n", measured.map(|signal| quoted(&signal.name)).collect::<Vec<_>>().join(","))
+    }
+
+    pub fn rows(&self) -> String {
+        let (signals, mut rows, mut digits) = (&self.manifest.signals, String::new(), zmij::Buffer::new());
+        for (time, values) in self.times.iter().zip(self.values.chunks(signals.len())) {
+            _ = write!(rows, "{time}");
+            for (signal, &value) in signals.iter().zip(values).filter(|(signal, _)| signal.is_measured()) {
+                rows.push(',');
+                match signal.kind {
+                    Kind::Category if !value.is_nan() => rows += &quoted(&signal.spell(value as f32)),
+                    Kind::Counter => rows += digits.format(value),
+                    _ => rows += digits.format(value as f32),
                 }
-                _ => write!(self.rows, ",{value}"),
-            };
+            }
+            rows.push('\n');
         }
-        self.rows.push('\n');
+        rows
     }
 }
 

@@ -287,8 +287,9 @@ impl Detector {
     }
 
     pub fn take_excerpts(&mut self) -> Vec<AlarmExcerpt> {
-        let Monitor { excerpts, assessor, announcer, .. } = &mut self.monitor;
-        excerpts.take(&assessor.manifest().signals, |id| announcer.open().iter().any(|open| open.id == id))
+        let manifest = self.model().manifest().clone();
+        let Monitor { excerpts, announcer, .. } = &mut self.monitor;
+        excerpts.take(&manifest, |id| announcer.open().iter().any(|open| open.id == id))
     }
 
     /// The latest frame's score, or `None` if no check could run.

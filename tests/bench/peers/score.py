@@ -20,7 +20,9 @@ def main(model: str, history: str, out: str) -> None:
     session = ort.InferenceSession(model, options)
     manifest = json.loads(session.get_modelmeta().custom_metadata_map["levee.manifest"])
     names, window = [signal["name"] for signal in manifest["signals"]], manifest["window"]
-    thresholds = np.array([next(iter(check["evidence"].values()))["threshold"] for check in manifest["checks"]], "f4")
+    thresholds = np.array(
+        [next(iter(check["evidence"].values())).get("threshold", np.inf) for check in manifest["checks"]], "f4"
+    )
     table = pd.read_csv(history, engine="pyarrow")
     frames, scores = table[names].to_numpy(np.float32), np.zeros(len(table), np.float32)
     for start in range(window - 1, len(frames), BATCH):
