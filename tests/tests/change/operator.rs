@@ -62,7 +62,7 @@ impl Operator {
 
     pub fn accept(&mut self, id: &str) {
         for excerpt in self.detector.take_excerpts() {
-            *self.frames.entry(excerpt.id).or_insert(excerpt.header()) += &excerpt.rows();
+            *self.frames.entry(excerpt.id.clone()).or_insert(excerpt.header()) += &excerpt.rows();
         }
         let events: Vec<_> = self.events.iter().filter(|event| event.id == id).cloned().collect();
         let acceptance = Acceptance::of(&events).unwrap();
