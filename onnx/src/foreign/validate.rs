@@ -25,9 +25,9 @@ const STANDARD: [&str; 4] = [
     "BatchNormalization GRU LSTM Where",
 ];
 const MACHINE_LEARNING: [&str; 4] = ["LinearClassifier", "LinearRegressor", "Normalizer", CLASSIFIER];
-/// Unsupported kinds of model, each with the operator that identifies it.
+/// Unsupported kinds of model, each with the operators that together identify it.
 const UNSUPPORTED_KINDS: [(&str, &str); 5] = [
-    ("TreeEnsembleRegressor", "an isolation forest or a forest of regression trees"),
+    ("LabelEncoder Log Pow", "an isolation forest"),
     ("SVMRegressor", "a one-class or regression support vector machine"),
     ("SVMClassifier", "a support vector machine"),
     ("TopK", "a nearest-neighbour model, such as a local outlier factor"),
@@ -37,7 +37,8 @@ const UNSUPPORTED_KINDS: [(&str, &str); 5] = [
 pub(super) fn validate(graph: &GraphProto) -> Result<()> {
     let unsupported = graph.node.iter().filter(|node| min_inputs(node).is_none());
     let names: BTreeSet<_> = unsupported.map(|node| node.op_type.escape_debug().to_string()).collect();
-    let kind = UNSUPPORTED_KINDS.iter().find(|(operator, _)| names.contains(*operator));
+    let is_used = |operator| graph.node.iter().any(|node| node.op_type == operator);
+    let kind = UNSUPPORTED_KINDS.iter().find(|(operators, _)| operators.split(' ').all(is_used));
     let hint = kind.map(|(_, kind)| format!("it seems to be {kind}, a kind of model that is not supported; "));
     let hint = hint.unwrap_or_default();
     ensure!(names.is_empty(), "{hint}it uses operators that Levee does not run: {}", Vec::from_iter(names).join(", "));
