@@ -52,7 +52,9 @@ impl Storage {
 
     pub fn record_frames(&self, fleet: &mut Fleet) {
         let excerpts: Vec<_> = fleet.detectors.iter_mut().flat_map(|detector| detector.take_excerpts()).collect();
-        self.in_journal(move |journal| excerpts.iter().for_each(|excerpt| journal.add_frames(excerpt)));
+        if !excerpts.is_empty() {
+            self.in_journal(move |journal| excerpts.iter().for_each(|excerpt| journal.add_frames(excerpt)));
+        }
     }
 
     pub fn wait_for_journal(&self) {
@@ -65,6 +67,7 @@ impl Storage {
     pub fn update(&mut self, fleet: &mut Fleet, now: Now) -> bool {
         self.decision_tracker.update_outages(now, fleet);
         self.checkpoints.save_if_due(&fleet.detectors, now);
+        // Only an acceptance reads the journal, so without one the agent's start does not wait for it to open.
         if self.decision_tracker.is_stale && self.decision_tracker.has_acceptances() {
             self.wait_for_journal();
         }

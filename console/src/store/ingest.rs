@@ -157,9 +157,12 @@ impl Store {
              WHERE id = ?1 AND sequence < ?2",
             params![alarm, event.sequence, ended, event.standing, now.micros(), signal],
         )? > 0;
+        if !is_latest {
+            return Ok(());
+        }
         let events = if event.is_open() { Vec::new() } else { self.events_of(alarm, MAX_EVENTS_COMPARED)? };
         let reason = &AlarmEvent::worst(&events).unwrap_or(event).reason;
-        if is_latest && !reason.is_empty() {
+        if !reason.is_empty() {
             let sql = "UPDATE texts SET reason = ?2 WHERE rowid = ?1 AND reason != ?2";
             self.run(sql, params![alarm, truncate(reason)])?;
         }

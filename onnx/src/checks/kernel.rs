@@ -17,6 +17,8 @@ type Taps = [u32; LANES];
 
 /// The weighted sums of a network: its linear term, and then its hidden units.
 const SUMS: usize = 1 + UNITS;
+/// How many taps NEON takes in one call: enough for most checks, and little to clear for each row.
+const GATHERED_TAPS: usize = 16;
 
 /// One network in each lane. Unused lanes and absent weights hold zero.
 #[derive(Debug)]
@@ -150,6 +152,7 @@ impl RowKernel<'_> {
                 if block.output.is_some()
                     && let Some(units) = by_block.next()
                 {
+                    // By reference: on ARMv7 each move of these arrays is a call of `memcpy`.
                     let [linear_sum, hidden_sums @ ..] = &block.weighted_sums::<SUMS>(&mut multiplier, scaled);
                     *sum = *linear_sum;
                     *units = *hidden_sums;
@@ -205,7 +208,7 @@ impl<S: Simd> MulAdd for Portable<S> {
 /// The NEON kernel reads its factors from memory, so they are gathered there a few at a time.
 struct NeonMulAdd {
     neon: Neon,
-    gathered: [Lanes; 16],
+    gathered: [Lanes; GATHERED_TAPS],
 }
 
 impl MulAdd for NeonMulAdd {
@@ -223,8 +226,7 @@ impl MulAdd for NeonMulAdd {
         read: impl Fn(u32) -> f32,
         weights: &[[Lanes; N]],
     ) {
-        let size = self.gathered.len();
-        for (taps, weights) in taps.chunks(size).zip(weights.chunks(size)) {
+        for (taps, weights) in taps.chunks(GATHERED_TAPS).zip(weights.chunks(GATHERED_TAPS)) {
             for (values, taps) in self.gathered.iter_mut().zip(taps) {
                 values.iter_mut().zip(taps).for_each(|(value, &tap)| *value = read(tap));
             }

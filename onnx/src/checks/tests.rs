@@ -7,7 +7,8 @@ use super::*;
 use crate::network::Neon;
 use crate::{Graph, Model, ModelFile};
 
-const INPUTS: usize = 12;
+/// More than the taps that NEON takes in one call.
+const INPUTS: usize = 24;
 
 fn random_file(rng: &mut StdRng) -> ModelFile {
     let mut nets: Vec<_> = (0..rng.random_range(1..40))
